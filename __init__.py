@@ -16,6 +16,7 @@ from .config.settings import JUDGING, Settings
 from .console.output import Output
 from .engine.cache.store import cache_folder, data_folder
 from .engine.totals import Progress
+from .readers.rows import typed
 from .records import (
     Call,
     Case,
@@ -29,14 +30,13 @@ from .records import (
     UsageError,
     Vote,
 )
-from .service.rewards import AsyncReward, Reward, async_reward, reward
+from .rewards.function import AsyncReward, Reward, async_reward, reward
 from .session import Cases, Job, OnProgress, Session, log
 from .strategies import layers
 from .strategies.brief import Brief, Judge, Layer, Note, Verdict
 from .suites import benchmarks
 from .suites.benchmarks.common.data import Data
-from .suites.readers.rows import typed
-from .suites.results import read_results
+from .tasks.results import read_results
 
 __version__ = "0.1.0"
 __all__ = [
@@ -123,7 +123,7 @@ def rank(
     **options: Unpack[Options],
 ) -> list[Result]:
     """The pair results that settle the order of models, each with a file of outputs."""
-    from .suites.adaptive.ranking import Ranking
+    from .tasks.rank.ranking import Ranking
 
     own = {"top": top, "risk": risk, "tolerance": tolerance, "all_pairs": True}
     settings = Settings({**options, **own}, (*JUDGING, RankOptions))
@@ -143,7 +143,7 @@ def tune(
     **options: Unpack[Options],
 ) -> dict[str, Any]:
     """The figures of `judgeline tune`, and its text as `rubric`. Takes cases or results."""
-    from .suites.adaptive.tuning import Tuning
+    from .tasks.tune.tuning import Tuning
 
     settings = Settings({**options, "writer": writer, "rounds": rounds}, (*JUDGING, TuneOptions))
     tuning = Tuning(settings, labelled, log.warning)

@@ -26,14 +26,14 @@ from .console.sheets import check_suffix, write_csv
 from .engine.cache import maintenance
 from .engine.cache.store import cache_folder, data_folder
 from .engine.preview import preview
+from .readers.rows import read_rows
 from .records import Result, visible
 from .session import Job, Session
-from .suites import plan
-from .suites.bench import of_benchmark
 from .suites.benchmarks import NAMES, suites
 from .suites.benchmarks.common.data import Data
-from .suites.readers.rows import read_rows
-from .suites.results import read_results
+from .tasks import plan
+from .tasks.bench import of_benchmark
+from .tasks.results import read_results
 
 _RUN = (JudgeOptions, OutputOptions, InputOptions, EngineOptions, StopOptions, ConfigOptions)
 _TUNE = (TuneOptions, JudgeOptions, InputOptions, EngineOptions, ConfigOptions)
@@ -166,7 +166,7 @@ def filter_rows(
 ) -> None:
     """Judge each row, and write those that pass as they came in."""
     from .console.rows import write_rows
-    from .suites.filtering import Filter
+    from .tasks.filter import Filter
 
     own = {name: flags.pop(name) for name in FilterOptions.__struct_fields__ if name in flags}
     options, settings = FilterOptions(**own), Settings(flags)
@@ -190,7 +190,7 @@ def rank(
     **flags: Any,
 ) -> None:
     """Rank models, judging only the pairs that settle their order."""
-    from .suites.adaptive.ranking import Ranking, most_calls
+    from .tasks.rank.ranking import Ranking, most_calls
 
     settings = _settings(flags | {"all_pairs": True}, RankOptions)
     if settings.of(OutputOptions).dry_run:
@@ -217,7 +217,7 @@ def tune(
     **flags: Any,
 ) -> None:
     """Write a rubric that brings the judge closer to your labels."""
-    from .suites.adaptive.tuning import Tuning
+    from .tasks.tune.tuning import Tuning
 
     settings, bar = Settings(flags, _TUNE), ProgressBar()
     check_output(output, [*labelled, *settings.read])
@@ -269,7 +269,7 @@ def bench(
 @command(app, "serve -m openai/gpt-6-luna --scale 1-10 --port 8642", *_SERVE)
 def serve(**flags: Any) -> None:
     """Judge over HTTP, with one quota, cache and budget."""
-    from .service.server import serve
+    from .server.serve import serve
 
     run_process(serve(Settings(flags, _SERVE)))
 

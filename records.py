@@ -275,6 +275,7 @@ class Reply(Struct, omit_defaults=True, gc=False):
     quota: Quota | None = None
     stand_in: Literal["consistent", "first"] | None = None
     tier: str = ""  # The service tier that served it, unless that was the standard one.
+    served_by: str | None = None  # The model that the provider says answered.
 
 
 Ask = Callable[[Call], Awaitable[Reply]]
@@ -318,6 +319,7 @@ class Vote(Struct, frozen=True, omit_defaults=True, gc=False):
     choice: str | None = None
     follow_up: str | None = None
     output_scores: tuple[float | None, ...] = ()
+    served_by: str | None = None
 
 
 class Usage(Struct, gc=False):
@@ -403,6 +405,7 @@ class Result(Struct, kw_only=True, omit_defaults=True):
     scales: dict[str, tuple[float, float]] | None = None
     choices: dict[str, str | None] | None = None
     categories_of: dict[str, tuple[str, ...]] | None = None
+    index: int | None = None
 
 
 def cluster_of(text: Text) -> str:

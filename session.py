@@ -37,8 +37,9 @@ from .engine.runner import Runner
 from .engine.source import inline, threaded
 from .engine.totals import Progress, Totals
 from .records import Case, Notice, Result, RunStopped, Scorer, UsageError
-from .suites import benchmarks, plan
-from .suites.plan import Plan
+from .suites import benchmarks
+from .tasks import plan
+from .tasks.plan import Plan
 
 Cases = Iterable[Any] | AsyncIterable[Any] | str | os.PathLike[str]
 """Dicts or `Case` objects, a data frame, or the paths of files."""

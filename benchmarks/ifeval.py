@@ -14,10 +14,10 @@ import numpy as np
 from harness import JUDGELINE, SHARED, header, measure, row
 from scipy.stats import bootstrap, mannwhitneyu
 
+from judgeline.readers.difficulty import rated
 from judgeline.strategies.checks.findings import findings
 from judgeline.suites.benchmarks import ifeval
 from judgeline.suites.benchmarks.common.data import Data
-from judgeline.suites.difficulty import rated
 
 FOLDER = SHARED / "data" / "ifeval"
 MODELS = ("gpt4", "gpt4omini", "mistral7b", "qwen05b")

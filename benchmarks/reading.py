@@ -18,7 +18,7 @@ import harness
 from judgeline import Verdict, Vote
 from judgeline.config.inputs import InputOptions
 from judgeline.config.judging import JudgeOptions
-from judgeline.suites.readers.reader import Reader
+from judgeline.readers.reader import Reader
 
 TEXT = "word " * 130
 TIMED_ROWS = 20_000

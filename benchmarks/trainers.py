@@ -64,7 +64,7 @@ async def with_verl(provider, folder):
 
     def configured(name):
         options = {"model": [MODEL], "base_url": provider.url, "cache": folder}
-        function = {"path": "pkg://judgeline.service.verl", "name": name, "reward_kwargs": options}
+        function = {"path": "pkg://judgeline.rewards.verl", "name": name, "reward_kwargs": options}
         return OmegaConf.create({"reward": {"custom_reward_function": function}})
 
     config, data = configured("compute_score"), rollouts()

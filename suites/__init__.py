@@ -1,1 +1,1 @@
-"""Files to cases: the readers, and the benchmarks."""
+"""The benchmarks, and the sandbox that runs functional tests."""

@@ -17,18 +17,22 @@ import keywords
 from fakes import pair
 
 ROOT = Path(__file__).parents[1]
+_PARTS = "records config engine strategies analysis readers suites tasks console"
 BELOW = {
     "records": "",
     "config": "records",
     "providers": "records",
     "strategies": "records config",
-    "analysis": "records config",
+    "analysis": "records config strategies",
     "engine": "records config providers",
-    "suites": "records config strategies analysis",
+    "readers": "records config strategies analysis",
+    "suites": "records config strategies analysis readers",
+    "tasks": "records config strategies analysis readers suites",
     "console": "records config engine analysis",
-    "session": "records config engine strategies suites analysis console",
-    "service": "records config providers engine strategies suites analysis console session",
-    "cli": "records config engine strategies suites analysis console session service",
+    "session": _PARTS,
+    "rewards": f"{_PARTS} providers session",
+    "server": f"{_PARTS} session rewards",
+    "cli": f"{_PARTS} session server",
 }
 """What each part may import."""
 

@@ -13,8 +13,8 @@ import pytest
 import judgeline
 from fakes import HANG, by_marks, error
 from judgeline import RunStopped, UsageError
-from judgeline.service import verl
-from judgeline.service.completions import split_query
+from judgeline.rewards import verl
+from judgeline.rewards.completions import split_query
 
 
 def moody(request):

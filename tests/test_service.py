@@ -17,8 +17,8 @@ import judgeline
 from fakes import HANG, by_marks, error, pair
 from judgeline.config.service import RewardOptions, ServeOptions
 from judgeline.config.settings import KEYWORDS, Settings
-from judgeline.service.app import Service
-from judgeline.service.server import configured
+from judgeline.server.app import Service
+from judgeline.server.serve import configured
 
 
 def ratings(*qualities, task="Task."):

@@ -68,7 +68,7 @@ async def _vote(brief: Brief, view: View) -> Vote:
         problem = Problem(error.kind, error.message)
         return Vote(view, criterion=name, model=model.name, error=problem, failed=True)
     text = without_thinking(reply.text)
-    vote = Vote(view, text, criterion=name, model=model.name)
+    vote = Vote(view, text, criterion=name, model=model.name, served_by=reply.served_by)
     if reply.thinking or text is not reply.text:
         vote = replace(vote, thinking=reply.thinking or reply.text.removesuffix(text))
     weighted = bool(model.params.logprobs)

@@ -14,13 +14,13 @@ from msgspec.structs import replace
 
 from ...analysis.report.suite import Detail
 from ...analysis.stats.rows import Row
+from ...readers.join import beside
+from ...readers.rows import typed_rows
 from ...records import Case, Problem, Result, Text, UsageError, final, result_of
 from ...strategies.brief import BOTH_ORDERS, Verdict
 from ...strategies.build import Convention
 from ...strategies.parsing.thinking import as_read
 from ...strategies.pooling import conclude
-from ..readers.join import beside
-from ..readers.rows import typed_rows
 from .common.base import Benchmark, Sources, check_subsets
 from .common.data import GITHUB, Data, Source, files_with
 from .common.responses import Answer, Key, Responses, answered, by_model

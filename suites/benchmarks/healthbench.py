@@ -11,9 +11,9 @@ from msgspec import Struct
 
 from ...analysis.report.suite import Detail
 from ...analysis.stats.rows import Row
+from ...readers.rows import typed_rows
 from ...records import Case, Criterion, Message, Result, UsageError
 from ...strategies.build import Convention
-from ..readers.rows import typed_rows
 from .common.base import Benchmark, Sources, check_subsets
 from .common.data import Source
 from .common.responses import answered, by_model, plain_rows

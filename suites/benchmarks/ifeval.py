@@ -7,8 +7,8 @@ from typing import Any
 
 from msgspec import UNSET, Struct, UnsetType
 
+from ...readers.rows import read_rows, typed, typed_rows
 from ...records import Case, Notice, Problem
-from ..readers.rows import read_rows, typed, typed_rows
 from .common.base import Benchmark, Sources
 from .common.data import GITHUB, Data, Source
 from .common.responses import Answer, by_model, spaced

@@ -10,11 +10,11 @@ from msgspec import Struct
 
 from ...analysis.report.suite import Detail
 from ...analysis.stats.rows import Row
+from ...readers.rows import read_rows, typed_rows
 from ...records import Case, Result, result_of
 from ...strategies.brief import BOTH_ORDERS, Verdict
 from ...strategies.build import Convention
 from ...strategies.pooling import conclude
-from ..readers.rows import read_rows, typed_rows
 from .common.base import Benchmark, Sources, check_subsets
 from .common.data import GITHUB, Source
 from .common.verdicts import Levels, failed_vote, stored_vote

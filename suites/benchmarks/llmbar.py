@@ -10,8 +10,8 @@ from msgspec.structs import replace
 from ...analysis.report.suite import Listing
 from ...analysis.report.wording import shown
 from ...analysis.stats.rows import Row
+from ...readers.cases import Converter, read_cases
 from ...records import Case
-from ..readers.cases import Converter, read_cases
 from .common.base import Benchmark, Sources, check_subsets
 from .common.data import GITHUB, Source
 

@@ -10,15 +10,15 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ...analysis.stats.rows import Row
+from ...readers.join import beside, matchups
+from ...readers.rows import typed_rows
 from ...records import Case, Message, Problem, Result, Text, UsageError, Vote, result_of
 from ...strategies.answers.best import Best
 from ...strategies.brief import BOTH_ORDERS, Verdict
 from ...strategies.build import Convention
 from ...strategies.layers.notes import supplied_reference
 from ...strategies.pooling import conclude
-from ..generating import Write
-from ..readers.join import beside, matchups
-from ..readers.rows import typed_rows
+from ...strategies.responding import Write
 from .common.base import Benchmark, Sources
 from .common.data import GITHUB, Source
 from .common.responses import Answer, by_model

@@ -12,11 +12,11 @@ from msgspec import Struct
 
 from ...analysis.report.suite import Detail
 from ...analysis.stats.rows import Row
+from ...readers.rows import typed_rows
 from ...records import Case, Result
 from ...strategies.answers.categories import Categories, Category
 from ...strategies.build import Convention
 from ...strategies.questions import Question
-from ..readers.rows import typed_rows
 from .common.base import Benchmark, Sources
 from .common.data import Source
 from .common.responses import answered, by_model, plain_rows, spaced

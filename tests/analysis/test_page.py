@@ -18,9 +18,9 @@ from judgeline.analysis.labelling.review import review_sheet
 from judgeline.analysis.page import Page, sample
 from judgeline.analysis.report.build import report
 from judgeline.config.analysis import ReportOptions, ReviewOptions
+from judgeline.readers.rows import read_rows
 from judgeline.records import Label, Message, Problem, Usage, UsageError, Vote, result_of
 from judgeline.suites.benchmarks import suites
-from judgeline.suites.readers.rows import read_rows
 from runs import case, failed, judged, pair
 
 pytestmark = pytest.mark.xdist_group("browsers")

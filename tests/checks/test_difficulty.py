@@ -2,8 +2,8 @@
 
 import pytest
 
+from judgeline.readers.difficulty import rated
 from judgeline.records import Case, Message
-from judgeline.suites.difficulty import rated
 
 PARTS = ("knowledge", "reasoning", "constraints", "ambiguity", "length")
 

@@ -5,7 +5,7 @@ import pytest
 
 from judgeline.config.inputs import InputOptions
 from judgeline.config.judging import JudgeOptions
-from judgeline.suites.readers.reader import Reader
+from judgeline.readers.reader import Reader
 
 
 @pytest.fixture

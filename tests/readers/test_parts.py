@@ -11,9 +11,9 @@ import pytest
 
 from judgeline import UsageError
 from judgeline.config.judging import MOST_CRITERIA
+from judgeline.readers.limits import LARGEST_IMAGE
 from judgeline.records import Criterion, Image
 from judgeline.strategies.agenda import MOST_OUTPUTS
-from judgeline.suites.readers.limits import LARGEST_IMAGE
 
 ROW = {"input": "Say it.", "output": "It."}
 PNG = b"\x89PNG\r\n\x1a\n\xfb\xff pixels"

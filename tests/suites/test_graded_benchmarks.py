@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from fakes import by_marks, error
-from judgeline.suites.readers.rows import read_rows
+from judgeline.readers.rows import read_rows
 
 GRADES = {"A": "correct", "B": "incorrect", "C": "not_attempted"}
 

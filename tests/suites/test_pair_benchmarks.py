@@ -8,7 +8,7 @@ import pytest
 
 import judgeline
 from fakes import error
-from judgeline.suites.readers.rows import read_rows
+from judgeline.readers.rows import read_rows
 
 SHOWN = re.compile(r"# Output \(.\)\n<(text[-\w]*)>\n(.*?)\n</\1>", re.DOTALL)
 

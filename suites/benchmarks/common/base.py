@@ -8,7 +8,7 @@ from ....analysis.stats.rows import Row
 from ....config.inputs import BenchOptions, InputOptions
 from ....records import Case, Result, UsageError
 from ....strategies.build import Convention
-from ...generating import Write, single_turn
+from ....strategies.responding import Write, single_turn
 from .data import Data
 
 if TYPE_CHECKING:

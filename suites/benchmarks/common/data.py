@@ -6,8 +6,8 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from ....readers.rows import has_fields
 from ....records import Notice, UsageError
-from ...readers.rows import has_fields
 
 GITHUB = "https://raw.githubusercontent.com"
 LARGEST = 256 << 20

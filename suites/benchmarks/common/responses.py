@@ -7,10 +7,10 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
+from ....readers.join import model_names
+from ....readers.rows import read_rows
+from ....readers.values import simple
 from ....records import Case, Notice, Problem, Text, UsageError
-from ...readers.join import model_names
-from ...readers.rows import read_rows
-from ...readers.values import simple
 
 _RESPONSES = ("predictedanswer", "prediction", "completion", "response", "output")
 _AUTHORS = ("model", "modelid", "generator")

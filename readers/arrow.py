@@ -1,0 +1,78 @@
+"""Parquet and Arrow files, and the folders of them that Hugging Face's `datasets` writes."""
+
+import itertools
+import re
+from pathlib import Path
+from typing import IO, Any
+
+from ..records import UsageError, loads
+from .limits import Numbered
+
+ARROW = (b"PAR1", b"ARROW1", b"\xff\xff\xff\xff")
+"""How Parquet, an Arrow file and an Arrow stream begin."""
+BATCH = 256
+_SHARD = re.compile(r"(^|[-_/])\d{4,5}(-of-\d{5}.*)?$")
+
+
+def arrow_rows(path: str, file: IO[bytes], head: bytes) -> Numbered:
+    try:
+        import pyarrow
+        import pyarrow.parquet
+    except ImportError:
+        raise UsageError(f"{path} needs the extra parquet: pip install '.[parquet]'.") from None
+
+    def batches() -> Any:
+        if head.startswith(b"PAR1"):
+            return pyarrow.parquet.ParquetFile(file).iter_batches(BATCH)
+        if head.startswith(b"ARROW1"):
+            reader = pyarrow.ipc.open_file(file)
+            return map(reader.get_batch, range(reader.num_record_batches))
+        return pyarrow.ipc.open_stream(file)
+
+    try:
+        slices = (
+            batch.slice(start, BATCH)
+            for batch in batches()
+            for start in range(0, len(batch), BATCH)
+        )
+        yield from enumerate(itertools.chain.from_iterable(s.to_pylist() for s in slices), 1)
+    except (pyarrow.ArrowException, UnicodeError) as error:
+        raise UsageError(f"Cannot read {path} as Parquet or Arrow: {error}") from None
+
+
+def dataset_files(folder: Path, split: str | None) -> list[Path]:
+    """The files of one split, in order, from `save_to_disk` or a copy of a dataset's repository."""
+    splits = _splits(folder)
+    if not splits:
+        raise UsageError(
+            f"The input {folder} is a folder with no Arrow or Parquet files. Name the files in it."
+        )
+    named = [name for name in splits if split in (None, name, name.rpartition("/")[2])]
+    if len(named) != 1:
+        choices = ", ".join(f"--rows {name}" for name in itertools.islice(named or splits, 12))
+        raise UsageError(f"Choose one split of {folder}: {choices}.")
+    return splits[named[0]]
+
+
+def _splits(folder: Path) -> dict[str, list[Path]]:
+    try:
+        if (folder / "dataset_dict.json").is_file():
+            names = loads((folder / "dataset_dict.json").read_bytes())["splits"]
+            return {name: _saved(folder / name) for name in names}
+        if (folder / "state.json").is_file():
+            return {folder.resolve().name: _saved(folder)}
+    except (ValueError, KeyError, TypeError) as error:
+        raise UsageError(f"{folder} is not as `save_to_disk` writes it: {error!r}.") from None
+    splits: dict[str, list[Path]] = {}
+    for pattern in ("*", "*/*", "*/*/*"):
+        for file in sorted(folder.glob(pattern)):
+            name = file.relative_to(folder).with_suffix("").as_posix()
+            if file.suffix in (".parquet", ".arrow") and not re.search(r"(^|/)(\.|cache-)", name):
+                splits.setdefault(_SHARD.sub("", name), []).append(file)
+    return splits
+
+
+def _saved(folder: Path) -> list[Path]:
+    """Only the files that its state lists: the rest are caches of `map` and `filter`."""
+    state = loads((folder / "state.json").read_bytes())
+    return [folder / file["filename"] for file in state["_data_files"]]

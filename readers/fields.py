@@ -1,0 +1,270 @@
+"""Which field of a row is which part of a case."""
+
+import difflib
+from collections.abc import Callable, Iterable, Mapping
+from operator import itemgetter
+from typing import Any, NamedTuple
+
+from ..records import UsageError
+from .limits import RowError
+from .values import Steps, dig, simple, steps_of
+
+_SIDES = ("output", "response", "answer", "completion", "conversation")
+_INSTRUCTIONS = ("instruction", "prompt", "question", "query")
+_CHATS = ("messages", "conversation", "conversations")
+NAMES: dict[str, tuple[str, ...]] = {
+    "input": ("input", *_INSTRUCTIONS, *_CHATS, "text", "userinput", "contents"),
+    "output_1": (*(name + side for name in _SIDES for side in "1a"), "chosen"),
+    "output_2": (*(name + side for name in _SIDES for side in "2b"), "rejected"),
+    "output": (
+        "output",
+        "response",
+        "completion",
+        "prediction",
+        "generation",
+        "modeloutput",
+        "modelresponse",
+        "modelanswer",
+        "actualoutput",
+        "answer",
+        "story",
+    ),
+    "outputs": ("outputs",),
+    "id": ("id", "taskid", "questionid", "uid", "key"),
+    "label": ("label", "humanlabel", "winner"),
+    "labels": ("labels",),
+    "reference": (
+        "reference",
+        "referenceanswer",
+        "expectedoutput",
+        "expectedanswer",
+        "groundtruth",
+    ),
+    "model_1": ("model1", "modela", "generator1"),
+    "model_2": ("model2", "modelb", "generator2"),
+    "model": ("candidate", "model", "modelid", "generator"),
+    "models": ("models",),
+    "criteria": (),
+    "context": (),
+    "image": (),
+    "tools": (),
+}
+"""The usual names of each part, the first of which wins. A part with none is read on request."""
+
+
+class Preset(NamedTuple):
+    """What a preset reads besides: `names` come before the usual ones, and `needs` must be found.
+
+    Fields named in `before` go in front of a part. `rows` are places where a JSON document may
+    hold its rows.
+    """
+
+    names: Mapping[str, tuple[str, ...]] = {}
+    needs: tuple[str, ...] = ()
+    before: Mapping[str, tuple[str, ...]] = {}
+    rows: tuple[str, ...] = ()
+
+
+_DEEPEVAL = ("testCases", "testRunData.testCases")
+PRESETS = {
+    "rag": Preset(
+        {
+            "context": (
+                "retrievedcontexts", "retrievalcontext", "contexts", "context", "passages",
+                "documents",
+            ),
+            "reference": (*NAMES["reference"], "groundtruths"),
+        },
+        needs=("context",),
+        rows=_DEEPEVAL,
+    ),
+    "agent": Preset(
+        {
+            "input": (*_CHATS, "trajectory", "contents"),
+            "tools": ("tools", "functions", "tooldefinitions", "availabletools"),
+        },
+        before={
+            "input": ("system", "systemprompt", "systeminstruction", "instructions"),
+            "output": ("toolscalled", "toolcalls"),
+        },
+        rows=("samples", *_DEEPEVAL),
+    ),
+}  # fmt: skip
+
+OUTPUTS = ("output", "output_1", "output_2", "outputs")
+NONE = "none"
+_KNOWN = {name for names in NAMES.values() for name in names}
+_JOINABLE = ("input", "output", "outputs", "models", "criteria", "context", "image", "tools")
+_OTHER = {f"{part}_{side}": f"{part}_{3 - side}" for part in ("output", "model") for side in (1, 2)}
+_SIDED = ("label", "labels", "model_1", "model_2")
+_KEPT = ("model", "model_1", "model_2", "models")  # These also stay in `meta`, for `report --by`.
+
+Place = tuple[Steps, ...]
+"""Where a row holds a part: one field, or several that `+` joins."""
+
+
+def is_known(name: str) -> bool:
+    return simple(name) in _KNOWN
+
+
+def parse_mapping(fields: Iterable[str] | Mapping[str, str]) -> dict[str, str]:
+    """From --field PART=NAME."""
+    pairs = fields.items() if isinstance(fields, Mapping) else (f.split("=", 1) for f in fields)
+    parts = {simple(part): part for part in NAMES} | {"images": "image"}
+    mapping = {}
+    for part, *name in pairs:
+        if simple(part) not in parts or not name:
+            close = difflib.get_close_matches(part, NAMES, 1) or ["input"]
+            example = "outputs=a+b+c" if simple(part) == "output3" else f"{close[0]}=my.column"
+            raise UsageError(
+                f"--field takes PART=NAME, such as {example}. Parts: {', '.join(NAMES)}."
+            )
+        mapping[parts[simple(part)]] = str(name[0] or NONE).strip()
+    return mapping
+
+
+class Layout(NamedTuple):
+    """Where rows with the same keys hold each part.
+
+    `plain` takes the input and the outputs out of a row, if each is a field as it stands. `others`
+    are the parts besides those and the id. With `mirrored`, the parts keep the sides that the
+    file's labels and names refer to, and the case is then turned round.
+    """
+
+    parts: dict[str, Place]
+    meta: tuple[Any, ...]
+    chosen_first: bool
+    mirrored: bool
+    plain: Callable[[Any], tuple[Any, ...]] | None
+    id: Steps | None
+    others: dict[str, Steps]
+    named: frozenset[str]  # The parts that --field names.
+    lists: tuple[str, ...]  # The parts that are read on request.
+    bare: bool  # There is nothing to read but the texts, the id and `meta`.
+
+    def name(self, part: str) -> str:
+        """The part's place, as --field would name it."""
+        return "+".join(map(name_of, self.parts.get(part, [(part,)])))
+
+    def values(self, row: Mapping[Any, Any], part: str) -> list[tuple[str, Any]]:
+        """The name and the value of each field that makes up a part."""
+        return [
+            (name_of(steps), dig(row, steps)) if steps[1:] else (str(steps[0]), row.get(steps[0]))
+            for steps in self.parts[part]
+        ]
+
+
+def name_of(steps: Steps) -> str:
+    return ".".join(map(str, steps))
+
+
+class _Keys:
+    """A row's keys, to be looked up whatever their case, spacing and punctuation."""
+
+    def __init__(self, keys: tuple[Any, ...]) -> None:
+        self.keys = keys
+        self.by_name: dict[str, list[Any]] = {}
+        for key in keys:
+            self.by_name.setdefault(simple(key), []).append(key)
+
+    def only(self, name: str) -> Any:
+        first, *others = self.by_name[name]
+        if others:
+            raise RowError(f"{first!r} and {others[0]!r} name one field. Choose with --field.")
+        return first
+
+    def place(self, part: str, name: str) -> Place:
+        if part in _JOINABLE and name not in self.keys:
+            return tuple(self._steps(each.strip()) for each in name.split("+"))
+        return (self._steps(name),)
+
+    def _steps(self, name: str) -> Steps:
+        if name in self.keys:
+            return (name,)
+        if simple(name) in self.by_name and "*" not in name:
+            return (self.by_name[simple(name)][0],)
+        return steps_of(name)
+
+
+def layout(keys: tuple[Any, ...], mapping: Mapping[str, str], preset: Preset) -> Layout:
+    crossed = [part for part in _OTHER if simple(mapping.get(part, "")) in NAMES[_OTHER[part]]]
+    mirrored = {"output_1", "output_2"} <= set(crossed)
+    if mirrored:
+        mapping = {_OTHER.get(part, part): name for part, name in mapping.items()}
+    parts = _places(_Keys(keys), mapping, preset)
+    sided = [parts[part][0][0] for part in _SIDED if part in parts and part not in mapping]
+    if sided and not mirrored and (moved := {"output_1", "output_2"}.intersection(crossed)):
+        raise RowError(
+            f"--field moves {mapping[min(moved)]!r} to the other side, so {sided[0]!r} may not fit "
+            "the pair. Keep it on its side, or name the labels and models with --field too."
+        )
+    used = _whole_fields(place for part, place in parts.items() if part not in _KEPT)
+    meta = tuple(key for key in keys if key not in used)
+    first = parts.get("output_1", (("",),))[0][-1]
+    chosen_first = simple(first) == "chosen" and mapping.get("label") != NONE
+    texts = ("input", "output") if "output" in parts else ("input", "output_1", "output_2")
+    fields = [key for part in texts for key in keys if parts.get(part) == ((key,),)]
+    plain = itemgetter(*fields) if len(fields) == len(texts) else None
+    others = {part: place[0] for part, place in parts.items() if part not in ("input", *OUTPUTS)}
+    lists = tuple(part for part in parts if not NAMES[part])
+    special = chosen_first or mirrored or "outputs" in parts or preset.needs
+    identity = others.pop("id", None)
+    bare = not (others or special)
+    return Layout(
+        parts,
+        meta,
+        chosen_first,
+        mirrored,
+        plain,
+        identity,
+        others,
+        frozenset(mapping),
+        lists,
+        bare,
+    )
+
+
+def _whole_fields(places: Iterable[Place]) -> set[Any]:
+    return {steps[0] for place in places for steps in place if len(steps) == 1}
+
+
+def _places(keys: _Keys, mapping: Mapping[str, str], preset: Preset) -> dict[str, Place]:
+    """What --field names, and then the usual names among the fields that are left."""
+    parts = {
+        part: keys.place(part, name)
+        for part, name in mapping.items()
+        if name != NONE or name in keys.keys
+    }
+    claimed = _whole_fields(parts.values())
+    free = {name for name, spelt in keys.by_name.items() if not claimed >= set(spelt)}
+    for part, names in NAMES.items():
+        found = [name for name in (*preset.names.get(part, ()), *names) if name in free]
+        if not found or part in mapping:
+            continue
+        parts[part] = ((keys.only(found[0]),),)
+        rivals = [keys.only(name) for name in found if name in _INSTRUCTIONS]
+        if part == "input" and found[0] in _INSTRUCTIONS and len(rivals) > 1:
+            raise RowError(
+                f"Both {rivals[0]!r} and {rivals[1]!r} could be the input. Choose with --field "
+                f"input={rivals[0]}, or join them with --field input={rivals[0]}+{rivals[1]}."
+            )
+        # Alpaca's layout splits one request into an instruction and its input.
+        before = (*preset.before.get(part, ()), *["instruction"] * (found[0] == "input"))
+        parts[part] = (*((keys.only(name),) for name in before if name in free), *parts[part])
+    # Of the three ways to hold outputs, one is read: that which --field names, or else the fullest.
+    ways = [("output_1", "output_2"), ("outputs",), ("output",)]
+    named = [way for way in (ways[2], *ways[:2]) if any(part in mapping for part in way)]
+    chosen = next((way for way in (*named, *ways) if any(part in parts for part in way)), ())
+    unread = {*OUTPUTS} - {*chosen} | ({"models"} - {*mapping} if chosen != ways[1] else set())
+    return {part: place for part, place in parts.items() if part not in unread}
+
+
+def taken(row: Mapping[Any, Any], places: dict[str, Steps]) -> dict[str, Any]:
+    return {
+        part: row.get(steps[0]) if len(steps) == 1 else dig(row, steps)
+        for part, steps in places.items()
+    }
+
+
+def fields_of(row: Mapping[Any, Any]) -> str:
+    return f"The row has: {', '.join(str(key)[:40] for key in list(row)[:20]) or 'no fields'}."

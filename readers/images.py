@@ -1,0 +1,125 @@
+"""Images become data URLs, so that a call is keyed by what it shows. A web address stays one."""
+
+import base64
+import io
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ..records import Image
+from .limits import LARGEST_IMAGE, RowError
+from .values import first_of
+
+_FORMATS = re.compile(
+    rb"(?P<png>\x89PNG\r\n\x1a\n)|(?P<jpeg>\xff\xd8\xff)|(?P<gif>GIF8[79]a)|(?P<webp>RIFF.{4}WEBP)",
+    re.DOTALL,
+)
+_IN_BASE64 = ("iVBORw0KGg", "/9j/", "_9j_", "R0lGOD", "UklGR")
+_ADDRESS = re.compile(r"(?:https?|gs)://", re.IGNORECASE)
+_FILE_NAME = re.compile(r"[^\n]{1,1000}\.(?:png|jpe?g|gif|webp)(?:\?\S*)?", re.IGNORECASE)
+_HOLDERS = (
+    "image_url", "image", "source", "inlineData", "inline_data", "fileData", "file_data",
+    "bytes", "data", "url", "fileUri", "file_uri", "path", "src", "value",
+)  # fmt: skip
+_TOO_LARGE = f"the image is larger than the limit of {LARGEST_IMAGE >> 20} MB. Scale it down."
+
+
+class Origin(NamedTuple):
+    """Where a row comes from, as far as that decides how its values are read.
+
+    `folder` is the only place that images are read from, and with None no path is followed. In
+    `cells` every value is text. A row `with_images` has a field of them, to which its messages may
+    refer. `attachments` are what an Inspect log keeps apart from its messages.
+    """
+
+    folder: Path | None = None
+    cells: bool = False
+    with_images: bool = False
+    attachments: Mapping[str, Any] = {}
+
+
+def looks_like_image(value: Any) -> bool:
+    if isinstance(value, Mapping):
+        return any(looks_like_image(value.get(key)) for key in ("bytes", "path", "url", "src"))
+    if isinstance(value, str):
+        return value.startswith(("data:image/", *_IN_BASE64)) or bool(_FILE_NAME.fullmatch(value))
+    return bool(_FORMATS.match(value)) if isinstance(value, bytes) else _is_pillow(value)
+
+
+def is_placeholder(part: Mapping[Any, Any]) -> bool:
+    """Hugging Face's chat format marks an image's place, and keeps the image in another field."""
+    return first_of(part, *_HOLDERS, "file_id") is None
+
+
+def image_of(value: Any, origin: Origin) -> Image:
+    """From a URL, a path, base64 or bytes, or any provider's or Hugging Face's object for one."""
+    detail: str | None = None
+    if isinstance(value, Image):
+        value, detail = value.url, value.detail
+    while isinstance(value, Mapping):
+        kind = first_of(value, "media_type", "mimeType", "mime_type")
+        if kind and not str(kind).startswith("image/"):
+            raise RowError(f"{kind} cannot be shown to a judge. Only text and images can.")
+        if value.get("file_id"):
+            raise RowError("the image is a provider's file_id. Give its URL, path or content.")
+        detail = value["detail"] if isinstance(value.get("detail"), str) else detail
+        value = first_of(value, *_HOLDERS)
+    if isinstance(value, os.PathLike):
+        value = os.fspath(value)
+    if isinstance(value, str):
+        value = value.strip()
+        if value.startswith("attachment://"):
+            value = str(origin.attachments.get(value.removeprefix("attachment://"), value))
+        if _ADDRESS.match(value):
+            return Image(value, detail)
+        encoded = value.startswith(("data:", *_IN_BASE64))
+        value = _decoded(value) if encoded else _read(value, origin.folder)
+    elif _is_pillow(value):
+        value.convert("RGBA").save(saved := io.BytesIO(), "PNG")
+        value = saved.getvalue()
+    if not isinstance(value, bytes):
+        raise RowError("an image must be a path, a URL, a data URL or bytes.")
+    return Image(_data_url(value), detail)
+
+
+def _is_pillow(value: Any) -> bool:
+    return hasattr(value, "getpixel")
+
+
+def _data_url(content: bytes) -> str:
+    if len(content) > LARGEST_IMAGE:
+        raise RowError(_TOO_LARGE)
+    if not (found := _FORMATS.match(content)):
+        raise RowError("this is not a PNG, JPEG, GIF or WebP image. Convert it to one.")
+    return f"data:image/{found.lastgroup};base64,{base64.b64encode(content).decode()}"
+
+
+def _decoded(text: str) -> bytes:
+    header, _, encoded = text.rpartition(",")
+    if header.startswith(("data:audio", "data:video", "data:application/pdf")):
+        kind = header.removeprefix("data:").partition(";")[0][:40]
+        raise RowError(f"{kind} cannot be shown to a judge. Only text and images can.")
+    try:
+        # Google's SDK writes the URL-safe alphabet.
+        return base64.b64decode("".join(encoded.split()), altchars="-_", validate=True)
+    except ValueError:
+        raise RowError("the image is not valid base64. Is it cut off?") from None
+
+
+def _read(name: str, folder: Path | None) -> bytes:
+    shown = repr(name[:80])
+    if folder is None:
+        raise RowError(f"{shown} is a path, and no file is read here. Send it as a data URL.")
+    try:
+        # Links are followed first, so that none can lead out of the folder.
+        path = Path(os.path.realpath(folder / name.removeprefix("file://").replace("\\", "/")))
+        if not path.is_relative_to(folder):
+            raise RowError(f"{shown} is outside the input's folder, {folder}. Copy it there.")
+        if not path.is_file():
+            raise RowError(f"there is no file {shown} in the input's folder, {folder}.")
+        with path.open("rb") as file:
+            return file.read(LARGEST_IMAGE + 1)
+    except (OSError, ValueError) as error:
+        raise RowError(f"{shown} cannot be read: {getattr(error, 'strerror', error)}.") from None

@@ -1,0 +1,125 @@
+"""The parts of a case that are lists, and are read on request: criteria, context, images, tools."""
+
+import math
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import msgspec
+
+from ..config.judging import MOST_CRITERIA
+from ..records import Criterion, Image
+from .images import Origin, image_of
+from .limits import MOST_IMAGES, RowError, check_count
+from .values import as_text, first_of, from_cell, is_blank, looks_structured, portable, unpacked
+
+_BULLET = re.compile(r"^(?:[-*•]|\d{1,3}[.)])\s+")
+_CRITERION = ("criterion", "text", "description", "criteria", "question")
+_PASSAGE = ("text", "page_content", "content", "context", "passage", "passage_text", "body")
+_SCHEMA = (
+    "parameters", "input_schema", "inputSchema", "parametersJsonSchema", "parameters_json_schema",
+)  # fmt: skip
+
+
+def _items(value: Any) -> Sequence[Any]:
+    """A list, also as a cell holds one. Any other value is a list of one."""
+    if looks_structured(value):
+        value = from_cell(value)
+    if isinstance(value, list | tuple):
+        return value
+    return [] if is_blank(value) else [value]
+
+
+def _each(items: Sequence[Any], field: str, read: Callable[[Any], Any]) -> Iterator[Any]:
+    for number, item in enumerate(items, 1):
+        try:
+            yield read(item)
+        except RowError as error:
+            raise RowError(f"{field}{f', item {number}' * (len(items) > 1)}: {error}") from None
+
+
+def criteria_of(value: Any, field: str, origin: Origin) -> tuple[Criterion, ...]:
+    """From texts, objects with `criterion`, `points` and `tags`, or one text with one a line."""
+    if isinstance(value, str) and not looks_structured(value):
+        value = [_BULLET.sub("", line.strip()) for line in value.split("\n") if line.strip()]
+    items = _items(value)
+    if not items:
+        raise RowError(f"{field} holds no criteria.")
+    check_count(len(items), MOST_CRITERIA, f"criteria in {field}")
+    return tuple(_each(items, field, _criterion))
+
+
+def _criterion(item: Any) -> Criterion:
+    if isinstance(item, Criterion):
+        item = msgspec.structs.asdict(item)
+    item = item if isinstance(item, Mapping) else {"criterion": item}
+    text = first_of(item, *_CRITERION)
+    if not isinstance(text, str) or is_blank(text):
+        raise RowError("a criterion must be a text, or an object with its text in `criterion`.")
+    given = first_of(item, "points", "weight")
+    try:
+        points = float(str(given)) if given is not None or "points" in item else 1
+    except ValueError:
+        points = math.nan
+    if not math.isfinite(points):
+        raise RowError(f"points must be a number, not {str(given)[:40]!r}.")
+    tags = tuple(map(as_text, _items(item.get("tags"))))
+    return Criterion(as_text(text), int(points) if points == int(points) else points, tags)
+
+
+def context_of(value: Any, field: str, origin: Origin) -> tuple[str, ...]:
+    """An empty list is a search that found nothing. A null is an error."""
+    if value is None or value != value:
+        raise RowError(f"{field} is missing or null. It must be a passage or a list of them.")
+    if isinstance(value, str) and not value.lstrip().startswith(("['", '["', "[{")):
+        value = unpacked(value)
+        if isinstance(value, str):  # deepeval joins the passages with bars in CSV and JSONL.
+            value = value.split("|") if field.endswith("retrieval_context") else [value]
+    return tuple(_passage(item) for item in _items(value) if not is_blank(item))
+
+
+def _passage(item: Any) -> str:
+    text = first_of(item, *_PASSAGE) if isinstance(item, Mapping) else None
+    if not isinstance(text, str):
+        return as_text(item)
+    return as_text(f"{item['title']}\n{text}" if item.get("title") else text)
+
+
+def images_of(value: Any, field: str, origin: Origin) -> tuple[Image, ...]:
+    items = [item for item in _items(value) if not is_blank(item)]
+    check_count(len(items), MOST_IMAGES, f"images in {field}")
+    return tuple(_each(items, field, lambda item: image_of(item, origin)))
+
+
+def tools_of(value: Any, field: str, origin: Origin) -> tuple[dict[str, Any], ...]:
+    """Each as its `name`, `description` and `parameters`, whichever provider it was written for."""
+    return tuple(tool for tools in _each(_items(value), field, _tools) for tool in tools)
+
+
+def _tools(item: Any) -> list[dict[str, Any]]:
+    item = portable(unpacked(item))
+    if isinstance(item, str):
+        return [{"name": item}]
+    if not isinstance(item, dict):
+        raise RowError("a tool must be an object with a name.")
+    if declared := first_of(item, "functionDeclarations", "function_declarations"):
+        return [tool for one in _items(declared) for tool in _tools(one)]
+    inner = first_of(item, "function", "custom")
+    tool = {k: v for k, v in (inner if isinstance(inner, dict) else item).items() if v is not None}
+    if "name" not in tool:
+        # A provider's own tool has only a type, or with Gemini a single key.
+        name = tool.get("type") or (next(iter(tool)) if len(tool) == 1 else None)
+        if name in (None, "function"):
+            raise RowError("a tool has no name.")
+        return [{"name": as_text(name)}]
+    described = {"description": tool.get("description"), "parameters": first_of(tool, *_SCHEMA)}
+    return [{"name": as_text(tool["name"])} | {k: v for k, v in described.items() if v is not None}]
+
+
+LISTS: dict[str, tuple[str, Callable[[Any, str, Origin], tuple[Any, ...]]]] = {
+    "criteria": ("criteria", criteria_of),
+    "context": ("context", context_of),
+    "image": ("images", images_of),
+    "tools": ("tools", tools_of),
+}
+"""For each part, the field of `Case` that takes it, and its reader."""

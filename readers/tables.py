@@ -1,0 +1,149 @@
+"""Tables as spreadsheets save them: any usual separator, blank rows, a title on top."""
+
+import csv
+import itertools
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import IO, Any
+
+from ..records import Problem, UsageError
+from .limits import LARGEST_ROW, NOT_UTF8, TOO_LARGE, Numbered, bad
+
+SEPARATORS = ",;\t|"
+TITLE_LINES = 30
+QUOTING = 'Put the cell in double quotes, and write each " inside it as "".'
+BOM = "\ufeff"
+_UNDECODED = re.compile("[\udc80-\udcff]")
+
+Wanted = Callable[[str], bool]
+"""Whether a name is that of a field to be read, which tells a table's header from its title."""
+
+
+class Cells(dict[str, Any]):
+    """A table's row, in which every value is text, or None if the row ends before it."""
+
+
+class Verbatim:
+    """The latest row of a text file as it was written, and a table's header likewise.
+
+    `row` is empty where a row is not a stretch of lines, as in Parquet or a JSON array.
+    """
+
+    header = row = b""
+
+
+def _bounded(path: str, file: IO[str]) -> Iterator[str]:
+    for number in itertools.count(1):
+        line = file.readline(LARGEST_ROW + 1)
+        if len(line) > LARGEST_ROW:
+            raise UsageError(f"{path}:{number}: {TOO_LARGE}")
+        if not line:
+            return
+        yield line
+
+
+def header_among(rows: Iterable[Sequence[str]], wanted: Wanted) -> int:
+    """The first row that names two fields, or else the first that names one or has two cells."""
+    first = None
+    for index, cells in enumerate(itertools.islice(rows, TITLE_LINES)):
+        if (named := sum(map(wanted, cells))) >= 2:
+            return index
+        if first is None and (named or sum(bool(cell.strip()) for cell in cells) >= 2):
+            first = index
+    return first or 0
+
+
+def _split(line: str, wanted: Wanted) -> tuple[str, list[str]]:
+    """The likeliest separator of a line, and its cells."""
+    splits = (
+        (each, next(csv.reader([line], delimiter=each, skipinitialspace=True), []))
+        for each in SEPARATORS
+    )
+    return max(splits, key=lambda split: (sum(map(wanted, split[1])), len(split[1])))
+
+
+def csv_rows(path: str, file: IO[str], wanted: Wanted, verbatim: Verbatim | None) -> Numbered:
+    """`file` leaves the ends of lines as they are."""
+    csv.field_size_limit(max(LARGEST_ROW, csv.field_size_limit()))
+    lines, probe = itertools.tee(_bounded(path, file))
+    skipped = header_among((_split(line.lstrip(BOM), wanted)[1] for line in probe), wanted)
+    del probe  # Or it would keep every line.
+    head = list(itertools.islice(lines, skipped + 1)) or [""]
+    separator, taken = _split(head[-1].lstrip(BOM), wanted)[0], head[:-1]
+
+    def unified() -> Iterator[str]:
+        for number, line in enumerate(itertools.chain(head[-1:], lines)):
+            if verbatim:
+                taken.append(line)
+            line = line if number else line.lstrip(BOM)
+            yield line.rstrip("\r\n") + "\n" if "\r" in line else line
+
+    def records() -> Numbered:
+        spaced = f"{separator} " in head[-1]
+        reader = csv.reader(unified(), delimiter=separator, strict=True, skipinitialspace=spaced)
+        while True:
+            line = skipped + reader.line_num + 1
+            try:
+                record: Any = next(reader, None)
+            except csv.Error as error:
+                record = _misquoted(path, line, skipped + reader.line_num, error)
+            if record is None:
+                return
+            if verbatim:
+                verbatim.row = "".join(taken).encode("utf-8", "surrogateescape")
+                verbatim.header = verbatim.header or verbatim.row
+                taken.clear()
+            yield line, record
+
+    return named_rows(path, records(), separator)
+
+
+def _misquoted(path: str, line: int, last: int, error: csv.Error) -> Problem:
+    if "field limit" in str(error):
+        raise UsageError(f"{path}:{line}: {TOO_LARGE} Is a quote left open?") from None
+    span = f", which runs to line {last}," if last > line else ""
+    return bad(f"A quote in this row{span} is not closed where its cell ends. {QUOTING}")
+
+
+def named_rows(path: str, records: Numbered, separator: str = "") -> Numbered:
+    """Lists of cells as rows, under the names in the first."""
+    names: list[str] | None = None
+    for line, cells in records:
+        if isinstance(cells, Problem):
+            yield line, cells
+        elif not (joined := "".join(cells)).strip():
+            continue
+        elif not joined.isascii() and _UNDECODED.search(joined):
+            if names is None:
+                raise UsageError(f"{path}:{line}: {NOT_UTF8}")
+            yield line, bad(NOT_UTF8)
+        elif names is None:
+            names = _names(f"{path}:{line}", cells)
+        elif separator == "\t" and _swallowed(cells):
+            yield line, bad(f"A cell that starts with a quote has swallowed whole rows. {QUOTING}")
+        elif any(cell.strip() for cell in cells[len(names) :]):
+            counts = f"The row has {len(cells)} cells and the header {len(names)}"
+            yield line, bad(f"{counts}: a cell may hold a {separator!r}. {QUOTING}")
+        elif [cell.strip().lstrip(BOM) for cell in cells] != names:
+            named = (
+                (name or f"column_{place}", cell)
+                for place, (name, cell) in enumerate(itertools.zip_longest(names, cells), 1)
+                if name or (cell and cell.strip())
+            )
+            yield line, Cells(named)
+
+
+def _swallowed(cells: list[str]) -> bool:
+    """TSV is often written with no quoting. Then every line of a long "row" is a whole row."""
+    lines = "\t".join(cells).split("\n")
+    return len(lines) > 1 and {line.count("\t") for line in lines} == {len(cells) - 1} != {0}
+
+
+def _names(where: str, cells: list[str]) -> list[str]:
+    names = [cell.strip() for cell in cells]
+    seen: set[str] = set()
+    for name in filter(None, names):
+        if name in seen:
+            raise UsageError(f"{where}: Two columns are called {name!r}. Rename or remove one.")
+        seen.add(name)
+    return names

@@ -1,0 +1,124 @@
+"""Values as files hold them: lists written into a cell, paths into nested fields, plain JSON."""
+
+import ast
+import contextlib
+import re
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import msgspec
+
+from ..records import loads, scrub
+from .limits import DEEPEST, TOO_DEEP, RowError
+
+Steps = tuple[Any, ...]
+"""The way to a nested value: keys, positions in lists, slices, and `*` for every item."""
+
+_STRUCTURED = re.compile(r"""\s*(?:\[\s*(?:["'{\[]|\]\s*\Z)|\{\s*["'])""")
+_ITEM = re.compile(r"""("(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|\})(\s+(?=["'{]))?""")
+_POSITION = re.compile(r"-?\d{1,9}")
+_SLICE = re.compile(r"(-?\d{1,9})?:(-?\d{1,9})?")
+
+
+def simple(name: Any) -> str:
+    """A name without its case, spacing and punctuation."""
+    return re.sub(r"[\W_]+", "", str(name).lower())
+
+
+def is_blank(value: Any) -> bool:
+    if isinstance(value, str):
+        return not value or value.isspace()
+    return value is None or (isinstance(value, float) and value != value)
+
+
+def from_cell(text: str) -> Any:
+    """A list or an object in a table's cell, as JSON or as Python prints it."""
+    with contextlib.suppress(ValueError, RecursionError):
+        return loads(text)
+    # numpy leaves out the commas, and Python would then run neighbouring texts together.
+    listed = _ITEM.sub(lambda item: item[1] + ", " * bool(item[2]), text.strip())
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            value = ast.literal_eval(listed)
+        if not (isinstance(value, list) and ... in value):
+            return value
+    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        pass
+    raise RowError(f"{text[:40]!r} is not a whole list or object. Write it as JSON.")
+
+
+def looks_structured(value: Any) -> bool:
+    return isinstance(value, str) and bool(_STRUCTURED.match(value))
+
+
+def unpacked(value: Any) -> Any:
+    """The list or object that a text holds, or else the value as it is."""
+    if looks_structured(value):
+        with contextlib.suppress(RowError):
+            return from_cell(value)
+    return value
+
+
+def steps_of(path: str) -> Steps:
+    return tuple(re.findall(r"[^.\[\]]+", path)) or (path,)
+
+
+def dig(value: Any, steps: Steps) -> Any:
+    """The value at the end of a path, or None."""
+    for taken, step in enumerate(steps, 1):
+        value = unpacked(value)
+        if isinstance(value, Mapping):
+            value = value.get(step)
+        elif not isinstance(value, list | tuple):
+            return None
+        elif step == "*":
+            return [dig(item, steps[taken:]) for item in value]
+        elif ends := _SLICE.fullmatch(step):
+            start, stop = (int(end) if end else None for end in ends.groups())
+            value = value[start:stop]
+        elif _POSITION.fullmatch(step) and -len(value) <= int(step) < len(value):
+            value = value[int(step)]
+        else:
+            return None
+    return value
+
+
+def first_of(value: Mapping[Any, Any], *keys: str) -> Any:
+    """The first of these fields that is not null. Arrow gives every object every key."""
+    return next((value[key] for key in keys if value.get(key) is not None), None)
+
+
+def as_text(value: Any) -> str:
+    """A text as it is, and anything else as JSON."""
+    value = portable(value)
+    return value if isinstance(value, str) else msgspec.json.encode(value).decode()
+
+
+def portable(value: Any, depth: int = 1) -> Any:
+    """A value as JSON can hold it."""
+    if isinstance(value, str):
+        return scrub(value)
+    if value is None or isinstance(value, bool):
+        return value
+    if isinstance(value, int | float):
+        return int(value) if isinstance(value, int) else float(value)
+    if depth > DEEPEST:
+        raise RowError(TOO_DEEP)
+    if isinstance(value, Mapping):
+        return {scrub(str(key)): portable(item, depth + 1) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [portable(item, depth + 1) for item in value]
+    if isinstance(value, bytes):
+        return f"{len(value):,} bytes"
+    return portable(value.tolist(), depth + 1) if hasattr(value, "tolist") else str(value)
+
+
+def builtin(value: Any) -> Any:
+    """With lists and dicts in place of the containers of numpy, pandas and OmegaConf."""
+    value = value.tolist() if hasattr(type(value), "tolist") else value
+    if isinstance(value, Mapping):
+        return {key: builtin(item) for key, item in value.items()}
+    if isinstance(value, Sequence) and not isinstance(value, str | bytes):
+        return list(map(builtin, value))
+    return value

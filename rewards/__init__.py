@@ -1,0 +1,1 @@
+"""The judge inside a training loop: the reward function and the trainers' adapters."""

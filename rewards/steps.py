@@ -1,0 +1,188 @@
+"""One step of training: completions go in, and a reward for each comes out."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Hashable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import msgspec
+
+from ..config.service import RewardOptions
+from ..readers.fields import OUTPUTS
+from ..records import Notice, Result, UsageError
+from .completions import shown
+from .log import ResultLog
+from .marks import NEUTRAL, Failures, Mark, commonest, failure_of, mark_of, marks_within, pooled
+from .protocol import JudgeRequest
+
+Judges = Callable[[JudgeRequest], Awaitable[list[Result]]]
+Row = dict[str, Any]
+
+# A data set's own outputs, labels and models are not those of the completion.
+_FIELDS = {"input": "prompt"} | dict.fromkeys(("label", "labels", "model", "models"), "none")
+ONE_JUDGE = "A reward has one judge and one strategy. To pool several judges, use a jury."
+RIVALS = 3  # Those that each completion meets on either side, where a group is judged in pairs.
+
+_encode = msgspec.msgpack.Encoder(
+    enc_hook=lambda value: value.tobytes() if hasattr(value, "tobytes") else repr(value)
+).encode
+
+
+class Sample(NamedTuple):
+    """A completion, with the other `columns` of its row in the data set."""
+
+    prompt: Any
+    completion: Any
+    columns: Mapping[str, Any] = {}
+
+
+class Step(NamedTuple):
+    rewards: list[float]
+    marks: list[Mark]
+
+
+def groups_of(samples: Sequence[Sample]) -> list[list[int]]:
+    """The indices of the samples of each row: those with the same prompt and columns.
+
+    A column that differs for every sample of a prompt, such as their numbering, is passed over.
+    """
+    groups = []
+    for members in _alike(range(len(samples)), [_key(sample.prompt) for sample in samples]):
+        names = samples[members[0]].columns if len(members) > 1 else ()
+        columns = ([_key(samples[i].columns.get(name)) for i in members] for name in names)
+        shared = [column for column in columns if len(set(column)) < len(members)]
+        groups += _alike(members, zip(*shared, strict=True)) if shared else [members]
+    return groups
+
+
+def _alike(indices: Iterable[int], keys: Iterable[Hashable]) -> list[list[int]]:
+    alike: defaultdict[Hashable, list[int]] = defaultdict(list)
+    for index, key in zip(indices, keys, strict=True):
+        alike[key].append(index)
+    return list(alike.values())
+
+
+def _key(value: Any) -> bytes:
+    """An image or an array counts by its content."""
+    try:
+        return _encode(value)
+    except (TypeError, ValueError, OverflowError):
+        return ascii(value).encode()
+
+
+class Grader:
+    """Scores each completion alone or, if `relative`, against the others of its group."""
+
+    def __init__(
+        self,
+        options: RewardOptions,
+        notice: Notice,
+        *,
+        relative: bool = False,
+        keep_thinking: bool = False,
+        fields: Mapping[str, str] = {},
+        log: ResultLog | None = None,
+    ) -> None:
+        """`fields` are the user's, which may put another column in the prompt's place."""
+        if named := [part for part in OUTPUTS if part in fields]:
+            raise UsageError(f"A reward judges the completion, so leave out the field {named[0]}.")
+        self._fields = _FIELDS | {**fields, "outputs" if relative else "output": "completion"}
+        self.failures = Failures(options)
+        self._deadline, self._notice, self._log = options.deadline, notice, log
+        self._relative, self._keep_thinking = relative, keep_thinking
+
+    async def grade(
+        self,
+        judges: Judges,
+        samples: Sequence[Sample],
+        groups: Sequence[Sequence[int]],
+        step: int | None = None,
+    ) -> Step:
+        clock = asyncio.get_running_loop().time
+        end = clock() + self._deadline
+        answers = [shown(one.completion, one.prompt, self._keep_thinking) for one in samples]
+
+        async def judge(cases: list[list[int]]) -> list[Result]:
+            """Each case holds the indices of the samples that are its outputs."""
+            rows = [_row(samples[case[0]], [answers[i] for i in case]) for case in cases]
+            left = min(max(end - clock(), 0.001), 86_400)
+            request = JudgeRequest(rows, fields=self._fields, deadline=left)
+            results = await judges(request) if rows else []
+            if len(results) != len(rows):
+                raise UsageError(ONE_JUDGE)
+            judged.extend(zip(cases, results, strict=True))
+            return results
+
+        judged: list[tuple[list[int], Result]] = []
+        if self._relative:
+            marks = await _compare(judge, answers, groups)
+        else:
+            marks = list(map(mark_of, await judge([[index] for index in range(len(samples))])))
+        rewards: dict[int, float] = {}
+        try:
+            self._check(marks, step)
+            for group in groups:
+                given = self.failures.rewards([marks[index] for index in group])
+                rewards.update(zip(group, given, strict=True))
+        finally:
+            if self._log:
+                self._log.append([_noted(result, case, rewards, step) for case, result in judged])
+        return Step([rewards[index] for index in range(len(samples))], marks)
+
+    def _check(self, marks: list[Mark], step: int | None) -> None:
+        problems = [mark.problem for mark in marks if mark.problem]
+        unfit = [problem for problem in problems if problem.kind in ("input", "strategy")]
+        if unfit and len(unfit) == len(marks) and not self.failures.counts["judged"]:
+            raise UsageError(f"No completion can be judged. {unfit[0].message}")
+        self.failures.note(marks)
+        if problems:
+            own = sum(mark.cause == "completion" for mark in marks)
+            self._notice(
+                f"{len(problems):,} of {len(marks):,} completions were not judged"
+                f"{'' if step is None else f' at step {step}'}, {own:,} of them through their own "
+                f"fault. {commonest(problems)}"
+            )
+
+
+async def _compare(
+    judge: Callable[[list[list[int]]], Awaitable[list[Result]]],
+    answers: Sequence[Any],
+    groups: Sequence[Sequence[int]],
+) -> list[Mark]:
+    """Equal completions are judged once. One that breaks its group's case is found in pairs."""
+    twin: dict[int, int] = {}
+    for group in groups:
+        first: dict[str, int] = {}
+        twin |= {index: first.setdefault(repr(answers[index]), index) for index in group}
+    distinct = [[index for index in group if twin[index] == index] for group in groups]
+    cases = [case for case in distinct if len(case) > 1]
+    found: defaultdict[int, list[Mark]] = defaultdict(list)
+    while cases:
+        pairs = []
+        for case, result in zip(cases, await judge(cases), strict=True):
+            if len(case) > 2 and result.error and failure_of(result).cause == "completion":
+                pairs += _ring(case)
+                continue
+            for index, mark in zip(case, marks_within(result, len(case)), strict=True):
+                found[index].append(mark)
+        cases = pairs
+    return [pooled(found[twin[index]] or [Mark(NEUTRAL)]) for index in range(len(answers))]
+
+
+def _ring(case: list[int]) -> list[list[int]]:
+    size = len(case)
+    steps = range(1, min(RIVALS, size - 1) + 1)
+    pairs = {tuple(sorted((at, (at + step) % size))) for at in range(size) for step in steps}
+    return [[case[first], case[second]] for first, second in sorted(pairs)]
+
+
+def _row(sample: Sample, answers: list[Any]) -> Row:
+    completion = answers if len(answers) > 1 else answers[0]
+    return {**sample.columns, "prompt": sample.prompt, "completion": completion}
+
+
+def _noted(result: Result, case: list[int], rewards: dict[int, float], step: int | None) -> Result:
+    given = [rewards.get(index) for index in case]
+    noted = {"rewards": given} if len(given) > 1 else {"reward": given[0]}
+    result.meta = result.meta | noted | ({} if step is None else {"step": step})
+    return result

@@ -1,0 +1,1 @@
+"""`judgeline serve`: judging and rewards over HTTP."""

@@ -1,0 +1,191 @@
+"""The server's routes."""
+
+import asyncio
+import functools
+from collections import Counter
+from collections.abc import Awaitable, Callable, Hashable
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec.structs import replace
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from ..config.judging import JudgeOptions
+from ..config.service import RewardOptions, ServeOptions
+from ..records import Result, RunStopped, UsageError, loads
+from ..rewards.completions import as_reference, split_query
+from ..rewards.local import LocalJudges
+from ..rewards.log import ResultLog
+from ..rewards.marks import check_scored
+from ..rewards.protocol import SHUTDOWN, JudgeRequest, JudgeResponse, RewardRequest, RewardResponse
+from ..rewards.steps import ONE_JUDGE, Grader, Sample, groups_of
+from ..session import Session
+from . import metrics
+from .guard import Guard, Queue, Refused
+from .openapi import NDJSON, description
+
+T = TypeVar("T")
+OPENRLHF_DEADLINE = 170.0  # Seconds. Its client gives up after 180.
+
+_encode = msgspec.json.Encoder().encode
+
+
+class Service:
+    """An ASGI application that judges through one session, on that session's loop."""
+
+    def __init__(self, session: Session, token: str | None) -> None:
+        settings = session.settings
+        options, rewarding = settings.of(ServeOptions), settings.of(RewardOptions)
+        self._session, self._judges = session, LocalJudges(session, trusted=False)
+        self._queue = Queue(options.max_queue)
+        named = "output" in settings.given  # The file in judgeline.toml is that of `run`.
+        self._log = ResultLog(options.output) if options.output and named else None
+        self._grader = Grader(
+            replace(rewarding, deadline=min(rewarding.deadline, OPENRLHF_DEADLINE)),
+            session.say,
+            keep_thinking=settings.of(JudgeOptions).keep_thinking,
+            log=self._log,
+        )
+        self._responses: Counter[int] = Counter()
+        routes = [
+            Route("/v1/judge", self._judge, methods=["POST"]),
+            Route("/get_reward", self._get_reward, methods=["POST"]),
+            Route("/health", self._health),
+            Route("/metrics", self._metrics),
+            Route("/openapi.json", self._openapi),
+        ]
+        handlers = dict.fromkeys((Refused, UsageError, RunStopped, HTTPException), self._refuse)
+        app = Starlette(routes=routes, exception_handlers=handlers)
+        self._app: ASGIApp = Guard(app, token, int(options.max_body * 2**20))
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        started = False
+
+        def counting(message: Message) -> Awaitable[None]:
+            nonlocal started
+            if "status" in message:
+                started = True
+                self._responses[message["status"]] += 1
+            return send(message)
+
+        try:
+            await self._app(scope, receive, counting)
+        except asyncio.CancelledError:  # From uvicorn, when the time to drain is over.
+            refusal = Refused(503, SHUTDOWN.kind, SHUTDOWN.message)
+            if started:
+                await send({"type": "http.response.body", "body": _encode(refusal.body) + b"\n"})
+            else:
+                await refusal.response()(scope, receive, counting)
+
+    async def _judge(self, request: Request) -> Response:
+        asked, client = _parsed(request, JudgeRequest), _client_of(request) or request.client
+
+        async def judge(on_results: Any = None) -> list[Result]:
+            with self._queue.holding(client, len(asked.cases), request.scope["body"]):
+                results = await self._judges.judge(asked, client, on_results)
+            if self._log and results:
+                self._log.append(results)
+            return results
+
+        if NDJSON in request.headers.get("accept", ""):
+            return _Lines(judge, self._refusal)
+        return _json(JudgeResponse(await judge()))
+
+    async def _get_reward(self, request: Request) -> Response:
+        asked = _parsed(request, RewardRequest)
+        count = len(asked.query)
+        prompts, labels = asked.prompts, asked.labels or [None] * count
+        if not count == len(prompts) == len(labels):
+            raise UsageError("query, prompts and labels must be lists of the same length.")
+        if len(self._session.scorers) > 1:
+            raise UsageError(ONE_JUDGE)
+        check_scored(self._session.settings.of(JudgeOptions))
+        # OpenRLHF opens a connection for each sample, so its machine is the client.
+        client = _client_of(request) or (request.client and request.client.host)
+        with self._queue.holding(client, count, request.scope["body"]):
+            samples = [
+                Sample(*split_query(query, prompt), {"reference": as_reference(label)})
+                for query, prompt, label in zip(asked.query, prompts, labels, strict=True)
+            ]
+            judges = functools.partial(self._judges.judge, party=client)
+            rewards, marks = await self._grader.grade(judges, samples, groups_of(samples))
+        logs = {
+            f"{cause}_failures": [float(mark.cause == cause) for mark in marks]
+            for cause in ("provider", "completion")
+        }
+        return _json(RewardResponse(rewards, rewards, logs))
+
+    async def _health(self, request: Request) -> Response:
+        return _json({"status": "ok"})
+
+    async def _metrics(self, request: Request) -> Response:
+        counts = self._grader.failures.counts
+        text = metrics.text(self._session.progress, self._queue.length, self._responses, counts)
+        return Response(text, media_type=metrics.MEDIA_TYPE)
+
+    async def _openapi(self, request: Request) -> Response:
+        return _json(description(self._session.scorers))
+
+    async def _refuse(self, request: Request, error: Exception) -> Response:
+        return self._refusal(error).response()
+
+    def _refusal(self, error: Exception) -> Refused:
+        if isinstance(error, RunStopped):
+            self._session.say(f"A request was stopped: {error}")
+            return Refused(503, error.kind, error.message)
+        if isinstance(error, HTTPException):
+            return Refused(error.status_code, "route", f"{error.detail}. See /openapi.json.")
+        return error if isinstance(error, Refused) else Refused(400, "request", str(error))
+
+
+class _Lines(Response):
+    """Results as they finish, each with the `index` of its case. An error ends the lines."""
+
+    def __init__(
+        self, judge: Callable[[Any], Awaitable[object]], refusal: Callable[[Exception], Refused]
+    ) -> None:
+        self._judge, self._refusal = judge, refusal
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        started = False
+
+        async def write(lines: bytes, more: bool = True) -> None:
+            nonlocal started
+            if not started:
+                started, headers = True, [(b"content-type", NDJSON.encode())]
+                await send({"type": "http.response.start", "status": 200, "headers": headers})
+            await send({"type": "http.response.body", "body": lines, "more_body": more})
+
+        async def on_results(results: list[tuple[int, Result]]) -> None:
+            await write(b"".join(b'{"index":%d,%s\n' % (at, _encode(r)[1:]) for at, r in results))
+
+        last = b""
+        try:
+            await self._judge(on_results)
+        except (Refused, UsageError, RunStopped) as error:
+            if not started:
+                raise
+            last = _encode(self._refusal(error).body) + b"\n"
+        await write(last, more=False)
+
+
+def _parsed(request: Request, shape: type[T]) -> T:
+    try:
+        return msgspec.convert(loads(request.scope["body"]), shape)
+    except msgspec.ValidationError as error:
+        raise UsageError(f"{error}. See /openapi.json.") from None
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"The body is not JSON: {error}.") from None
+
+
+def _client_of(request: Request) -> Hashable:
+    return request.headers.get("x-client")
+
+
+def _json(content: object) -> Response:
+    return Response(_encode(content), media_type="application/json")

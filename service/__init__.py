@@ -1,1 +1,0 @@
-"""The judge inside a training loop: rewards, the trainers' adapters and the HTTP server."""

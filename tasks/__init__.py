@@ -1,0 +1,1 @@
+"""What a session can be asked to do: run, generate, filter, rank, tune and run a benchmark."""

@@ -1,0 +1,147 @@
+"""The conditions of `filter --keep`, such as score>=7, and whether a result meets them."""
+
+import math
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from ..analysis.labels import label_of
+from ..config.requirements import INEQUALITIES
+from ..readers.values import dig, simple, steps_of
+from ..records import PASSES, Case, Result, UsageError
+from ..strategies.answers.sheet import Sheet
+from ..strategies.questions import Question
+
+_CONDITION = re.compile(r"\s*(\S.*?)\s*(>=|<=|!=|==?|>|<)\s*([^<>=!]*[^<>=!\s])\s*", re.DOTALL)
+_OF_ONE = ("score", "choice", "confidence")
+_OF_SEVERAL = ("winner", "best", "consistent", "preference", "confidence")
+_QUESTION = re.compile(r"^(?:scores|choices)\.")
+_SIDES = {"a": 1, "b": 2, "chosen": 1, "rejected": 2}
+LABEL = "label"
+
+
+class Condition(NamedTuple):
+    """With = and !=, any of `values` counts. The value `label` stands for the row's own label."""
+
+    text: str
+    name: str
+    sign: str
+    values: tuple[str, ...]
+
+    def holds(self, result: Result) -> bool | None:
+        """None where the result does not say."""
+        found = self.found(result)
+        wanted = [label_of(result) if value == LABEL else value for value in self.values]
+        if not found or None in wanted:
+            return None
+        if self.sign not in INEQUALITIES:
+            equal = any(self._equal(one, other) for one in found for other in wanted)
+            return equal != (self.sign == "!=")
+        numbers, bound = [n for n in map(_number, found) if n is not None], _number(wanted[0])
+        return INEQUALITIES[self.sign](numbers[0], bound) if numbers and bound is not None else None
+
+    def found(self, result: Result) -> list[Any]:
+        """What the result has under this name. A category comes with its value, if it has one."""
+        if self.name in ("winner", "best"):
+            found: list[Any] = [result.winner or ("tie" if result.best[1:] else None)]
+            found += result.best if self.name == "best" or not result.best[1:] else ()
+        elif self.name in (*_OF_ONE, *_OF_SEVERAL):
+            found = [getattr(result, self.name)]
+        elif self.name.startswith("meta."):
+            found = [dig(result.meta, steps_of(self.name.removeprefix("meta.")))]
+        else:
+            scores, choices = result.scores or {}, result.choices or {}
+            name = _question(self.name, list(scores | choices)) or ""
+            found = [scores.get(name), choices.get(name)]
+        return [value for value in found if value is not None]
+
+    def _equal(self, found: Any, wanted: Any) -> bool:
+        if self.name in ("winner", "best"):
+            wanted = _SIDES.get(simple(wanted), wanted)
+        if (number := _number(found)) is not None:
+            return number == _number(wanted)
+        return _spelling(found) == _spelling(wanted)
+
+    def check(self, case: Case, question: Question) -> None:
+        """Refuse a condition that no verdict on a case like this could meet."""
+        count, answers = len(case.outputs), question.answers
+        asked = {q.name or "": q for q in answers.questions} if isinstance(answers, Sheet) else {}
+        allowed: Sequence[str] = ()
+        if self.name.startswith("meta.") or (case.criteria and _QUESTION.match(self.name)):
+            return
+        if count > 1:
+            names = [*_OF_SEVERAL] if count == 2 else ["winner", "best"]
+            if self.name in ("winner", "best"):
+                allowed = (*map(str, range(1, count + 1)), "tie")
+        else:
+            names = [name for name in _OF_ONE if name != "choice" or answers.labels]
+            if answers.labels and not answers.ends:
+                names.remove("score")
+            allowed = answers.labels if self.name == "choice" else ()
+            if self.name not in names and (name := _question(self.name, list(asked))):
+                allowed = (kind := asked[name].answers).labels
+                return self._check_values(allowed, numbers=bool(kind.ends))
+            names += ["scores.1"] if case.criteria else asked
+        if self.name not in names:
+            outputs = "one output" if count == 1 else f"{count} outputs"
+            raise UsageError(
+                f"--keep {self.text!r}: with these options, a row with {outputs} gets no "
+                f"{self.name}. It gets: {', '.join(names)}."
+            )
+        self._check_values(allowed, numbers=not allowed)
+
+    def _check_values(self, allowed: Sequence[str], numbers: bool) -> None:
+        for value in self.values:
+            named = self.sign not in INEQUALITIES and any(
+                self._equal(one, value) for one in allowed
+            )
+            if not (named or value == LABEL or (numbers and _number(value) is not None)):
+                choices = [*allowed, *["a number"] * numbers]
+                sign = ", after = or !=" * bool(allowed)
+                raise UsageError(f"--keep {self.text!r} takes {' or '.join(choices)}{sign}.")
+
+
+def parse_conditions(texts: Sequence[str]) -> list[Condition]:
+    """Each text is one condition, or several joined by `and`."""
+    if not texts:
+        raise UsageError("Say which rows to keep, as in --keep 'score>=7'.")
+    conditions = []
+    for text in texts:
+        pieces = re.split(r"\s+and\s+|\s*&&\s*", text)
+        whole = all(map(_CONDITION.fullmatch, pieces))  # A criterion may have "and" in its text.
+        conditions += [_condition(piece) for piece in (pieces if whole else [text])]
+    return conditions
+
+
+def _condition(text: str) -> Condition:
+    found = _CONDITION.fullmatch(text)
+    if not found or (re.search("[<>=]", found[1]) and not _QUESTION.match(found[1])):
+        raise UsageError(
+            f"--keep takes a name, a sign and a value, in quotes, such as 'score>=7' or "
+            f"'choice=correct,partial', not {text!r}. Repeat it for conditions that must all hold."
+        )
+    name, sign, value = found.groups()
+    values = (value,) if sign in INEQUALITIES else value.split(",")
+    return Condition(text, name, sign, tuple(one.strip(" '\"") for one in values))
+
+
+def _question(name: str, names: list[str]) -> str | None:
+    """A question or criterion by its name or its text, or by its number from 1."""
+    name = _QUESTION.sub("", name)
+    if name in names:
+        return name
+    if re.fullmatch(r"[0-9]{1,4}", name):
+        return names[int(name) - 1] if 0 < int(name) <= len(names) else None
+    return next((each for each in names if _spelling(each) == _spelling(name)), None)
+
+
+def _spelling(value: Any) -> str:
+    return re.sub(r"[\s_-]+", " ", str(value).casefold()).strip(" .")
+
+
+def _number(value: Any) -> float | None:
+    try:
+        number = float(PASSES.get(str(value).lower(), value))
+    except (TypeError, ValueError):
+        return None
+    return round(number, 9) if math.isfinite(number) else None

@@ -1,0 +1,172 @@
+"""Sorts a file's rows into kept, dropped and unjudged, each as it was written and in order."""
+
+import pickle
+import tempfile
+import threading
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import IO, Any, Literal, Self
+
+import msgspec
+
+from ..config.curating import FilterOptions
+from ..config.inputs import InputOptions
+from ..config.judging import JudgeOptions
+from ..config.settings import Settings
+from ..readers.cases import converted, rows_for
+from ..readers.selection import selected
+from ..readers.tables import Verbatim
+from ..records import Case, CaseFailed, Notice, Problem, Result, RunStopped, UsageError
+from ..strategies.agenda import Agenda
+from . import plan
+from .conditions import parse_conditions
+
+Fate = Literal["kept", "dropped", "unjudged"]
+NAMED = 5
+_TABLES = (".csv", ".tsv")
+_JSON = (".jsonl", ".ndjson", ".json")
+_NEVER = (".xlsx", ".xls", ".ods", ".parquet", ".arrow")
+
+_encode = msgspec.json.Encoder(enc_hook=str).encode
+
+
+class _Queue:
+    """Rows that wait on disk for their verdicts, so that one slow call holds up no others."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file, self._lock = file, threading.Lock()  # A pipe is read on a thread.
+        self._head = self._tail = 0
+
+    def put(self, row: bytes) -> None:
+        with self._lock:
+            try:
+                self._file.seek(self._tail)
+                pickle.dump(row, self._file)
+                self._file.flush()
+            except OSError as error:
+                message = f"Cannot keep rows in {tempfile.gettempdir()}: {error.strerror}."
+                raise RunStopped("disk", f"{message} Free some space, or set TMPDIR.") from error
+            self._tail = self._file.tell()
+
+    def get(self) -> bytes:
+        with self._lock:
+            self._file.seek(self._head)
+            row: bytes = pickle.load(self._file)
+            self._head = self._file.tell()
+            if self._head == self._tail:
+                self._head = self._tail = 0
+            return row
+
+
+class Filter:
+    """Judge its `plan`, and give the results to `sort`."""
+
+    def __init__(self, settings: Settings, path: str, filtering: FilterOptions) -> None:
+        self._settings, self._path, self._filtering = settings, path, filtering
+        self._conditions = parse_conditions(filtering.keep)
+        _check_rows_stay_rows(settings.of(InputOptions))
+        self.plan = plan.of_files(settings, [path])._replace(cases=self._cases)
+        if len(self.plan.scorers) > 1:
+            raise UsageError(
+                "filter takes one judge and one strategy. To hear several, use -m 'jury(A,B,C)'."
+            )
+        self.counts: Counter[Fate] = Counter()
+        self._verbatim = Verbatim()
+        self._early: dict[int, tuple[Fate, str]] = {}
+        self._unjudged: list[str] = []
+        self._scores: tuple[float, ...] = ()
+
+    def __enter__(self) -> Self:
+        self._file = tempfile.TemporaryFile()
+        self._waiting = _Queue(self._file)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._file.close()
+
+    @property
+    def header(self) -> bytes:
+        """What stands before the rows of a table."""
+        return self._verbatim.header
+
+    def _cases(self, notice: Notice) -> Iterator[Case]:
+        reading, judging = self._settings.of(InputOptions), self._settings.of(JudgeOptions)
+        converter = plan.reader_of(self._settings, notice).converter(self._path)
+        verbatim, checked = self._verbatim, False
+
+        latest: Any = None
+
+        def noted(numbered: tuple[int | str, Any]) -> tuple[int | str, Any]:
+            nonlocal latest
+            latest = numbered[1]
+            return numbered
+
+        rows = map(noted, rows_for(self._path, converter, reading.rows, verbatim=verbatim))
+        for case in selected(converted(self._path, converter, rows), reading, judging.seed):
+            checked = checked or self._check(case, judging)
+            as_json = not verbatim.row and not isinstance(latest, Problem)
+            self._waiting.put(_encode(latest) + b"\n" if as_json else verbatim.row)
+            yield case
+
+    def _check(self, case: Case, judging: JudgeOptions) -> bool:
+        """Refuse what cannot work, before any call. False if this case is too broken to tell."""
+        form, others = ("CSV", _JSON) if self.header else ("JSONL", _TABLES)
+        for target in filter(None, self._filtering.targets().values()):
+            if Path(target.name.lower().removesuffix(".gz")).suffix in (*others, *_NEVER):
+                raise UsageError(f"These rows are written as {form}, so rename {target}.")
+        try:
+            question = Agenda(judging).question(case)
+        except CaseFailed:
+            return False
+        for condition in self._conditions:
+            condition.check(case, question)
+        return True
+
+    def sort(self, results: Iterable[tuple[int, Result]]) -> Mapping[Fate, bytes]:
+        """The rows whose turn has come, given more results, each after its row's index."""
+        for index, result in results:
+            self._early[index] = self._fate(result)
+        rows: dict[Fate, list[bytes]] = {}
+        while (index := self.counts.total()) in self._early:
+            fate, reason = self._early.pop(index)
+            self.counts[fate] += 1
+            rows.setdefault(fate, []).append(self._waiting.get())
+            if reason and len(self._unjudged) < NAMED:
+                self._unjudged.append(reason)
+        return {fate: b"".join(written) for fate, written in rows.items()}
+
+    def _fate(self, result: Result) -> tuple[Fate, str]:
+        if result.status != "ok":
+            why = result.error.message[:300] if result.error else "The reply held no verdict."
+            return "unjudged", f"id {result.id}: {why}"
+        if result.score is not None:
+            seen = (*self._scores, result.score)
+            self._scores = min(seen), max(seen)
+        met = [condition.holds(result) for condition in self._conditions]
+        if False in met:
+            return "dropped", ""
+        if None in met:
+            text = self._conditions[met.index(None)].text
+            return "unjudged", f"id {result.id}: Its result has nothing to test {text!r} on."
+        return "kept", ""
+
+    def summary(self) -> list[str]:
+        saved = self._filtering.unjudged
+        kept, dropped, unjudged = (self.counts[fate] for fate in ("kept", "dropped", "unjudged"))
+        lines = [f"Kept {kept:,} of {self.counts.total():,} rows, and dropped {dropped:,}."]
+        if dropped and not kept and self._scores:
+            lines[0] += " The scores ran from {:g} to {:g}.".format(*self._scores)
+        if unjudged:
+            where = f"They are in {saved}" if saved else "To save them, add --unjudged FILE"
+            lines.append(f"{unjudged:,} could not be judged, and are in neither count. {where}.")
+        return lines + [f"  {reason}" for reason in self._unjudged]
+
+
+def _check_rows_stay_rows(options: InputOptions) -> None:
+    if options.baseline or options.all_pairs or options.group:
+        raise UsageError(
+            "filter judges each row alone. To keep the best of several, use `run` and `export`."
+        )
+    if options.shuffle or options.balanced:
+        raise UsageError("filter keeps the rows in order, so it takes no --shuffle or --balanced.")

@@ -1,0 +1,223 @@
+"""What a job is to do: its scorers and its cases, put together from its options."""
+
+import contextlib
+import functools
+import hashlib
+import os
+import sqlite3
+import stat
+from collections.abc import AsyncIterable, Callable, Iterable, Iterator, Mapping, Sequence, Sized
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec.structs import asdict, replace
+
+from ..config.engine import EngineOptions
+from ..config.inputs import CandidateOptions, InputOptions
+from ..config.judging import JudgeOptions
+from ..config.run import OutputOptions
+from ..config.settings import Settings
+from ..readers.join import beside
+from ..readers.reader import Reader, is_frame, records
+from ..readers.selection import selected
+from ..records import Case, Notice, Result, Scorer, UsageError, no_notice
+from ..strategies import build
+from ..strategies.brief import Judge
+from ..suites import functional
+from .generate import Lineup, generating
+
+HASHED_MEGABYTES = 256  # Of each input file, for the name of a run.
+
+_STORED = (stat.S_IFREG, stat.S_IFDIR)
+_encode = msgspec.msgpack.Encoder(enc_hook=lambda value: type(value).__name__).encode
+
+
+class Plan(NamedTuple):
+    """What a job is to do. `files` are all that `cases` reads, and `rows` what it holds in memory.
+
+    `size` is None where only judging the cases would tell. They are read on a thread if that
+    `may_block`. `observe` is given each result as it is taken, after its place in the job.
+    """
+
+    scorers: list[Scorer]
+    cases: Callable[[Notice], Iterable[Case] | AsyncIterable[Case]]
+    files: Sequence[str] = ()
+    size: Callable[[], int | None] = lambda: None
+    rows: Sequence[Any] = ()
+    may_block: bool = False
+    observe: Callable[[int, Result], None] | None = None
+
+    def find(self, id: str | None, notice: Notice) -> Case:
+        """The case with this id, or with none the first."""
+        cases = self.cases(notice)
+        for case in cases if isinstance(cases, Iterable) else ():
+            if id in (None, str(case.id)):
+                return case
+        raise UsageError(f"No case has the id {id}." if id else "The input holds no case.")
+
+
+def _checks() -> Judge:
+    from ..strategies.checks import judge
+
+    return judge
+
+
+def scorers(
+    settings: Settings, convention: build.Convention | None = None, judge: str | None = None
+) -> list[Scorer]:
+    chosen = settings.of(JudgeOptions)
+    if judge and not chosen.model:
+        chosen = replace(chosen, model=[judge])
+    chosen = replace(chosen, examples=list(_examples(chosen)))
+    judges = {"ifeval": _checks, "tests": lambda: functional.judge(chosen)}
+    engine = settings.of(EngineOptions)
+    concurrency = None if engine.batch else engine.concurrency  # A batch needs all calls at once.
+    built = build.Builder(chosen, judges, convention or build.Convention(), concurrency).scorers()
+    return [
+        replace(one, offline=(one.judge in judges and one.strategy == "plain")) for one in built
+    ]
+
+
+def _examples(chosen: JudgeOptions) -> Iterator[Case]:
+    for item in chosen.examples:
+        reader = Reader(InputOptions(), chosen)
+        for case in reader.files([str(item)]) if isinstance(item, Path) else reader.values([item]):
+            if case.problem:
+                raise UsageError(f"--examples: {case.problem.message}")
+            yield case
+
+
+def reader_of(settings: Settings, notice: Notice | None = None) -> Reader:
+    reading, unanswered = settings.of(InputOptions), bool(settings.of(CandidateOptions).candidate)
+    if unanswered and reading.all_pairs:  # It is the candidates that meet, not the files.
+        reading = replace(reading, all_pairs=False, join=None)
+    quiet = settings.of(OutputOptions).quiet
+    return Reader(reading, settings.of(JudgeOptions), notice, unanswered=unanswered, quiet=quiet)
+
+
+def _with_candidates(settings: Settings, plan: Plan) -> Plan:
+    """The plan whose cases are prompts, with the outputs that any candidates are to write."""
+    if not (candidates := settings.of(CandidateOptions).candidate):
+        return plan
+    judging = settings.of(JudgeOptions)
+    lineup = Lineup(candidates, settings.of(InputOptions), judging)
+
+    def cases(notice: Notice) -> Iterable[Case] | AsyncIterable[Case]:
+        prompts, once = plan.cases(notice), functools.cache(notice)
+        if isinstance(prompts, AsyncIterable):
+            return (case async for prompt in prompts for case in lineup.cases(prompt, once))
+        return (case for prompt in prompts for case in lineup.cases(prompt, once))
+
+    def size() -> int | None:
+        """Only files can be read twice."""
+        again = plan.files and plan.size() and cases(no_notice)
+        return sum(1 for _ in again) if isinstance(again, Iterator) else None
+
+    built = [generating(one, lineup.candidates, judging.model_params) for one in plan.scorers]
+    return plan._replace(scorers=built, cases=cases, size=size)
+
+
+def of_values(settings: Settings, given: Any, built: list[Scorer], notice: Notice) -> Plan:
+    """For a program: a path, a list of paths, a data frame, or any iterable of rows and cases."""
+    reading = settings.of(InputOptions)
+    paths = [given] if isinstance(given, str | os.PathLike) else given
+    if isinstance(paths, list | tuple) and paths and isinstance(paths[0], str | os.PathLike):
+        return of_files(settings, [os.fspath(path) for path in paths], built)
+    if reading.baseline or (reading.all_pairs and not settings.of(CandidateOptions).candidate):
+        raise UsageError("baseline and all_pairs join files, so give the cases as paths.")
+    reader = reader_of(settings, notice)
+    if isinstance(given, AsyncIterable):
+        if reading.selects() or reading.group:
+            raise UsageError("An async iterable is judged as it comes. Select the cases in it.")
+        convert = reader.converter()
+        return _with_candidates(
+            settings, Plan(built, lambda _: (convert(row) async for row in given))
+        )
+    if table := is_frame(given):
+        given = records(given)
+    elif isinstance(given, Mapping | Case):
+        given = [given]
+    elif not isinstance(given, Iterable):
+        kind = type(given).__name__
+        raise UsageError(f"Cases are an iterable, a data frame or a path, not a {kind}.")
+    cases = selected(reader.values(given, table), reading, settings.of(JudgeOptions).seed)
+    count = len(given) if isinstance(given, Sized) else None
+    if reading.limit and count:
+        count = min(count, reading.limit)
+    known = not (reading.balanced or reading.shard or reading.group)
+    rows = given if isinstance(given, list | tuple) else ()
+    plan = Plan(
+        built, lambda _: cases, (), lambda: count if known else None, rows, _may_block(given)
+    )
+    return _with_candidates(settings, plan)
+
+
+def _may_block(rows: Iterable[Any]) -> bool:
+    """Rows that come out of SQLite are at hand, and it lets no other thread read them."""
+    frame = getattr(rows, "gi_frame", None)
+    sources = (rows, *(frame.f_locals.values() if frame else ()))
+    tied = any(isinstance(source, sqlite3.Cursor | sqlite3.Connection) for source in sources)
+    return not (tied or isinstance(rows, list | tuple))
+
+
+def of_files(settings: Settings, inputs: Sequence[str], built: list[Scorer] | None = None) -> Plan:
+    reading = settings.of(InputOptions)
+    if not inputs:
+        raise UsageError("Name an input file, or - for standard input.")
+    files = beside(reading.baseline, inputs)
+    for path in files:
+        if path != "-" and not os.access(path, os.R_OK):
+            raise UsageError(f"The input {path} does not exist or is not readable.")
+    if reading.baseline and settings.of(CandidateOptions).candidate and len(files) != 2:
+        raise UsageError(
+            "With --candidate, --baseline goes with one other file, of prompts. Without "
+            "--baseline, the candidates meet the outputs that the input holds."
+        )
+    silent = reader_of(settings)
+
+    def cases(notice: Notice) -> Iterable[Case]:
+        read = reader_of(settings, notice).files(files)
+        return selected(read, reading, settings.of(JudgeOptions).seed)
+
+    def size() -> int | None:
+        with contextlib.suppress(UsageError):  # The run reports it, after the rows before it.
+            if not reading.selects():
+                return silent.count(files)
+            return sum(1 for _ in cases(no_notice))
+        return None
+
+    built, piped = built or scorers(settings), any(map(_is_stream, files))
+    if piped or "-" in files:
+        return _with_candidates(settings, Plan(built, cases, files, may_block=piped))
+    return _with_candidates(settings, Plan(built, cases, files, size))
+
+
+def _is_stream(name: str) -> bool:
+    """Whether reading this input may wait for another program."""
+    try:
+        return stat.S_IFMT(os.stat(0 if name == "-" else name).st_mode) not in _STORED
+    except OSError:
+        return False
+
+
+def run_name(plan: Plan, reading: InputOptions, first: Case) -> str:
+    """`Result.run`: a digest of what is judged, and by whom. How calls are made is no part of it.
+
+    Of an input that can be read only once, the first case is all that is known in time.
+    """
+    chosen = {name: value for name, value in asdict(reading).items() if value}
+    chosen |= {"shard": reading.part(), "baseline": bool(reading.baseline)}
+    judges = [(one.judge, one.strategy, one.setup, one.models) for one in plan.scorers]
+    digest = hashlib.sha256()
+    for part in (judges, chosen, replace(first, source=None), *plan.rows):
+        try:
+            digest.update(_encode(part))
+        except (TypeError, ValueError, OverflowError, RecursionError):
+            digest.update(ascii(type(part)).encode())
+    for path in filter(os.path.isfile, plan.files):
+        digest.update(b"%d" % os.path.getsize(path))
+        with open(path, "rb") as file:
+            for _ in range(HASHED_MEGABYTES):
+                digest.update(file.read(2**20))
+    return digest.hexdigest()[:12]

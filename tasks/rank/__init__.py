@@ -1,0 +1,1 @@
+"""Ranks models, choosing the next pairs from the results so far."""

@@ -1,0 +1,1 @@
+"""Searches for a rubric that brings a judge closer to the labels."""

@@ -1,0 +1,48 @@
+"""The labelled cases in files of cases, in results, or in a program's values."""
+
+import os
+from collections.abc import Iterable
+from typing import Any
+
+from msgspec.structs import replace
+
+from ...analysis.cases import case_key, case_of
+from ...analysis.labels import label_of
+from ...config.settings import Settings
+from ...readers.rows import has_fields
+from ...records import Case, Notice, Result, result_of
+from .. import plan
+from ..results import read_results
+
+
+def labelled_cases(settings: Settings, given: Any, notice: Notice) -> list[Case]:
+    """Cases with no label, and rows that cannot be read, are counted in a notice."""
+    given = [given] if isinstance(given, str | os.PathLike) else given
+    first = given[0] if isinstance(given, list) and given else None
+    if isinstance(first, Result):
+        cases = _cases_of(given)
+    elif isinstance(first, str | os.PathLike) and _holds_results(first):
+        cases = _cases_of(read_results(given, notice))
+    else:
+        read = plan.of_values(settings, given, plan.scorers(settings), notice).cases(notice)
+        assert isinstance(read, Iterable)
+        cases = list(read)
+    if problems := [case.problem for case in cases if case.problem]:
+        notice(f"{len(problems):,} row(s) cannot be read. First: {problems[0].message}")
+    sound = [
+        replace(case, label=label_of(result_of(case, "", ""))) for case in cases if not case.problem
+    ]
+    labelled = [case for case in sound if case.label is not None]
+    if labelled and len(labelled) < len(sound):
+        notice(f"{len(sound) - len(labelled):,} case(s) have no label, and are left out.")
+    return labelled
+
+
+def _holds_results(path: Any) -> bool:
+    return os.path.isfile(path) and has_fields(path, ("v", "judge", "votes"))
+
+
+def _cases_of(results: Iterable[Result]) -> list[Case]:
+    """Each case once, however many judges saw it."""
+    known = (one for one in results if one.lengths and (one.label is not None or one.labels))
+    return [case_of(one) for one in {case_key(one): one for one in known}.values()]
