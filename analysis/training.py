@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from ..common.sorting import merged_on_disk
 from ..config.curating import ExportOptions
 from ..records import Image, Message, Notice, Result, Text, ToolCall, ToolResult, loads
 from .cases import texts_of
 from .labels import label_of
-from .sorting import merged_on_disk
 
 _WHY_NOTHING = {
     "failed": "The judging failed. See `judgeline report`, and run it again.",

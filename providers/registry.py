@@ -1,14 +1,12 @@
 """From a provider's name to the facts about it, and to a provider that can take calls."""
 
-import importlib
-import os
 import re
-import sys
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from msgspec.structs import replace
 
+from ..common.plugins import load_plugin
 from ..records import UsageError
 from .anthropic import Anthropic
 from .base import Provider, Service
@@ -31,7 +29,6 @@ WIRES: dict[str, type[Wire]] = {
     "anthropic": Anthropic,
     "gemini": Gemini,
 }
-ENTRY_POINTS = "judgeline.providers"
 OTHER_NAMES = {"google": "gemini", "claude": "anthropic", "aws": "bedrock", "hf": "local"}
 
 
@@ -135,28 +132,7 @@ def _host(kind: str, model: str, given: Address | None) -> Host:
 
 def _factory(kind: str) -> Any:
     """A user's own provider class or factory, by import path or by entry point."""
-    import difflib
-    import pkgutil
-    from importlib.metadata import entry_points
-
-    if ":" in kind:
-        path = kind
-        if os.getcwd() not in sys.path:
-            sys.path.append(os.getcwd())
-        importlib.invalidate_caches()
-    else:
-        installed = entry_points(group=ENTRY_POINTS)
-        if kind not in installed.names:
-            names = sorted([*HOSTS, "local", *installed.names])
-            close = difflib.get_close_matches(OTHER_NAMES.get(kind, kind.lower()), names, 1)
-            hint = f"Did you mean {close[0]}?" if close else f"Choose from {', '.join(names)}."
-            raise UsageError(f"There is no provider {kind!r}. {hint}")
-        path = installed[kind].value
-    try:
-        return pkgutil.resolve_name(path)
-    except Exception as error:
-        problem = f"{type(error).__name__}: {error}"
-        raise UsageError(f"Cannot load the provider {kind}: {problem}") from error
+    return load_plugin(kind, "provider", [*HOSTS, "local"], OTHER_NAMES.get(kind, kind.lower()))
 
 
 def _build(kind: str, arguments: Mapping[str, Any]) -> Provider:

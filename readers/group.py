@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 import msgspec
 from msgspec.structs import replace
 
-from ..analysis.sorting import merged_on_disk
+from ..common.sorting import merged_on_disk
 from ..records import Case, Problem
 from ..strategies.agenda import MOST_OUTPUTS
 from .limits import bad

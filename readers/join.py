@@ -10,7 +10,7 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from ..analysis.sorting import groups_on_disk
+from ..common.sorting import groups_on_disk
 from ..records import Case, Notice, Problem, UsageError, final
 
 NAMED = 5

@@ -6,7 +6,7 @@ import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from ..analysis.sorting import sorted_on_disk
+from ..common.sorting import sorted_on_disk
 from ..config.inputs import InputOptions
 from ..records import Case, cluster_of
 

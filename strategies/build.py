@@ -13,6 +13,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from ..common.plugins import load_plugin
 from ..config.judging import JudgeOptions
 from ..config.syntax import parse_call
 from ..records import Ask, Case, Result, Scorer, StackError, UsageError, final, result_of
@@ -25,7 +26,7 @@ from .brief import BOTH_ORDERS, Brief, Judge, Layer, Verdict, View, rotations, s
 from .judges import panels
 from .judges.llm import llm
 from .layers import notes, sheets, tournaments
-from .names import Named, load, parse_judge
+from .names import Named, parse_judge
 from .parsing.thinking import as_read
 from .plugins import bound, checked, limited
 from .pooling import conclude
@@ -158,7 +159,8 @@ class Builder:
         if named.name in self.judges and not callable(chosen):
             return stack([*layers, _passes_or_fails], self.judges[named.name]())
         name, arguments = parse_call(named.name)
-        own = chosen if callable(chosen) else load(name, "judge", [*self.judges, f"openai/{name}"])
+        known = [*self.judges, f"openai/{name}"]
+        own = chosen if callable(chosen) else load_plugin(name, "judge", known)
         own = bound(f"the judge {named.name}", own, arguments, 1)
         own = limited(own, self._slots) if self._slots else own
         return stack(layers, checked(named.name, own, on_scale))

@@ -1,12 +1,7 @@
-"""Judges and layers as users write them, and users' own by import path or entry point."""
+"""Judges and layers as users write them."""
 
-import difflib
-import os
-import pkgutil
 import re
-import sys
-from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ..config.syntax import split
 from ..records import UsageError
@@ -49,24 +44,3 @@ def parse_judge(text: str, within: str = "") -> Named:
         return Named(text, (), threshold)
     members = tuple(parse_judge(part, panel[1]) for part in split(panel[2], ","))
     return Named(panel[1], members, threshold)
-
-
-def load(name: str, kind: str, built_in: Iterable[str]) -> Any:
-    """The object at module:name, or the entry point `name` of the group judgeline.KINDs."""
-    from importlib.metadata import entry_points
-
-    installed = entry_points(group=f"judgeline.{kind}s")
-    if ":" not in name and name not in installed.names:
-        known = sorted({*built_in, *installed.names})
-        close = difflib.get_close_matches(name, known, 1)
-        advice = f"Did you mean {close[0]}?" if close else f"Known: {', '.join(known)}."
-        raise UsageError(f"Unknown {kind} {name!r}. {advice}")
-    # An installed command does not look in the working folder, where users keep such a module.
-    if os.getcwd() not in sys.path:
-        sys.path.append(os.getcwd())
-    try:
-        return pkgutil.resolve_name(name) if ":" in name else installed[name].load()
-    except Exception as error:
-        raise UsageError(
-            f"Cannot load the {kind} {name}: {type(error).__name__}: {error}"
-        ) from None

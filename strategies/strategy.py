@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from ..common.plugins import load_plugin
 from ..config.judging import JudgeOptions
 from ..config.syntax import Arguments, parse_call, split
 from ..records import UsageError
 from . import layers
 from .brief import Layer
-from .names import load
 from .plugins import bound, checked
 
 _OURS = {name.replace("_", "-"): getattr(layers, name) for name in layers.__all__}
@@ -86,7 +86,7 @@ def _use(layer: Any, given: dict[str, Any]) -> Use:
     name, arguments = parse_call(layer) if isinstance(layer, str) else (name_of(layer), None)
     thing = layer
     if isinstance(layer, str):
-        thing = BUILT_IN.get(name) or load(name, "layer", [*BUILT_IN, "plain", PANEL])
+        thing = BUILT_IN.get(name) or load_plugin(name, "layer", [*BUILT_IN, "plain", PANEL])
     ours = thing in BUILT_IN.values()
     if ours and arguments and name in ("rules", "examples"):
         raise UsageError(f"The layer {name} takes no argument. Give its file with --{name}.")

@@ -20,6 +20,7 @@ ROOT = Path(__file__).parents[1]
 _PARTS = "records config engine strategies analysis readers suites tasks console"
 BELOW = {
     "records": "",
+    "common": "records",
     "config": "records",
     "providers": "records",
     "strategies": "records config",
@@ -34,7 +35,7 @@ BELOW = {
     "server": f"{_PARTS} session rewards",
     "cli": f"{_PARTS} session server",
 }
-"""What each part may import."""
+"""What each part may import, besides `common`."""
 
 
 def modules(part):
@@ -63,7 +64,8 @@ def _imports(path):
 def test_imports_run_one_way(part):
     found = {target for path in modules(part) for target in imported(path)}
     parts = {target.relative_to(ROOT).parts[0].removesuffix(".py") for target in found}
-    assert not parts - {part, *BELOW[part].split()}
+    plumbing = set() if part == "records" else {"common"}
+    assert not parts - {part, *plumbing, *BELOW[part].split()}
 
 
 def test_no_modules_import_each_other_in_a_circle():

@@ -2,12 +2,11 @@
 
 import itertools
 import pickle
-import sqlite3
 from collections.abc import Callable, Iterable, Iterator
 from operator import itemgetter
 from typing import Any, TypeVar
 
-from ..records import UsageError
+from .spool import scratch_database
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -15,18 +14,12 @@ U = TypeVar("U")
 
 def sorted_on_disk(keyed: Iterable[tuple[Any, T]]) -> Iterator[tuple[Any, T]]:
     """In the order of their keys, and then as they came."""
-    store = sqlite3.connect("", check_same_thread=False)
-    try:
-        store.execute("CREATE TABLE items (key, body)")
-        store.execute("CREATE INDEX by_key ON items (key)")
+    schema = "CREATE TABLE items (key, body)", "CREATE INDEX by_key ON items (key)"
+    with scratch_database("the rows", *schema) as store:
         rows = ((key, pickle.dumps(item)) for key, item in keyed)
         store.executemany("INSERT INTO items VALUES (?, ?)", rows)
         for key, body in store.execute("SELECT key, body FROM items ORDER BY key, rowid"):
             yield key, pickle.loads(body)
-    except sqlite3.Error as error:
-        raise UsageError(f"Cannot sort the rows on disk: {error}. Set TMPDIR.") from None
-    finally:
-        store.close()
 
 
 def groups_on_disk(keyed: Iterable[tuple[Any, T]]) -> Iterator[tuple[Any, Iterator[T]]]:
