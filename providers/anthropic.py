@@ -20,6 +20,7 @@ from .wire import (
     count,
     decode,
     interrupted,
+    model_name,
     unexplained,
 )
 
@@ -60,6 +61,7 @@ class _Usage(Struct, gc=False):
 
 
 class _Message(Struct, gc=False):
+    model: Any = None
     content: list[_Block] | None = None
     stop_reason: str | None = None
     stop_details: _Details | None = None
@@ -140,7 +142,7 @@ class Anthropic(Wire):
             raise TryAgain("server", "The reply holds no content.")
         if reason in BROKEN_OFF:
             raise interrupted(reason)
-        reply = Reply("", FINISHES.get(reason, "stop"))
+        reply = Reply("", FINISHES.get(reason, "stop"), served_by=model_name(message.model))
         for block in blocks:
             if block.type == "text":
                 reply.text += block.text or ""

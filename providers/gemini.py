@@ -20,6 +20,7 @@ from .wire import (
     count,
     decode,
     interrupted,
+    model_name,
     token,
     unexplained,
 )
@@ -81,6 +82,7 @@ class _Usage(_Camel):
 
 
 class _Response(_Camel):
+    model_version: Any = None
     candidates: list[_Candidate] | None = None
     prompt_feedback: _Feedback | None = None
     usage_metadata: _Usage | None = None
@@ -168,6 +170,7 @@ class Gemini(Wire):
             reply = Reply("", "filtered")
         else:
             raise TryAgain("server", "The reply holds no candidates.")
+        reply.served_by = model_name(response.model_version)
         if usage := response.usage_metadata:
             reply.input_tokens = count(usage.prompt_token_count)
             reply.thinking_tokens = count(usage.thoughts_token_count)

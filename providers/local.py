@@ -26,6 +26,7 @@ class Local:
     def __init__(self, model: str) -> None:
         self.model = model
         self._runner: Any = None
+        self._served_by = model  # mistral.rs reports a path, which would put it in the results.
 
     async def prepare(self) -> None:
         """Download and load the model. No attempt's deadline covers this."""
@@ -46,7 +47,10 @@ class Local:
             del os.environ["RUST_LOG"]
             os.environ.update({} if level is None else {"RUST_LOG": level})
 
-        folder = folder_of(self.model) or self._download()
+        folder = folder_of(self.model)
+        if folder is None:
+            folder = self._download()
+            self._served_by = f"{self.model}@{folder.name}"  # A snapshot is named for its commit.
         plain: Any = Which.Plain(model_id=str(folder))
         try:
             runner = Runner(which=plain)
@@ -82,7 +86,7 @@ class Local:
         if self._runner is None:
             await self.prepare()
         request = self._request(call)
-        reply, tokens = Reply(""), []
+        reply, tokens = Reply("", served_by=self._served_by), []
         try:
             stream = await asyncio.to_thread(self._runner.send_chat_completion_request, request)
             while chunk := await asyncio.to_thread(next, stream, None):

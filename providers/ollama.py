@@ -9,7 +9,7 @@ from ..records import Call, CaseFailed, Reply
 from .http.urls import Address
 from .images import inline
 from .openai import OpenAI, Position, tokens_of
-from .wire import Body, ErrorInside, count, decode, interrupted, merge, unexplained
+from .wire import Body, ErrorInside, count, decode, interrupted, merge, model_name, unexplained
 
 OPTIONS = {"max_tokens": "num_predict"} | {
     name: name
@@ -23,6 +23,7 @@ class _Message(Struct, gc=False):
 
 
 class _Response(Struct, gc=False):
+    model: Any = None
     message: _Message | None = None
     done: bool = True
     done_reason: str | None = None
@@ -78,6 +79,7 @@ class Ollama(OpenAI):
             tokens_of(response.logprobs or ()),
             count(response.prompt_eval_count),
             count(response.eval_count),
+            served_by=model_name(response.model),
         )
 
 

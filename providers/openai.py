@@ -24,6 +24,7 @@ from .wire import (
     count,
     decode,
     interrupted,
+    model_name,
     token,
     unexplained,
 )
@@ -103,6 +104,7 @@ class _Usage(Struct, gc=False):
 
 
 class _Completion(Struct, gc=False):
+    model: Any = None
     choices: list[_Choice] | None = None
     usage: _Usage | None = None
     service_tier: str | None = None
@@ -196,6 +198,7 @@ class OpenAI(Wire):
             "refusal" if message.refusal else FINISHES.get(reason, "stop"),
             message.reasoning or message.reasoning_content or "",
             _tokens(choice.logprobs) if choice.logprobs else (),
+            served_by=model_name(completion.model),
         )
         if reason is None and not reply.text:
             raise unexplained()

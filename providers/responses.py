@@ -9,7 +9,7 @@ from msgspec import Struct
 from ..records import Call, Image, Reply, TryAgain
 from .http.urls import Address
 from .openai import Details, OpenAI, Position, tokens_of
-from .wire import ALTERNATIVES, Body, ErrorInside, count, decode, interrupted
+from .wire import ALTERNATIVES, Body, ErrorInside, count, decode, interrupted, model_name
 
 NEEDED_BY = re.compile(
     r"^(o\d|gpt-).*-(pro|codex|deep-research|cyber|law|healthcare|rosalind)\b"
@@ -44,6 +44,7 @@ class _Usage(Struct, gc=False):
 
 
 class _Response(Struct, gc=False):
+    model: Any = None
     status: str | None = None
     output: list[_Item] | None = None
     incomplete_details: _Incomplete | None = None
@@ -108,6 +109,7 @@ class Responses(OpenAI):
             if reason not in ("max_output_tokens", "content_filter"):
                 raise interrupted(reason or response.status or "")
             reply.finish = "length" if reason == "max_output_tokens" else "filtered"
+        reply.served_by = model_name(response.model)
         reply.tier = self.served(response.service_tier)
         if usage := response.usage:
             reply.input_tokens = count(usage.input_tokens)

@@ -212,6 +212,11 @@ def count(tokens: int | None) -> int:
     return tokens if tokens and 0 < tokens < 2**32 else 0
 
 
+def model_name(reported: object) -> str | None:
+    """The model that a server says answered. Anything but a name counts as unknown."""
+    return reported if reported and isinstance(reported, str) else None
+
+
 def interrupted(reason: str) -> TryAgain:
     """An answer that broke off may have been billed, like one lost with its connection."""
     return TryAgain("connection", f"The answer broke off ({reason}).")

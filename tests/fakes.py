@@ -30,6 +30,12 @@ class Request:
         return "\n".join(_texts(self.body))
 
     @property
+    def model(self):
+        """The model that is asked for. Google's routes name it in the path."""
+        in_path = re.search(r"/models/([^/:]+):", self.path)
+        return in_path[1] if in_path else self.body.get("model")
+
+    @property
     def protocol(self):
         if "generateContent" in self.path:
             return "gemini"
@@ -78,9 +84,10 @@ def pair(index, first=7, second=3, **fields):
 def completion(request, text, cut=False):
     """The body of a reply that says `text`, in the request's protocol."""
     read, written = len(request.prompt) // 4 + 1, len(text or "") // 4 + 1
+    model = request.model
     if request.protocol == "anthropic":
         return {
-            "id": "msg_0", "type": "message", "role": "assistant", "model": request.body["model"],
+            "id": "msg_0", "type": "message", "role": "assistant", "model": model,
             "content": [{"type": "text", "text": text}],
             "stop_reason": "max_tokens" if cut else "end_turn",
             "usage": {"input_tokens": read, "output_tokens": written},
@@ -88,11 +95,13 @@ def completion(request, text, cut=False):
     if request.protocol == "gemini":
         content = {"role": "model", "parts": [{"text": text}]}
         return {
+            "modelVersion": model,
             "candidates": [{"content": content, "finishReason": "MAX_TOKENS" if cut else "STOP"}],
             "usageMetadata": {"promptTokenCount": read, "candidatesTokenCount": written},
         }
     if request.protocol == "responses":
         return {
+            "model": model,
             "status": "incomplete" if cut else "completed",
             "incomplete_details": {"reason": "max_output_tokens"} if cut else None,
             "output": [{"type": "message", "content": [{"type": "output_text", "text": text}]}],
@@ -100,10 +109,12 @@ def completion(request, text, cut=False):
         }
     message = {"role": "assistant", "content": text}
     if request.protocol == "ollama":
-        counts = {"prompt_eval_count": read, "eval_count": written}
-        return {"message": message, "done_reason": "length" if cut else "stop", **counts}
+        return {
+            "model": model, "message": message, "done_reason": "length" if cut else "stop",
+            "prompt_eval_count": read, "eval_count": written,
+        }  # fmt: skip
     return {
-        "id": "c0", "object": "chat.completion", "created": 0, "model": request.body["model"],
+        "id": "c0", "object": "chat.completion", "created": 0, "model": model,
         "choices": [{"index": 0, "message": message, "finish_reason": "length" if cut else "stop"}],
         "usage": {
             "prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written,

@@ -33,6 +33,12 @@ def test_each_stage_is_one_batch_and_uploads_are_deleted(server, run):
     assert [(result.usage.calls, result.usage.cache_hits) for result in results] == [(3, 0)] * 6
 
 
+def test_a_vote_names_the_model_that_answered_it(server, run):
+    (result,) = run(PAIRS[:1])
+
+    assert {vote.served_by for vote in result.votes} == {server.model.partition("/")[2]}
+
+
 def test_batch_and_direct_runs_share_replies_and_each_has_its_own_price(server, run):
     batched = run(PAIRS[:3])
     direct = run(PAIRS, batch=False)

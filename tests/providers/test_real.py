@@ -73,6 +73,7 @@ async def test_the_embedded_model_keeps_to_a_pattern_and_gives_logprobs(local):
     assert 0 < math.exp(top["a"]) + math.exp(top["b"]) < 1.001
     assert reply.finish == "stop"
     assert 0 < reply.output_tokens < reply.input_tokens
+    assert reply.served_by.partition("@")[0] == LOCAL
 
 
 @needs_local

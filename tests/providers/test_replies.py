@@ -4,7 +4,7 @@ import math
 
 import pytest
 
-from fakes import Response
+from fakes import Response, completion
 from judgeline.records import Message, Token, TryAgain
 
 
@@ -59,6 +59,28 @@ async def test_each_way_to_end_is_told_apart(read, kind, body, finish, text):
 async def test_an_answer_that_never_ended_is_no_reply(read, kind, body):
     with pytest.raises(TryAgain):
         await read(kind, body)
+
+
+@pytest.mark.parametrize(
+    "model", ["openai/m", "openai/gpt-6-pro", "anthropic/m", "gemini/m", "ollama/m"]
+)
+async def test_a_reply_names_the_model_that_the_server_says_answered(ask, provider, model):
+    async def served_by(reported):
+        def answer(request):
+            body = completion(request, "4")
+            field = "modelVersion" if request.protocol == "gemini" else "model"
+            del body[field]
+            return Response(200, body | {field: value for value in reported})
+
+        provider.answer = answer
+        reply = await ask(model)
+        assert reply.text == "4"
+        return reply.served_by
+
+    assert (await ask(model)).served_by == model.partition("/")[2]
+    assert await served_by(["m-2026-11-02"]) == "m-2026-11-02"
+    for no_name in ([], [None], [""], [7], [{"id": "m"}], [["m"]]):
+        assert await served_by(no_name) is None
 
 
 async def test_a_header_that_is_not_ascii_counts_as_unknown(ask, provider):
