@@ -200,11 +200,11 @@ class Call(Struct, frozen=True, gc=False):
 
     - `cap`: the output cap to start from. The engine raises it when a reply is cut off.
     - `pinned`: the fields of `params`, or "cap", that the user set and the engine must not change.
-    - `fixed`: how many leading messages are the same for every case, for prompt caching.
     - `pattern`: a regular expression for a good reply, for providers that can enforce one.
     - `shared`: the call depends on the instruction alone, so cases that share one pay once.
     - `breaks`: where parts end that other calls may open with too, in order, each as the index of
-      a message and an offset in its text.
+      a message and an offset in its text. The first ends the part that every case shares, and is
+      `(0, 0)` if none is known to be.
     - `marks`: those of them at which the provider is to keep the prompt, once the engine knows.
     """
 
@@ -214,7 +214,6 @@ class Call(Struct, frozen=True, gc=False):
     sample: tuple[int, ...] = ()
     cap: int = 1024
     pinned: tuple[str, ...] = ()
-    fixed: int = 0
     pattern: str | None = None
     shared: bool = False
     purpose: str = "judge"

@@ -15,7 +15,8 @@ MESSAGES = (Message("system", "Rate it. " * 100), Message("user", rating(0)["out
 
 
 async def microseconds(kind, url):
-    transport, call = Transport(), Call(f"{kind}/judge", MESSAGES, fixed=1)
+    transport = Transport()
+    call = Call(f"{kind}/judge", MESSAGES, breaks=((0, len(MESSAGES[0].content)),))
     provider = connect(kind, "judge", transport, base_url=url)
 
     async def worker():

@@ -44,8 +44,6 @@ def ends_of(call: Call, cache: PromptCache | None) -> list[End]:
     if cache is None or call.marks is not None:
         return []
     messages, places, shortest = call.messages, call.breaks, cache.shortest_bytes
-    if not places and 0 < call.fixed <= len(messages):
-        places = ((call.fixed - 1, len(messages[call.fixed - 1].content)),)
     if not places or _size(call, *places[-1]) < shortest:
         return []
     # Another schema or effort makes another prefix.
@@ -123,7 +121,7 @@ class Prefixes:
     def _prefix(self, end: End, call: Call, case: Hashable) -> _Prefix:
         prefix = self._known.pop(end.name, None)
         if prefix is None or (not prefix.unsent and self.loop.time() > prefix.used + LIFETIME):
-            prefix = _Prefix(fixed=end.place[0] < call.fixed)
+            prefix = _Prefix(fixed=end.place == call.breaks[0])
         self._known[end.name] = prefix
         if len(self._known) > REMEMBERED:
             self._known.popitem(last=False)

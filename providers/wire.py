@@ -100,13 +100,13 @@ class Wire(ABC):
         return name if name in ("flex", "priority", "fast") else ""
 
     def marks(self, call: Call) -> list[tuple[int, int]]:
-        """Where to mark the prompt. Unless the engine has chosen, it is after what is fixed."""
+        """Where to mark the prompt. Unless the engine has chosen, it is at the first break."""
         if not self._marked_from:
             return []
         if call.marks is not None:
             return list(call.marks)
-        fixed = call.messages[: call.fixed]
-        return [(len(fixed) - 1, len(fixed[-1].content))] if self._long(fixed) else []
+        index, offset = call.breaks[0] if call.breaks else (0, 0)
+        return [(index, offset)] if offset and self._long(call.messages[: index + 1]) else []
 
     def _long(self, messages: Sequence[Message]) -> bool:
         """Whether these messages may well be enough for a cache that takes marks."""

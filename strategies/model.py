@@ -41,11 +41,8 @@ class Model(Struct, frozen=True):
         if schema:
             params = replace(params, schema=schema)
         cap = self.max_tokens or (LONG if explain or self.templates else SHORT) + room
-        fixed = 0 if self.templates else len(messages) - 1
         said = tuple(messages)
-        return Call(
-            self.name, said, params, sample, cap, self.pinned, fixed, pattern, breaks=breaks
-        )
+        return Call(self.name, said, params, sample, cap, self.pinned, pattern, breaks=breaks)
 
     def writing(self, task: str, material: str, purpose: str, images: Sequence[Image] = ()) -> Call:
         """A call about the instruction alone. All samples, orders and outputs share its reply."""
@@ -55,7 +52,6 @@ class Model(Struct, frozen=True):
             replace(self.params, logprobs=None),
             cap=self.max_tokens or LONG,
             pinned=self.pinned,
-            fixed=1,
             shared=True,
             purpose=purpose,
             breaks=((0, len(task)),),

@@ -7,12 +7,15 @@ import pytest
 import released
 
 PROMISED = json.loads((released.FIXTURES / "formats/1/api.json").read_text("utf-8"))
+# Taken out on purpose. CHANGELOG.md gives the step to take for each.
+REMOVED = {"Call": {"fixed"}}
 
 
 def test_public_names_keep_their_fields_and_parameters_in_order():
     today = released.names()
     for name, parts in PROMISED["names"].items():
-        assert today[name].split()[: len(parts.split())] == parts.split(), name
+        kept = [part for part in parts.split() if part not in REMOVED.get(name, ())]
+        assert today[name].split()[: len(kept)] == kept, name
 
 
 def test_commands_keep_their_flags():

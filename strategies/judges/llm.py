@@ -129,4 +129,4 @@ def _follow_up(brief: Brief, call: Call, vote: Vote) -> Call:
     turns = (Message("assistant", said), Message("user", f"{FOLLOW_UP} {request}"))
     messages, room = (*call.messages, *turns), answers.room(False)
     again = model.judging(messages, brief.sample, False, regex, schema, call.breaks, room)
-    return replace(again, fixed=call.fixed, purpose="follow-up")
+    return replace(again, purpose="follow-up")

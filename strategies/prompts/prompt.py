@@ -169,4 +169,5 @@ def templated(
     if material.images:
         at = max((at for at, said in enumerate(messages) if said.role == "user"), default=-1)
         messages[at] = replace(messages[at], parts=tuple(material.images))
-    return messages, breaks
+    # How much of a template all cases share shows only as their calls are made.
+    return messages, ((0, 0), *breaks)

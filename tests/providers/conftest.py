@@ -28,10 +28,15 @@ async def transport():
 
 @pytest.fixture
 def ask(provider, transport):
-    """Make one attempt at the fake provider. Each model stays connected for the whole test."""
+    """Make one attempt at the fake provider. Each model stays connected for the whole test.
+
+    The first `fixed` messages are declared the same for every case.
+    """
     connected = {}
 
-    async def ask(model, messages=MESSAGES, url=None, **fields):
+    async def ask(model, messages=MESSAGES, url=None, fixed=0, **fields):
+        if fixed:
+            fields["breaks"] = ((fixed - 1, len(messages[fixed - 1].content)),)
         if model not in connected:
             kind, _, name = model.partition("/")
             connected[model] = connect(kind, name, transport, base_url=url or provider.url)

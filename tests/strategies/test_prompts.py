@@ -58,7 +58,8 @@ def test_the_criteria_of_a_case_share_all_but_themselves():
 def test_a_templates_parts_end_before_its_placeholders():
     template = "Rules {{x}}. {topic} Task: {input} First: {output_1} Second: {output_2}"
     (call,) = prefixes([pair(0, topic="T")], template=template, system="S.", orders="first")
-    assert call[:3] == [
+    assert call[:4] == [
+        "",
         "S.Rules {x}. ",
         "S.Rules {x}. T Task: ",
         "S.Rules {x}. T Task: Task 0. First: ",
