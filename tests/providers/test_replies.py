@@ -70,7 +70,7 @@ async def test_a_reply_names_the_model_that_the_server_says_answered(ask, provid
             body = completion(request, "4")
             field = "modelVersion" if request.protocol == "gemini" else "model"
             del body[field]
-            return Response(200, body | {field: value for value in reported})
+            return Response(200, body | {field: reported[0]} if reported else body)
 
         provider.answer = answer
         reply = await ask(model)

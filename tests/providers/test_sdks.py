@@ -205,7 +205,7 @@ async def test_an_openai_reply_made_by_the_sdks_type_is_read(ask, provider):
 
     assert not usage.prompt_tokens_details.model_extra
     assert await ask("openai/m") == Reply(
-        "4", "stop", "", (Token("4", {"4": -0.2, "5": -1.7}),), 100, 9, 8, 60, 30
+        "4", "stop", "", (Token("4", {"4": -0.2, "5": -1.7}),), 100, 9, 8, 60, 30, served_by="m"
     )
 
 
@@ -229,7 +229,9 @@ async def test_an_anthropic_reply_made_by_the_sdks_type_is_read(ask, provider):
     provider.answer = served(document)
 
     assert not usage.model_extra
-    assert await ask("anthropic/m") == Reply("It is 4", "stop", "Maybe 5.", (), 100, 9, 8, 60, 30)
+    assert await ask("anthropic/m") == Reply(
+        "It is 4", "stop", "Maybe 5.", (), 100, 9, 8, 60, 30, served_by="m"
+    )
 
 
 async def test_a_gemini_reply_made_by_the_sdks_type_is_read(ask, provider):
@@ -246,9 +248,11 @@ async def test_a_gemini_reply_made_by_the_sdks_type_is_read(ask, provider):
         "thoughts_token_count": 8,
     }
     provider.answer = served(
-        google.GenerateContentResponse(candidates=[candidate], usage_metadata=usage)
+        google.GenerateContentResponse(
+            candidates=[candidate], usage_metadata=usage, model_version="m"
+        )
     )
 
     assert await ask("gemini/m") == Reply(
-        "4", "stop", "Maybe 5.", (Token("4", {"4": -0.2, "5": -1.7}),), 100, 9, 8, 60
+        "4", "stop", "Maybe 5.", (Token("4", {"4": -0.2, "5": -1.7}),), 100, 9, 8, 60, served_by="m"
     )
