@@ -7,8 +7,8 @@ from typing import Annotated
 from msgspec import Struct
 
 from ..records import Flag, UsageError
+from .conditions import Requirement
 from .ranges import require_count, require_share
-from .requirements import Requirement
 
 
 def _one_format(json: bool, markdown: bool) -> None:

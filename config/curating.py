@@ -45,12 +45,12 @@ class ExportOptions(Struct, kw_only=True):
     """Export"""
 
     format: Annotated[
-        Literal["trl", "dpo", "sft", "csv"],
+        Literal["dpo", "sft", "csv"],
         Flag(
-            "dpo or trl, the default: the best output against the worst. sft: the best alone. "
+            "dpo, the default: the best output against the worst. sft: the best alone. "
             "csv: all results."
         ),
-    ] = "trl"
+    ] = "dpo"
     min_margin: Annotated[
         float, Flag("Leave out pairs with a smaller margin, from 0 to 1.", "SHARE")
     ] = 0.0

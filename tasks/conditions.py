@@ -6,16 +6,14 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from ..analysis.labels import label_of
-from ..config.requirements import INEQUALITIES
+from ..config.conditions import INEQUALITIES, QUESTION_PREFIX, parse_keep
 from ..readers.values import dig, simple, steps_of
 from ..records import PASSES, Case, Result, UsageError
 from ..strategies.answers.sheet import Sheet
 from ..strategies.questions import Question
 
-_CONDITION = re.compile(r"\s*(\S.*?)\s*(>=|<=|!=|==?|>|<)\s*([^<>=!]*[^<>=!\s])\s*", re.DOTALL)
 _OF_ONE = ("score", "choice", "confidence")
 _OF_SEVERAL = ("winner", "best", "consistent", "preference", "confidence")
-_QUESTION = re.compile(r"^(?:scores|choices)\.")
 _SIDES = {"a": 1, "b": 2, "chosen": 1, "rejected": 2}
 LABEL = "label"
 
@@ -67,7 +65,7 @@ class Condition(NamedTuple):
         count, answers = len(case.outputs), question.answers
         asked = {q.name or "": q for q in answers.questions} if isinstance(answers, Sheet) else {}
         allowed: Sequence[str] = ()
-        if self.name.startswith("meta.") or (case.criteria and _QUESTION.match(self.name)):
+        if self.name.startswith("meta.") or (case.criteria and QUESTION_PREFIX.match(self.name)):
             return
         if count > 1:
             names = [*_OF_SEVERAL] if count == 2 else ["winner", "best"]
@@ -102,32 +100,12 @@ class Condition(NamedTuple):
 
 
 def parse_conditions(texts: Sequence[str]) -> list[Condition]:
-    """Each text is one condition, or several joined by `and`."""
-    if not texts:
-        raise UsageError("Say which rows to keep, as in --keep 'score>=7'.")
-    conditions = []
-    for text in texts:
-        pieces = re.split(r"\s+and\s+|\s*&&\s*", text)
-        whole = all(map(_CONDITION.fullmatch, pieces))  # A criterion may have "and" in its text.
-        conditions += [_condition(piece) for piece in (pieces if whole else [text])]
-    return conditions
-
-
-def _condition(text: str) -> Condition:
-    found = _CONDITION.fullmatch(text)
-    if not found or (re.search("[<>=]", found[1]) and not _QUESTION.match(found[1])):
-        raise UsageError(
-            f"--keep takes a name, a sign and a value, in quotes, such as 'score>=7' or "
-            f"'choice=correct,partial', not {text!r}. Repeat it for conditions that must all hold."
-        )
-    name, sign, value = found.groups()
-    values = (value,) if sign in INEQUALITIES else value.split(",")
-    return Condition(text, name, sign, tuple(one.strip(" '\"") for one in values))
+    return [Condition(*comparison) for comparison in parse_keep(texts)]
 
 
 def _question(name: str, names: list[str]) -> str | None:
     """A question or criterion by its name or its text, or by its number from 1."""
-    name = _QUESTION.sub("", name)
+    name = QUESTION_PREFIX.sub("", name)
     if name in names:
         return name
     if re.fullmatch(r"[0-9]{1,4}", name):

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...config.analysis import CompareOptions
-from ...config.requirements import Requirement
+from ...config.conditions import Requirement
 from ...records import Result, UsageError
 from ..stats.rows import Row
 from .cautions import of_runs
