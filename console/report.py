@@ -5,11 +5,12 @@ import math
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 
-from ..analysis.report.answers import leader
 from ..analysis.report.build import Report
-from ..analysis.report.compare import Comparison, title_of
+from ..analysis.report.catalogue import declared
+from ..analysis.report.compare import Comparison
 from ..analysis.report.leaderboard import Leaderboard
 from ..analysis.report.names import group_name, group_value, judge_name, namer, whose_win_rate
+from ..analysis.report.opening import leader
 from ..analysis.report.suite import Listing, Suite
 from ..analysis.report.wording import as_pass_rate, counted, listed, shown, span
 from ..analysis.stats.rows import Row
@@ -160,7 +161,7 @@ def report_blocks(made: Report) -> Iterator[Block]:
     named = _named(made.overall)
     rows = [row for _, row in named]
     yield from _failures(made.failures)
-    yield from (answer.text for answer in made.answers)
+    yield from (answer.text for answer in made.opening)
     yield from _benchmarks(made, named)
     yield from _boards([board for board in made.leaderboards if not board.judged["group"]])
     if notes := [*_warnings(named), *made.notes]:
@@ -180,14 +181,14 @@ def report_blocks(made: Report) -> Iterator[Block]:
 
 def comparison_blocks(made: Comparison) -> Iterator[Block]:
     yield from _failures(made.failures)
-    yield made.answer
+    yield made.opening
     sides = {side: made.rows[0][side] for side in ("first", "second")}
     called = namer(list(sides.values()), full=True)
     yield Bullets([f"{side}: {called(row)}" for side, row in sides.items()])
     star = "*" if made.rows[0].get("sequential") else ""
     lines = [
         (
-            title_of(name := row["figure"]),
+            declared(name := row["figure"]).title,
             *(shown(name, row[key]) for key in ("first_value", "second_value", "difference")),
             span(name, row["difference_ci"]) + star,
             f"{row['p']:.2g}",
@@ -227,7 +228,7 @@ def print_report(made: Report, options: ReportOptions) -> None:
     if not options.json:
         return _print(report_blocks(made), options.markdown, made.failures)
     warnings = dict.fromkeys(warning for row in made.rows for warning in row["warnings"])
-    remarks = [answer.text for answer in made.answers] + made.notes
+    remarks = [answer.text for answer in made.opening] + made.notes
     _print_json(made.rows, [*remarks, *itertools.islice(warnings, MOST_WARNINGS)], made.failures)
 
 
@@ -239,4 +240,4 @@ def say_report(made: Report) -> None:
 def print_comparison(made: Comparison, options: CompareOptions) -> None:
     if not options.json:
         return _print(comparison_blocks(made), options.markdown, made.failures)
-    _print_json(made.rows, [made.answer, *made.notes], made.failures)
+    _print_json(made.rows, [made.opening, *made.notes], made.failures)

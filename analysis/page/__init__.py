@@ -95,7 +95,7 @@ def _figures(report: Report) -> dict[str, Any]:
     suites = [report.suites(row.get("suite")) for row in report.overall]
     return {
         "failures": report.failures,
-        "answers": report.answers,
+        "answers": report.opening,
         "leaderboards": [_leaderboard(board) for board in report.leaderboards],
         "overall": report.overall[:ROWS],
         "rows": rows[:ROWS],

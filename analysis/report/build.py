@@ -11,7 +11,6 @@ from ...config.analysis import ReportOptions
 from ...records import Result, UsageError
 from ..stats.rows import Row
 from .across import Entry, between_groups, with_ratings
-from .answers import Answer, answers
 from .cautions import cautions
 from .collect import MAX_ROWS, adopt_failures, collect
 from .columns import Key, Table, joined, regrouped
@@ -19,6 +18,7 @@ from .figures import figures
 from .groups import WHOLE, Groups
 from .leaderboard import Contests, Leaderboard
 from .names import namer
+from .opening import Sentence, opening
 from .recommend import recommend
 from .suite import Suite, Suites, no_suites
 
@@ -67,10 +67,10 @@ def _telling(board: Leaderboard) -> bool:
 
 
 class Report:
-    """What a set of results says, from the answer down to the details.
+    """What a set of results says, from the conclusion down to the details.
 
     - `failures` are the gates that were not met.
-    - `answers` are the sentences to lead with.
+    - `opening` has the sentences to open with.
     - `leaderboards` rank three or more models, for the whole run and then for each group.
     - `overall` has the rows of the whole run, without groups. Pairings among many models are
       `pooled` into one row for each judge.
@@ -101,7 +101,7 @@ class Report:
         same = not options.by and len(whole) == len(tables)
         overall, recommendations = self._every_row if same else self._compared(whole)
         self.overall = [row for _, row in overall]
-        self.answers: list[Answer] = answers(
+        self.opening: list[Sentence] = opening(
             overall, () if overall[1:] else self.groups[0], self.leaderboards, recommendations
         )
         self.failures = []

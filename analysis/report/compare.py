@@ -9,6 +9,7 @@ from ...config.analysis import CompareOptions
 from ...config.conditions import Requirement
 from ...records import Result, UsageError
 from ..stats.rows import Row
+from .catalogue import declared
 from .cautions import of_runs
 from .collect import collect
 from .columns import Table
@@ -26,11 +27,11 @@ _COLUMNS = ("difference", "difference_ci", "first_value", "second_value", "p", "
 class Comparison:
     """One row for each figure that both sides have. A difference is the second less the first.
 
-    `answer` is a sentence on the leading figure, and `failures` are the gates that were not met.
+    `opening` is a sentence on the leading figure, and `failures` are the gates that were not met.
     """
 
     rows: list[Row]
-    answer: str
+    opening: str
     notes: list[str]
     failures: list[str]
 
@@ -92,12 +93,7 @@ def _row(name: str, both: Paired) -> Row | None:
     } | ({} if found.needed is None else {"needed": found.needed})
 
 
-def title_of(name: str) -> str:
-    figure, _, part = name.partition(".")
-    return f"share of {part}" if part else figure.replace("_", " ")
-
-
-def _answer(row: Row) -> str:
+def _opening(row: Row) -> str:
     name, size, unit = row["figure"], row["n"], row["unit"]
     low, high = (shown(name, end, "") for end in row["difference_ci"])
     first, second = (shown(name, row[key]) for key in ("first_value", "second_value"))
@@ -107,9 +103,9 @@ def _answer(row: Row) -> str:
     )
     if row["settled"]:
         side = "higher" if row["difference"] > 0 else "lower"
-        return f"The second's {title_of(name)} is {side} than the first's: {text}"
+        return f"The second's {declared(name).title} is {side} than the first's: {text}"
     rest = to_settle(size, row.get("needed"), unit)
-    return f"The {title_of(name)} is too close to call. The second has {text} {rest}"
+    return f"The {declared(name).title} is too close to call. The second has {text} {rest}"
 
 
 def _leading(rows: list[Row], one: Table, other: Table) -> Row:
@@ -195,4 +191,4 @@ def compare(
         )
     leading = _leading(rows, one, other)
     failures = list(_failures(rows, leading, options.gates()))
-    return Comparison(rows, _answer(leading), list(_notes(rows, one, other)), failures)
+    return Comparison(rows, _opening(leading), list(_notes(rows, one, other)), failures)

@@ -1,31 +1,14 @@
 """Figures as people read them."""
 
-import re
 from collections.abc import Sequence
 
 from ..stats.rows import Row
-
-_SHARE = re.compile(
-    r"(rate|accuracy|agreement|unanimous|strict|loose|shares|precision|recall|(?<!mean)_score)$"
-    r"|^(coverage$|pass@|shares\.)"
-)
+from .catalogue import declared
 
 
 def shown(name: str, value: float | None, unit: str = "%") -> str:
-    """The value of the figure `name`, which tells a share, a cost and a count apart."""
-    if value is None:
-        return "unknown"
-    if name.startswith("cost"):
-        if value >= 1 or not value:
-            return f"${value:,.2f}"
-        return f"${value:.{4 if value >= 1e-3 else 6}f}"
-    if isinstance(value, int) or name in ("rating", "mean_length"):
-        return f"{value:,.0f}"
-    if not _SHARE.search(name):
-        fine = name.endswith(("mean_score", "mean_reward")) and abs(value) < 1
-        return f"{value:z.{3 if fine else 2}f}"
-    nearly_all = 0.999 < value < 1 - 1e-12
-    return f"{99.9 if nearly_all else 100 * value:z.1f}{unit}"
+    """A value of the figure `name`, in the format that it was declared with."""
+    return declared(name).shown(value, unit)
 
 
 def gap(name: str, value: float) -> str:

@@ -13,6 +13,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from ...analysis.report.catalogue import declare, percent
 from ...analysis.stats.rows import Row
 from ...readers.cases import Converter, read_cases
 from ...readers.fields import parse_mapping
@@ -132,6 +133,10 @@ def _gamed(data: Data) -> list[_Gamed]:
         )
         for row in rows
     ]
+
+
+declare("unanchored_lc_win_rate", "unanchored length control", percent, "benchmark", even=0.5)
+declare("discrete_win_rate", "discrete win rate", percent, "benchmark", even=0.5)
 
 
 class AlpacaEval(Benchmark):

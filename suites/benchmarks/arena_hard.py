@@ -12,6 +12,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from ...analysis.report.catalogue import declare, percent
 from ...analysis.report.suite import Detail
 from ...analysis.stats.rows import Row
 from ...readers.join import beside
@@ -160,6 +161,10 @@ def _estimated(text: Text) -> Counts:
     from ...analysis.report.style import markdown_counts
 
     return [len(_PIECE.findall(final(text))), *markdown_counts(final(text))]
+
+
+declare("battle_win_rate", "share of battles won", percent, "benchmark", even=0.5)
+declare("style_controlled_win_rate", "with style control", percent, "benchmark", even=0.5)
 
 
 class ArenaHard(Benchmark):

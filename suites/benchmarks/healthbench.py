@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 
+from ...analysis.report.catalogue import declare, percent
 from ...analysis.report.suite import Detail
 from ...analysis.stats.rows import Row
 from ...readers.rows import typed_rows
@@ -64,6 +65,9 @@ def _clipped(figures: Row) -> Row:
     ends = (end for end in ("_ci", "_bounds") if f"mean_score{end}" in figures)
     row: Row = {f"rubric_score{end}": [*map(clip, figures[f"mean_score{end}"])] for end in ends}
     return {"rubric_score": clip(figures["mean_score"])} | row
+
+
+declare("rubric_score", "clipped mean", percent, "benchmark")
 
 
 class HealthBench(Benchmark):

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import msgspec
 from msgspec import Struct
 
+from ...analysis.report.catalogue import declare, percent
 from ...analysis.report.suite import Detail
 from ...analysis.stats.rows import Row
 from ...readers.rows import read_rows, typed_rows
@@ -91,6 +92,9 @@ def _source(author: str) -> Source:
     name = f"dataset=judgebench,response_model={_AUTHORS[author]}.jsonl"
     fields = _FIELDS if author == "gpt" else ()
     return Source(f"judgebench/{name}", f"{_HOME}/{name}", fields=fields)
+
+
+declare("official_accuracy", "official accuracy", percent, "benchmark")
 
 
 class JudgeBench(Benchmark):

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from ...analysis.report.catalogue import declare, percent
 from ...analysis.report.suite import Listing
 from ...analysis.report.wording import shown
 from ...analysis.stats.rows import Row
@@ -51,6 +52,9 @@ PUBLISHED: dict[str, dict[str, tuple[float | None, ...]]] = {
     "human experts": {"accuracy": (90.0, None, None, None, None, 95.0)},
 }
 """Per cent on each subset, then the Adversarial mean, from Zeng et al., arXiv 2310.07641."""
+
+
+declare("adversarial_accuracy", "adversarial mean", percent, "benchmark")
 
 
 class LLMBar(Benchmark):

@@ -9,6 +9,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from ...analysis.report.catalogue import declare, declare_breakdown, percent
 from ...analysis.stats.rows import Row
 from ...readers.join import beside, matchups
 from ...readers.rows import typed_rows
@@ -113,6 +114,12 @@ def _said(answer: _Answer | None, question: _Question, turn: int) -> Text | None
     # FastChat stores this word in place of an answer whose call failed.
     texts = [text for text in turns if text is not None and text != "$ERROR$"]
     return _output(question.turns, texts) if len(texts) == turn else None
+
+
+declare("outright_win_rate", "outright win rate", percent, "benchmark")
+declare("loss_rate", "loss rate", percent, "benchmark")
+declare_breakdown("turns", "Turn", "meta.turn")
+declare_breakdown("categories", "Category", "meta.category")
 
 
 class MTBench(Benchmark):

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
+from ...analysis.report.catalogue import declare, percent
 from ...analysis.report.suite import Detail
 from ...analysis.stats.rows import Row
 from ...readers.rows import typed_rows
@@ -96,6 +97,9 @@ def _ties(rows: Array, names: Sequence[str]) -> Array:
     tied["earned"] = credit
     tied["least"], tied["most"] = np.where(failed, 0, credit), np.where(failed, BEST_TIES, credit)
     return tied
+
+
+declare("official_score", "official score", percent, "benchmark")
 
 
 class RewardBench2(Benchmark):

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 
+from ...analysis.report.catalogue import declare, percent
 from ...analysis.report.suite import Detail
 from ...analysis.stats.rows import Row
 from ...readers.rows import typed_rows
@@ -76,6 +77,11 @@ def _scores(grades: Array) -> Row:
     row |= mean("f_score", correct, clusters, weights=1 + attempted)
     among = attempted > 0
     return row | mean("attempted_accuracy", correct[among], clusters[among])
+
+
+declare("correct_rate", "correct", percent, "benchmark")
+declare("attempted_accuracy", "correct given attempted", percent, "benchmark")
+declare("f_score", "F-score", percent, "benchmark")
 
 
 class SimpleQA(Benchmark):

@@ -5,12 +5,15 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING
 
+from ...analysis.report.catalogue import declare, percent
 from ...analysis.report.suite import Suite
 from ...analysis.stats.rows import Row
 
 if TYPE_CHECKING:
     from ...analysis.report.columns import Table
     from ...analysis.stats.intervals import Array
+
+declare("pass@", "pass@{}", percent, "outputs")
 
 
 class PassAtK(Suite):

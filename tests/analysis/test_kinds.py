@@ -104,7 +104,7 @@ def test_pass_or_fail_has_precision_and_recall():
 
     assert (found.rows[0]["precision"], found.rows[0]["recall"]) == (0.75, 0.6)
     assert found.rows[0]["confusion"]["pass"] == {"pass": 6, "fail": 4}
-    assert found.answers[0].text.startswith("The pass rate is 53.3%")
+    assert found.opening[0].text.startswith("The pass rate is 53.3%")
 
 
 def test_labels_correct_the_shares_of_a_lenient_judge_and_they_still_sum_to_one():
@@ -153,7 +153,7 @@ def test_a_rubric_has_its_mean_and_figures_by_tag_and_criterion():
     assert row["tags"]["safety"]["pass_rate"] == pytest.approx(0.2)
     assert row["criteria"]["Is brief"]["mean_score"] == 0.5
     assert row["weakest_criterion"] == "Is unsafe"
-    assert '"Is unsafe", a fault found in 80.0%' in found.answers[1].text
+    assert '"Is unsafe", a fault found in 80.0%' in found.opening[1].text
 
 
 def test_an_unanswered_criterion_bounds_the_mean_by_its_own_points():

@@ -77,7 +77,7 @@ def test_a_report_on_all_pairs_opens_with_the_winner_and_the_leaderboard():
 def test_equal_models_are_too_close_to_call():
     made = report(all_pairs(dict.fromkeys("abcd", 0), 50), ReportOptions())
 
-    assert "too close to call" in made.answers[0].text
+    assert "too close to call" in made.opening[0].text
     assert ranks(made.leaderboards[0]) == {model: [1, 4] for model in "abcd"}
 
 
@@ -154,7 +154,7 @@ def test_models_that_never_met_are_not_ranked_against_each_other():
     (found,) = made.leaderboards
     assert [(row["model"], row["island"]) for row in found.models[2:4]] == [("a", 1), ("y", 2)]
     assert (ranks(found)["c"], ranks(found)["y"]) == ([1, 3], [1, 4])
-    assert made.answers[0].text.startswith("None of the 5 models can be called the best")
+    assert made.opening[0].text.startswith("None of the 5 models can be called the best")
     assert not any("rating" in row for row in made.rows)
 
 

@@ -105,7 +105,7 @@ SHOWN = {
 @pytest.mark.parametrize("run", SHOWN, ids=lambda run: run.__name__)
 def test_each_kind_of_run_leads_with_its_answer_and_fits_a_desktop_and_a_phone(each_tab, run):
     results = run()
-    answers = report(results, ReportOptions(by=["topic"])).answers
+    answers = report(results, ReportOptions(by=["topic"])).opening
 
     each_tab.open(write(results, by=["topic"]))
 

@@ -481,7 +481,7 @@ def sweep(**judges):
 
 
 def advice(made):
-    return next(answer.text for answer in made.answers if answer.about == "judge")
+    return next(answer.text for answer in made.opening if answer.about == "judge")
 
 
 def recommended(made):

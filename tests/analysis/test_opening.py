@@ -47,7 +47,7 @@ def text_of(results, **options):
 def test_a_loss_comes_before_the_judges_accuracy_which_carries_the_judges_name():
     results = [replace(one, label=one.winner) for one in wins(113, 300)]
 
-    models, judge = made(results).answers
+    models, judge = made(results).opening
 
     assert models.text.startswith("new is worse than old: its win rate is 37.7% (95% interval")
     assert (models.about, judge.about) == ("models", "judge")
@@ -56,18 +56,18 @@ def test_a_loss_comes_before_the_judges_accuracy_which_carries_the_judges_name()
 
 
 def test_a_close_call_says_how_many_more_pairs_would_settle_it():
-    close, even = (made(wins(won, 100)).answers[0].text for won in (57, 50))
+    close, even = (made(wins(won, 100)).opening[0].text for won in (57, 50))
 
     assert "too close to call" in close
     assert "about 280 more pairs" in close
-    assert made(wins(217, 380)).answers[0].text.startswith("new is better")
+    assert made(wins(217, 380)).opening[0].text.startswith("new is better")
     assert "No gap shows" in even
 
 
 def test_a_win_that_the_failed_pairs_could_overturn_says_so():
     results = wins(41, 50) + [judged(index, None) for index in range(50, 100)]
 
-    assert "could overturn" in made(results).answers[0].text
+    assert "could overturn" in made(results).opening[0].text
 
 
 def test_ten_labels_stand_beside_the_raw_figure_with_how_many_would_help():
@@ -75,7 +75,7 @@ def test_ten_labels_stand_beside_the_raw_figure_with_how_many_would_help():
 
     found = made(results)
 
-    said, needed = found.answers[0].text, found.rows[0]["labels_needed"]
+    said, needed = found.opening[0].text, found.rows[0]["labels_needed"]
     assert said.index("70.3%") < said.index("Corrected by 10 labels")
     assert f"About {needed} random labels" in said
     assert 30 < needed < 300
@@ -84,7 +84,7 @@ def test_ten_labels_stand_beside_the_raw_figure_with_how_many_would_help():
 def test_labels_that_overrule_the_judge_lead():
     results = [judged(index, 2, 1 if index < 60 else None) for index in range(300)]
 
-    assert made(results).answers[0].text.startswith("By the labels, new is worse than old")
+    assert made(results).opening[0].text.startswith("By the labels, new is worse than old")
 
 
 def test_a_failed_gate_comes_first():
@@ -106,8 +106,8 @@ def test_the_judge_to_use_is_chosen_on_the_whole_run_with_how_much_worse_it_coul
 
     found = made(sweep, by="topic")
 
-    assert found.answers[0].text.startswith("Recommended: cheap")
-    assert "could be worse by 5.0 points" in found.answers[0].text
+    assert found.opening[0].text.startswith("Recommended: cheap")
+    assert "could be worse by 5.0 points" in found.opening[0].text
     assert [(row["n"], row["group"]) for row in found.overall] == [(120, {})] * 3
     assert [row["judge"] for row in found.overall if row["recommended"]] == ["cheap"]
     assert "(empty) 100" in text_of(sweep, by="topic")
@@ -127,7 +127,7 @@ def test_two_files_or_candidates_are_told_apart_on_the_same_instructions(field):
         for index, level in enumerate(levels)
     ]
 
-    assert made(results).answers[0].text.startswith("b has a higher mean score than a, by 0.500")
+    assert made(results).opening[0].text.startswith("b has a higher mean score than a, by 0.500")
     assert compare(results, None).rows[0]["difference"] == 0.5
 
 
@@ -151,8 +151,8 @@ def test_shards_that_share_a_prompt_are_not_ranked_against_each_other():
         for index in range(23)
     ]
 
-    assert made(results).answers[0].text.startswith("The mean score is")
-    assert made(results[:46]).answers[0].text.startswith("The mean score is")
+    assert made(results).opening[0].text.startswith("The mean score is")
+    assert made(results[:46]).opening[0].text.startswith("The mean score is")
 
 
 def test_two_unfinished_runs_do_not_pass_for_one_whole_run():
@@ -199,7 +199,7 @@ def test_a_rewards_own_log_leads_with_the_rewards_that_were_given(provider):
     found = made(judgeline.load("log.jsonl"), by="step")
 
     assert [(row["mean_reward"], row["mean_length"]) for row in found.rows] == [(0.25, 5), (1, 5)]
-    assert found.answers[1].text.startswith("The mean reward goes from 0.250")
+    assert found.opening[1].text.startswith("The mean reward goes from 0.250")
 
 
 def test_long_names_that_differ_in_the_middle_are_shown_whole():

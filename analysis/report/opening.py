@@ -1,4 +1,4 @@
-"""The plain sentences that a report leads with: those on the models and those on the judge."""
+"""The plain sentences that a report opens with: those on the models and those on the judge."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -22,7 +22,7 @@ MOST = 4
 """So many judges or candidates get sentences of their own. The tables have the rest."""
 
 
-class Answer(Struct, frozen=True):
+class Sentence(Struct, frozen=True):
     about: Literal["models", "judge"]
     text: str
 
@@ -166,12 +166,12 @@ def _of_judges(entries: Sequence[Entry], recommendations: Sequence[str]) -> Iter
         )
 
 
-def answers(
+def opening(
     overall: Sequence[Entry],
     groups: Sequence[Row],
     boards: Sequence[Leaderboard],
     recommendations: Sequence[str],
-) -> list[Answer]:
+) -> list[Sentence]:
     """The most important come first. Where a judge is recommended, the models go by that one."""
     by_judge: defaultdict[Any, list[Entry]] = defaultdict(list)
     trusted = [entry for entry in overall if entry[1].get("recommended")] or overall
@@ -186,8 +186,8 @@ def answers(
         said += [prefix + text for text in _of_models(entries, boards)]
     if len(overall) == 1:
         said += _of_groups(overall[0][1], groups)
-    models = [Answer("models", text) for text in said]
-    judge = [Answer("judge", text) for text in _of_judges(overall, recommendations)]
+    models = [Sentence("models", text) for text in said]
+    judge = [Sentence("judge", text) for text in _of_judges(overall, recommendations)]
     # A sweep of judges over outputs that have no authors is there to choose a judge.
     unnamed = not boards and not any("candidate" in row for _, row in overall)
     return [*judge, *models] if (recommendations and unnamed) or not by_judge else [*models, *judge]
