@@ -21,10 +21,10 @@ from pathlib import Path
 import harness
 
 from judgeline import UsageError
+from judgeline.common.thinking import as_read
 from judgeline.readers.cases import Converter, read_cases
 from judgeline.strategies.parsing import answers, relabel
 from judgeline.strategies.parsing.reader import Unreadable
-from judgeline.strategies.parsing.thinking import as_read
 
 TESTS = Path(__file__).parents[1] / "tests"
 PARSERS = {

@@ -1,1 +1,1 @@
-"""Plumbing that every part may use: temporary storage, writing files and loading plugins."""
+"""Plumbing that every part may use: temporary storage, files, plugins and thinking tags."""

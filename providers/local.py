@@ -8,8 +8,8 @@ from typing import Any
 
 import msgspec
 
+from ..common.thinking import separate_thinking
 from ..records import Call, CaseFailed, Failure, ParameterRefused, Reply, RunStopped
-from .thinking import separate
 from .wire import ALTERNATIVES, merge, token
 
 MODEL_FILES = ["*.safetensors", "*.json", "*.jinja"]
@@ -104,7 +104,7 @@ class Local:
         except ValueError as error:
             raise self._failure(error) from None
         reply.logprobs = tuple(tokens)
-        return separate(reply, call)
+        return separate_thinking(reply, call)
 
     def _request(self, call: Call) -> Any:
         from mistralrs import ChatCompletionRequest

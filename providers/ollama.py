@@ -6,9 +6,9 @@ import msgspec
 from msgspec import Struct
 
 from ..records import Call, CaseFailed, Reply
-from .http.urls import Address
 from .images import inline
 from .openai import OpenAI, Position, tokens_of
+from .urls import Address
 from .wire import Body, ErrorInside, count, decode, interrupted, merge, model_name, unexplained
 
 OPTIONS = {"max_tokens": "num_predict"} | {

@@ -8,27 +8,15 @@ from msgspec.structs import replace
 
 from ..common.plugins import load_plugin
 from ..records import UsageError
-from .anthropic import Anthropic
 from .base import Provider, Service
-from .gemini import Gemini
 from .hosts import CLAUDE, CLAUDE_CACHE, HOSTS, MARKED, OWN_SERVER, Host
-from .http.keys import Credentials
-from .http.remote import Remote
 from .http.transport import Transport
-from .http.urls import Address, locate, override
+from .keys import Credentials
 from .local import Local, folder_of
-from .ollama import Ollama
-from .openai import OpenAI
-from .responses import NEEDED_BY, Responses
-from .wire import Wire
+from .remote import WIRES, Remote
+from .responses import NEEDED_BY
+from .urls import Address, locate, override
 
-WIRES: dict[str, type[Wire]] = {
-    "openai": OpenAI,
-    "responses": Responses,
-    "ollama": Ollama,
-    "anthropic": Anthropic,
-    "gemini": Gemini,
-}
 OTHER_NAMES = {"google": "gemini", "claude": "anthropic", "aws": "bedrock", "hf": "local"}
 
 
@@ -95,7 +83,7 @@ def connect(
     credentials = Credentials(host, given, key_env, key, headers)
     address, path = locate(host, model, given, credentials.bearer)
     wire = WIRES[host.protocol](host, model, tier)
-    return Remote(wire, WIRES, address, path, credentials, transport)
+    return Remote(wire, address, path, credentials, transport)
 
 
 def _on_host(kind: str, model: str) -> Host:

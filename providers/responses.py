@@ -7,8 +7,8 @@ import msgspec
 from msgspec import Struct
 
 from ..records import Call, Image, Reply, TryAgain
-from .http.urls import Address
 from .openai import Details, OpenAI, Position, tokens_of
+from .urls import Address
 from .wire import ALTERNATIVES, Body, ErrorInside, count, decode, interrupted, model_name
 
 NEEDED_BY = re.compile(

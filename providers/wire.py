@@ -22,7 +22,7 @@ from ..records import (
 from .base import PromptCache
 from .hosts import Host
 from .http.response import Header
-from .http.urls import Address
+from .urls import Address
 
 ALTERNATIVES = 20
 

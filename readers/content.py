@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from ..common.thinking import in_tags
 from ..records import Image, Part, ToolCall, ToolResult, scrub
 from .images import Origin, image_of, is_placeholder
 from .limits import DEEPEST, TOO_DEEP, RowError
@@ -121,7 +122,7 @@ def _keyed(part: Mapping[Any, Any], origin: Origin) -> list[Piece]:
 
 def _thought(text: str) -> list[Piece]:
     """In the tags of open models, so that one rule decides whether the judge sees thinking."""
-    return [f"<think>{text.replace('</think>', '')}</think>\n"] if text else []
+    return [in_tags(text)] if text else []
 
 
 def _call(call: Any) -> ToolCall:

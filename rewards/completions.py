@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from ..common.thinking import after_all_thinking
 from ..readers.values import as_text
-from ..strategies.parsing.thinking import without_thinking
 
 _THINKING_FIELDS = ("reasoning_content", "reasoning", "thinking")
 _CONTROL = r"<[|｜][^<>\s]{1,40}[|｜]>|</s>|<(?:bos|eos|pad|start_of_turn|end_of_turn)>"
@@ -16,23 +16,13 @@ MOST_TRIES = 64
 
 
 def shown(completion: Any, prompt: Any, keep_thinking: bool) -> Any:
-    """The completion, as text or messages, without its thinking and with control tokens broken.
-
-    Many chat templates end the prompt with the tag that opens the thinking.
-    """
-    if keep_thinking:
-        return _inert(completion)
-    opened = isinstance(prompt, str) and prompt.rstrip().endswith("<think>")
-    if opened and isinstance(completion, str):
-        completion = f"<think>{completion}"
-    return _inert(_answer(completion))
+    """The completion, as text or messages, without its thinking and with control tokens broken."""
+    return _inert(completion if keep_thinking else _answer(completion, prompt))
 
 
-def _answer(completion: Any) -> Any:
-    """The last closing tag ends the thinking wherever it stands, so no text before it is judged."""
+def _answer(completion: Any, prompt: Any = None) -> Any:
     if isinstance(completion, str):
-        _, closed, answer = without_thinking(completion).rpartition("</think>")
-        return answer.lstrip() if closed else answer
+        return after_all_thinking(completion, prompt)
     if isinstance(completion, list | tuple):
         return list(map(_answer, completion))
     if not isinstance(completion, Mapping) or completion.get("role", "assistant") != "assistant":

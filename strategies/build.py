@@ -14,6 +14,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ..common.plugins import load_plugin
+from ..common.thinking import as_read
 from ..config.judging import JudgeOptions
 from ..config.syntax import parse_call
 from ..records import Ask, Case, Result, Scorer, StackError, UsageError, final, result_of
@@ -27,7 +28,6 @@ from .judges import panels
 from .judges.llm import llm
 from .layers import notes, sheets, tournaments
 from .names import Named, parse_judge
-from .parsing.thinking import as_read
 from .plugins import bound, checked, limited
 from .pooling import conclude
 from .prompts.template import templates

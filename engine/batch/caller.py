@@ -9,7 +9,7 @@ from collections.abc import AsyncIterable, AsyncIterator, Iterator, Sequence
 from ...config.engine import EngineOptions
 from ...config.file import Config
 from ...providers.batches import APIS, BatchApi, new_client
-from ...providers.http.remote import Remote
+from ...providers.remote import Remote
 from ...records import (
     Call,
     Case,

@@ -15,7 +15,7 @@ import msgspec
 from msgspec import Struct
 
 from ...providers import Provider
-from ...providers.http.remote import Remote
+from ...providers.remote import Remote
 from ...records import Quota
 from ..cache.peers import LIMITS, Peers, try_lock, unlock
 from .controller import Controller

@@ -9,7 +9,7 @@ from ... import providers
 from ...config.engine import EngineOptions
 from ...providers import Provider, Transport
 from ...providers.hosts import HOSTS
-from ...providers.http.remote import Remote
+from ...providers.remote import Remote
 from ...records import Call, Notice, Reply, UsageError
 from ..client import Client
 from ..retry import Retrier
@@ -86,7 +86,5 @@ class RayClient(Client):
         # Keys and URLs are read here, so that no node's environment can change where a call goes.
         here = connect()
         assert isinstance(here, Remote)
-        recipe = functools.partial(
-            Remote, here.wire, here.wires, here.address, here.path, here.credentials
-        )
+        recipe = functools.partial(Remote, here.wire, here.address, here.path, here.credentials)
         return _Proxy(self._fleet, recipe)

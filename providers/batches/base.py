@@ -12,7 +12,7 @@ from aiolimiter import AsyncLimiter
 
 from ...records import Failure, RunStopped, TryAgain, loads
 from ..http.clients import failure_of
-from ..http.remote import Remote
+from ..remote import Remote
 from ..wire import Body
 
 T = TypeVar("T")

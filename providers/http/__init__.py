@@ -1,1 +1,1 @@
-"""What the wire protocols share over HTTP: transport, errors, headers and keys."""
+"""HTTP itself: connections, proxies, certificates, and the values of headers."""

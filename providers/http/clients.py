@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import httpx
 
 from ...records import RunStopped, TryAgain
-from .network import proxy_for, tls_context
+from .environment import proxy_for, tls_context
 from .response import CONNECT_SECONDS, LARGEST_REPLY, Response, lost, too_large
 
 

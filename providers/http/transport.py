@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
-from .network import proxy_for, tls_context
+from .environment import proxy_for, tls_context
 from .pool import Pool, request_head
 from .response import Response
 

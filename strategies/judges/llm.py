@@ -4,10 +4,10 @@ from operator import attrgetter
 
 from msgspec.structs import replace
 
+from ...common.thinking import without_thinking
 from ...records import Call, CaseFailed, Message, Problem, StackError, Vote
 from ..brief import NEEDS_RATE, Brief, Note, Verdict, View, together
 from ..parsing.reader import NoAnswer, Unreadable
-from ..parsing.thinking import without_thinking
 from ..prompts.prompt import Written, asking, prompt, templated
 from .eager import eagerly
 

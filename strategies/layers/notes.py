@@ -4,9 +4,9 @@ from collections.abc import Awaitable, Sequence
 
 from msgspec.structs import replace
 
+from ...common.thinking import without_thinking
 from ...records import Call, Case, CaseFailed, Message, Reply
 from ..brief import Brief, Judge, Note, NoteText, Verdict, View
-from ..parsing.thinking import without_thinking
 from ..prompts.material import Material
 from ..prompts.template import fill_rubric, has_placeholders
 

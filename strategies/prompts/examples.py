@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 import msgspec
 from msgspec.structs import replace
 
+from ...common.thinking import as_read
 from ...records import Case, StackError, Text
 from ..answers.best import Best
 from ..answers.categories import Met
 from ..brief import Brief
-from ..parsing.thinking import as_read
 from ..questions import CRITERION, Question
 
 _SUMMARY = "Summarise in one sentence: The bridge closes on Monday for repairs and reopens in May."

@@ -15,12 +15,12 @@ from msgspec.structs import replace
 from ...analysis.report.catalogue import declare, percent
 from ...analysis.report.suite import Detail
 from ...analysis.stats.rows import Row
+from ...common.thinking import as_read
 from ...readers.join import beside
 from ...readers.rows import typed_rows
 from ...records import Case, Problem, Result, Text, UsageError, final, result_of
 from ...strategies.brief import BOTH_ORDERS, Verdict
 from ...strategies.build import Convention
-from ...strategies.parsing.thinking import as_read
 from ...strategies.pooling import conclude
 from .common.base import Benchmark, Sources, check_subsets
 from .common.data import GITHUB, Data, Source, files_with

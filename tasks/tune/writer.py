@@ -7,9 +7,9 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from ...analysis.cases import answer_of
+from ...common.thinking import without_thinking
 from ...config.judging import JudgeOptions
 from ...records import Ask, Call, Case, CaseFailed, Message, Result, Scorer, Vote, result_of
-from ...strategies.parsing.thinking import without_thinking
 from ...strategies.prompts.material import Material, fence
 from ...strategies.prompts.template import has_placeholders
 from ...strategies.setup import model_of

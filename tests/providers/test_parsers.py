@@ -12,9 +12,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fakes import Response, completion
+from judgeline.common.thinking import separate_thinking
 from judgeline.providers import Transport, connect, describe
 from judgeline.providers.http.headers import anthropic_quota, duration, openai_quota, retry_after
-from judgeline.providers.thinking import separate
 from judgeline.records import Call, Failure, Message, Params, Quota, Reply, UsageError
 
 
@@ -180,7 +180,7 @@ def test_any_error_body_gives_a_failure_of_one_line(status, body):
 def test_separating_thinking_loses_nothing_but_the_tags(text, quoted):
     call = Call("any/m", (Message("user", "<think>" if quoted else ""),))
 
-    reply = separate(Reply(text), call)
+    reply = separate_thinking(Reply(text), call)
 
     assert text.endswith(reply.text)
     assert reply.thinking in text

@@ -20,7 +20,7 @@ import judgeline
 from fakes import RESET, FakeProvider, Response, completion, pair
 from judgeline.providers import Transport
 from judgeline.providers.batches import new_client
-from judgeline.providers.http import clients, network, pool
+from judgeline.providers.http import clients, environment, pool
 from judgeline.records import CaseFailed, RunStopped, TryAgain
 
 AUTHORITY = trustme.CA()
@@ -100,7 +100,7 @@ async def scripted():
 
 @pytest.fixture
 def secure(monkeypatch):
-    for name in network.CA_VARIABLES:
+    for name in environment.CA_VARIABLES:
         monkeypatch.delenv(name, raising=False)
     with SecureProvider() as server:
         yield server.url.replace("http:", "https:")
@@ -182,7 +182,7 @@ async def test_calls_and_batches_go_through_a_socks_proxy(ask, secure, bundle, m
 def test_a_private_authority_is_trusted_beside_the_usual_ones(bundle, monkeypatch):
     monkeypatch.setenv("SSL_CERT_FILE", bundle)
 
-    assert len(network.tls_context().get_ca_certs()) > 50
+    assert len(environment.tls_context().get_ca_certs()) > 50
 
 
 @pytest.mark.parametrize(
@@ -202,7 +202,7 @@ def test_no_proxy_takes_domains_ports_and_ranges(exempt, url, direct, monkeypatc
     monkeypatch.setenv("ALL_PROXY", "proxy.test:3128")
     monkeypatch.setenv("NO_PROXY", exempt)
 
-    assert network.proxy_for(url) == (None if direct else "http://proxy.test:3128")
+    assert environment.proxy_for(url) == (None if direct else "http://proxy.test:3128")
 
 
 OK = b"HTTP/1.1 200 OK\r\n"

@@ -4,7 +4,7 @@ import re
 from typing import Any, NamedTuple
 
 from ...records import loads
-from .headers import DURATION, duration
+from ..http.headers import DURATION, duration
 
 LONGEST_BODY = 2**20
 CODE_FIELDS = ("type", "code", "status", "reason", "error_code", "error_type", "quotaId")

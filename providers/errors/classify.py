@@ -6,11 +6,11 @@ A status alone is not enough. A 429 may be a rate limit, a spent account or one 
 import re
 
 from ...records import Call, CaseFailed, Failure, ParameterRefused, Reply, RunStopped, TryAgain
+from ..http.headers import retry_after
+from ..http.response import Header
 from ..wire import CAP_RENAMED, MARKS_DROPPED, SYSTEM_FOLDED, THINKING_RENAMED, Wire
+from .body import Fault
 from .echo import without_echo, words_of
-from .faults import Fault
-from .headers import retry_after
-from .response import Header
 
 # Only the start of a message is searched, since the rest may be an echo of the user's text.
 SEARCHED = 1000

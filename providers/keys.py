@@ -5,8 +5,8 @@ import re
 from collections.abc import Callable, Mapping
 from urllib.parse import quote, quote_plus
 
-from ...records import RunStopped, UsageError
-from ..hosts import Host
+from ..records import RunStopped, UsageError
+from .hosts import Host
 from .urls import Address, setting
 
 HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)

@@ -1,21 +1,32 @@
 """A model behind HTTP: a wire protocol, credentials and a transport put together."""
 
 import asyncio
-from collections.abc import Mapping
 
 import msgspec
 
-from ...records import Call, Failure, Reply, RunStopped
-from ..base import PromptCache
-from ..thinking import separate
-from ..wire import ErrorInside, Wire
-from .errors import change_for, check_whole, classify, own_words, ran_out
-from .faults import Fault, read_fault
+from ..common.thinking import separate_thinking
+from ..records import Call, Failure, Reply, RunStopped
+from .anthropic import Anthropic
+from .base import PromptCache
+from .errors.body import Fault, read_fault
+from .errors.classify import change_for, check_whole, classify, own_words, ran_out
+from .gemini import Gemini
+from .http.response import Header
+from .http.transport import Post, Transport
 from .keys import Credentials
-from .response import Header
-from .transport import Post, Transport
+from .ollama import Ollama
+from .openai import OpenAI
+from .responses import Responses
 from .urls import Address
+from .wire import ErrorInside, Wire
 
+WIRES: dict[str, type[Wire]] = {
+    "openai": OpenAI,
+    "responses": Responses,
+    "ollama": Ollama,
+    "anthropic": Anthropic,
+    "gemini": Gemini,
+}
 LONGEST_MESSAGE = 500
 NO_HEADERS: Header = dict[str, str]().get
 
@@ -26,19 +37,18 @@ class Remote:
     """`wire.body(call)` builds a request and `read` decodes its response, with no I/O in either.
 
     The provider's other endpoints stand at `address.at(path)` and take `headers`. Pass anything
-    that they say through `credentials.redact`. `wires` are the protocols that it can change to.
+    that they say through `credentials.redact`.
     """
 
     def __init__(
         self,
         wire: Wire,
-        wires: Mapping[str, type[Wire]],
         address: Address,
         path: str,
         credentials: Credentials,
         transport: Transport,
     ) -> None:
-        self.wire, self.wires, self.address, self.path = wire, wires, address, path
+        self.wire, self.address, self.path = wire, address, path
         self.credentials, self.transport = credentials, transport
         self._name = f"{wire.host.name}/{wire.model}"
         if address.base != wire.host.url:
@@ -83,7 +93,7 @@ class Remote:
         """The reply in a response. Raises the failure that it amounts to, if it holds none."""
         if status == 200:
             try:
-                reply = separate(self.wire.reply(content), call)
+                reply = separate_thinking(self.wire.reply(content), call)
                 if call and self.wire.cuts_prompts:
                     check_whole(call, reply)
             except ErrorInside:
@@ -113,7 +123,7 @@ class Remote:
 
     def speak(self, protocol: str) -> None:
         old = self.wire
-        self.wire, self._post = self.wires[protocol](old.host, old.model, old.tier), None
+        self.wire, self._post = WIRES[protocol](old.host, old.model, old.tier), None
 
     def _open(self) -> Post:
         headers = {"content-type": "application/json"} | self.headers

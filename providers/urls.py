@@ -5,8 +5,8 @@ import re
 from typing import NamedTuple
 from urllib.parse import parse_qsl, quote, unquote, urlencode, urlsplit
 
-from ...records import RunStopped, UsageError
-from ..hosts import Host
+from ..records import RunStopped, UsageError
+from .hosts import Host
 
 VERSION = re.compile(r"/v\d\w{0,10}(/|$)")
 CHAT_PATH = re.compile(

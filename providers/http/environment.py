@@ -6,7 +6,7 @@ import ssl
 from urllib.parse import urlsplit
 
 from ...records import RunStopped
-from .urls import setting
+from ..urls import setting
 
 CA_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
 PROXY_SCHEMES = ("http", "https", "socks5", "socks5h")
