@@ -1,5 +1,6 @@
 """The vocabulary that all parts share: cases, calls, votes, results and errors."""
 
+import contextlib
 import hashlib
 import json
 import re
@@ -348,8 +349,40 @@ class Claim(Struct, frozen=True, gc=False):
     supported: bool | None
 
 
+Value = int | float | str | None
+"""An answer or a label: a score, a category, the number of an output or "tie". None is none."""
+
+
+class StoredQuestion(Struct, frozen=True, omit_defaults=True, cache_hash=True, gc=False):
+    """What a result says was asked. docs/results.md describes every field.
+
+    The fields after `id` can be long, so a file holds them only in the first result with that `id`.
+    """
+
+    kind: str
+    scale: tuple[float, float] | None = None
+    categories: tuple[str, ...] = ()
+    criterion: str | None = None
+    weight: float = 1
+    id: str = ""
+    task: str = ""
+    wording: str = ""
+    legend: str = ""
+    rubric: str = ""
+    template: str = ""
+    parts: tuple["StoredQuestion", ...] = ()
+
+    def abridged(self) -> "StoredQuestion":
+        """The question without its long fields."""
+        return StoredQuestion(self.kind, self.scale, self.categories, id=self.id)
+
+
 class Result(Struct, kw_only=True, omit_defaults=True):
-    """One case as one judge and strategy saw it. docs/results.md describes every field."""
+    """One case as one judge and strategy saw it, as it is stored. docs/results.md has every field.
+
+    Which fields hold the outputs and the answer depends on the question, so read those through
+    `analysis.judgment.Judgment`.
+    """
 
     v: int
     id: str | int | None
@@ -405,6 +438,7 @@ class Result(Struct, kw_only=True, omit_defaults=True):
     choices: dict[str, str | None] | None = None
     categories_of: dict[str, tuple[str, ...]] | None = None
     index: int | None = None
+    question: StoredQuestion | None = None
 
 
 def cluster_of(text: Text) -> str:
@@ -465,8 +499,7 @@ class Scorer(Struct, frozen=True):
     """One judge under one strategy: all that the engine knows of judging.
 
     `models` lists the models that `decide` is known to ask, and `offline` says that it asks none.
-    The engine fills in the result's `usage`, and gives `setup` to the results that it makes itself,
-    of cases that failed.
+    `describe` gives the question that a case gets. The engine fills in the result's `usage`.
     """
 
     judge: str
@@ -475,6 +508,16 @@ class Scorer(Struct, frozen=True):
     decide: Callable[[Case, Ask], Awaitable[Result]]
     setup: str = ""
     offline: bool = False
+    describe: Callable[[Case], StoredQuestion] | None = None
+
+    def failed(self, case: Case, problem: Problem) -> Result:
+        """The result of a case that was not decided. It has a question if the case was whole."""
+        result = result_of(case, self.judge, self.strategy, problem)
+        result.setup = self.setup
+        if self.describe and not case.problem and len(case.models) <= len(case.outputs):
+            with contextlib.suppress(JudgelineError):  # No question fits the case.
+                result.question = self.describe(case)
+        return result
 
 
 class Flag(NamedTuple):

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from ..common.sorting import merged_on_disk
 from ..records import Case, Problem
-from ..strategies.agenda import MOST_OUTPUTS
+from ..strategies.choosing import MOST_OUTPUTS
 from .limits import bad
 
 

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from ..config.inputs import InputOptions
 from ..config.judging import JudgeOptions
 from ..records import Case, Notice, loads, no_notice
-from ..strategies.agenda import categories_of
+from ..strategies.choosing import categories_of
 from .cases import Converter, read_cases, rows_for
 from .fields import PRESETS, Preset, parse_mapping
 from .group import grouped

@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from ..records import Message, Text, ToolCall, ToolResult, final, scrub
-from ..strategies.agenda import MOST_OUTPUTS
+from ..strategies.choosing import MOST_OUTPUTS
 from .advice import flag, lacking, remedy
 from .fields import Layout
 from .images import Origin

@@ -11,8 +11,8 @@ from msgspec import Struct
 from ..config.judging import JudgeOptions
 from ..config.service import RewardOptions
 from ..records import Problem, Result, RunStopped, UsageError
-from ..strategies.agenda import Agenda
-from ..strategies.answers.categories import Categories
+from ..strategies.choosing import QuestionChooser
+from ..strategies.kinds.categories import Categories
 
 Cause = Literal["provider", "completion"]
 
@@ -43,11 +43,11 @@ def failure_of(result: Result) -> Mark:
 
 def check_scored(judging: JudgeOptions) -> None:
     """Refuse, before any call, questions that the judge could answer without giving a score."""
-    agenda = Agenda(judging)
+    chooser = QuestionChooser(judging)
     if all(
-        isinstance(answers := question.answers, Categories)
-        and any(category.value is None for category in answers.categories)
-        for question in agenda.questionnaire or [agenda.single]
+        isinstance(kind := question.kind, Categories)
+        and any(category.value is None for category in kind.members)
+        for question in chooser.questionnaire or [chooser.single]
     ):
         raise UsageError(
             "Categories give a reward only if they have values. Give each one a value, in the file "

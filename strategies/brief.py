@@ -1,21 +1,19 @@
 """What judges and layers pass to each other: a brief goes in, and a verdict comes out."""
 
-import asyncio
 import functools
+import math
 from collections.abc import Awaitable, Callable, Sequence
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ..records import Ask, Case, CaseFailed, Problem, Text, Vote
-from .answers.base import Answers
-from .answers.best import Best
-from .answers.scale import ANY_SCORE
+from ..records import Ask, Case, CaseFailed, Problem, Result, Text, Vote
+from .kinds.base import Kind, mean_of, problem_of
+from .kinds.best import Best
+from .kinds.scale import ANY_SCORE
 from .model import Model
 from .questions import Question
-
-T = TypeVar("T")
 
 View = tuple[int, ...]
 """The outputs shown, numbered from 1, in the order shown."""
@@ -76,14 +74,14 @@ class Brief(Struct, frozen=True):
     sample: tuple[int, ...] = ()
 
     @property
-    def answers(self) -> Answers:
+    def kind(self) -> Kind:
         """The kind of answer that votes on these views give.
 
         That is the question's own, except that a scale put to several outputs serves to compare.
         """
-        answers, count = self.form.answers, len(self.views[0])
-        if answers.shows == count:
-            return answers
+        kind, count = self.form.kind, len(self.views[0])
+        if kind.shows == count:
+            return kind
         return Best(count) if count > 1 else ANY_SCORE
 
     def edit(self, **changes: Any) -> Self:
@@ -111,8 +109,8 @@ class Brief(Struct, frozen=True):
         )
         if len(self.views) == 1:
             views = (tuple(numbers.index(one) + 1 for one in self.views[0] if one in numbers),)
-        if isinstance(form.answers, Best):
-            form = replace(form, answers=replace(form.answers, count=len(numbers)))
+        if isinstance(form.kind, Best):
+            form = replace(form, kind=replace(form.kind, count=len(numbers)))
 
         def as_written(text: NoteText) -> NoteText:
             """A note that was added before still speaks of the whole case, by its numbers."""
@@ -154,18 +152,6 @@ def stack(layers: Sequence[Layer], judge: Judge) -> Judge:
     return lambda brief: outer(brief, inner)
 
 
-async def together(work: Sequence[Awaitable[T]]) -> list[T]:
-    """Await all at once. An error waits for the others, whose calls are already paid for."""
-    if len(work) == 1:
-        return [await work[0]]
-    outcomes = []
-    for outcome in await asyncio.gather(*work, return_exceptions=True):
-        if isinstance(outcome, BaseException):
-            raise outcome
-        outcomes.append(outcome)
-    return outcomes
-
-
 async def attempt(judge: Judge, brief: Brief) -> Verdict:
     """The judge's verdict. Its failure is a vote like any other, so that other votes are kept."""
     try:
@@ -197,3 +183,43 @@ async def judge_only(numbers: View, brief: Brief, judge: Judge) -> Verdict:
 
 def stages_of(verdicts: Sequence[Verdict]) -> tuple[tuple[Vote, ...], ...]:
     return tuple(stage for verdict in verdicts for stage in verdict.stages)
+
+
+def pool(verdicts: Sequence[Verdict], kind: Kind) -> Verdict:
+    """One vote for each view, with the verdicts' votes on that view as its members."""
+    views: dict[tuple[int, ...], list[Vote]] = {}
+    for verdict in verdicts:
+        for vote in verdict.votes:
+            views.setdefault(vote.order, []).append(vote)
+    return Verdict(tuple(map(kind.pool, views.values())), stages_of(verdicts))
+
+
+def confidence_of(verdict: Verdict) -> float | None:
+    """How sure sound votes are of their common answer. One plain vote cannot tell."""
+    if verdict.confidence is not None:
+        return verdict.confidence
+    votes = verdict.votes
+    winner = votes[0].winner
+    if len(votes) == 1:
+        return votes[0].confidence
+    if winner is None:
+        return mean_of([vote.confidence for vote in votes])
+    confidences = []
+    for vote in votes:
+        if vote.winner != winner:
+            return 0.5
+        confidences.append(1.0 if vote.confidence is None else vote.confidence)
+    return math.fsum(confidences) / len(votes)
+
+
+def conclude(result: Result, verdict: Verdict, kind: Kind | None = None) -> Result:
+    """Fill in the result. Recorded votes, which come with no `kind`, are winners or scores."""
+    votes = result.votes = verdict.votes
+    result.stages, result.strict, result.loose = verdict.stages, verdict.strict, verdict.loose
+    result.suite = result.suite or verdict.suite
+    if unsound := problem_of(votes):
+        result.status, result.error = "error" if unsound.failed else "unparsed", unsound.error
+    else:
+        result.confidence = confidence_of(verdict)
+    (kind or (Best() if votes[0].winner else ANY_SCORE)).conclude(result, votes)
+    return result

@@ -17,24 +17,35 @@ from ..common.plugins import load_plugin
 from ..common.thinking import as_read
 from ..config.judging import JudgeOptions
 from ..config.syntax import parse_call
-from ..records import Ask, Case, Result, Scorer, StackError, UsageError, final, result_of
-from .agenda import Agenda
-from .answers.best import Best
-from .answers.categories import PassFail
-from .answers.scale import Scale
-from .answers.sheet import Sheet
-from .brief import BOTH_ORDERS, Brief, Judge, Layer, Verdict, View, rotations, stack
+from ..records import (
+    Ask,
+    Case,
+    Result,
+    Scorer,
+    StackError,
+    StoredQuestion,
+    UsageError,
+    final,
+    result_of,
+)
+from .brief import BOTH_ORDERS, Brief, Judge, Layer, Verdict, View, conclude, rotations, stack
+from .choosing import QuestionChooser
 from .judges import panels
 from .judges.llm import llm
-from .layers import notes, sheets, tournaments
+from .kinds.best import Best
+from .kinds.categories import PassFail
+from .kinds.questionnaire import Questionnaire
+from .kinds.scale import ANY_SCORE, Scale
+from .layers import notes, tournaments
+from .layers.questionnaires import claim_by_claim, each_question
 from .names import Named, parse_judge
+from .parameters import model_of, setup_of
 from .plugins import bound, checked, limited
-from .pooling import conclude
 from .prompts.template import templates
 from .questions import Question
-from .setup import model_of, setup_of
 from .strategy import Strategy, name_of, strategies
 
+QUESTIONS_KEPT = 64
 UNSEEN_REFERENCE = (
     "Cases have a reference, which the judge is not shown. To show it, add the layer reference, as "
     "in -s rules+reference, or put {reference} in a template."
@@ -75,7 +86,7 @@ class Builder:
         self._slots = asyncio.Semaphore(concurrency) if concurrency else None
         self.options, self.judges, self.convention = options, judges, convention
         self.templates = templates(options.template, options.system) if options.template else None
-        self.agenda = Agenda(options, convention.question, convention.best)
+        self.chooser = QuestionChooser(options, convention.question, convention.best)
         self.notice = functools.cache(logging.getLogger("judgeline").warning)  # Each line once.
         self.shows_reference = False
 
@@ -99,42 +110,71 @@ class Builder:
 
     def _scorer(self, chosen: Any, named: Named, strategy: Strategy, rubric: str | None) -> Scorer:
         # The scores of a user's judge have no known ends, unless an option gives them.
-        scaled = named.models or self.agenda.chosen or self.agenda.questionnaire
+        scaled = named.models or self.chooser.chosen or self.chooser.questionnaire
         on_scale = bool(scaled) and named.name not in self.judges
         judge = self._judge(chosen, named, strategy, rubric, on_scale)
-        rates = strategy.has(tournaments.rate)
-        convention = self.convention
-        tournament = strategy.tournament or (tournaments.rate if rates else convention.tournament)
-        outer = [use.ready(on_scale) for use in strategy.outer]
-        if self.agenda.single.with_reference:
-            outer.insert(0, notes.supplied_reference)
-        each = functools.partial(sheets.each_question, per_call=self.options.criteria_per_call or 1)
-        few, many = stack(outer, judge), stack([*outer, tournament], judge)
-        if rated := convention.rated:
-            many = _either(rated, stack([*outer, tournaments.rate], judge), many)
-        by_question = stack([tournaments.rate, each] if rates else [each], few)
+        few, many, by_question = self._stacks(strategy, judge, on_scale)
         self.shows_reference |= bool(named.models) and self._shows_reference(strategy, rubric)
         models = tuple(dict.fromkeys(named.models))
         names, setup = (str(named), strategy.name), setup_of(self.options, models, rubric)
 
+        @functools.lru_cache(QUESTIONS_KEPT)
+        def stored(question: Question, outputs: int) -> StoredQuestion:
+            if not on_scale and isinstance(question.kind, Scale | PassFail):
+                question = Question(PassFail() if named.name in self.judges else ANY_SCORE)
+            return self._stored(question, outputs, rubric)
+
+        def describe(case: Case) -> StoredQuestion:
+            return stored(self.chooser.question(case), len(case.outputs))
+
         async def decide(case: Case, ask: Ask) -> Result:
+            question, outputs = self.chooser.question(case), len(case.outputs)
             result = result_of(case, *names)
             result.setup, result.custom_prompt = setup, self.templates is not None
-            question = self.agenda.question(case)
+            result.question = stored(question, outputs)
             if case.reference and models and not (self.shows_reference or case.suite):
                 self.notice(UNSEEN_REFERENCE)
             case = self._as_read(case, result)
             brief = Brief(case, ask, question, self._views(case))
-            sheet = isinstance(question.answers, Sheet)
-            verdict = await (by_question if sheet else many if len(case.outputs) > 2 else few)(
-                brief
-            )
-            conclude(result, verdict, brief.answers)
-            if result.scale and not on_scale:
-                result.scale = (0, 1) if named.name in self.judges else None
+            if isinstance(question.kind, Questionnaire):
+                verdict = await by_question(brief)
+            else:
+                verdict = await (many if outputs > 2 else few)(brief)
+            conclude(result, verdict, brief.kind)
+            if not on_scale:
+                result.scale = result.question.scale
             return result
 
-        return Scorer(*names, models, decide, setup)
+        return Scorer(*names, models, decide, setup, describe=describe)
+
+    def _stacks(
+        self, strategy: Strategy, judge: Judge, on_scale: bool
+    ) -> tuple[Judge, Judge, Judge]:
+        """The judge under its outer layers: for one or two outputs, for more, and for questions
+        that come several to a case."""
+        rates = strategy.has(tournaments.rate)
+        usual = tournaments.rate if rates else self.convention.tournament
+        outer = [use.ready(on_scale) for use in strategy.outer]
+        if self.chooser.single.with_reference:
+            outer.insert(0, notes.supplied_reference)
+        few, many = stack(outer, judge), stack([*outer, strategy.tournament or usual], judge)
+        if rated := self.convention.rated:
+            many = _either(rated, stack([*outer, tournaments.rate], judge), many)
+        each = functools.partial(each_question, per_call=self.options.criteria_per_call or 1)
+        return few, many, stack([tournaments.rate, each] if rates else [each], few)
+
+    def _stored(self, question: Question, outputs: int, rubric: str | None) -> StoredQuestion:
+        """What a result says was asked. Where ratings serve to compare, they are its one part."""
+        stored = question.stored()
+        if outputs != question.shows:
+            stored = replace(Best(outputs).stored(), parts=(stored,))
+        template = self.options.template or ""
+        if not template:
+            rubric = rubric or self.convention.rubric
+        stored = replace(stored, rubric=rubric or "", template=template)
+        if stored == stored.abridged():
+            return stored
+        return replace(stored, id=hashlib.sha256(msgspec.json.encode(stored)).hexdigest()[:12])
 
     def _judge(
         self, chosen: Any, named: Named, strategy: Strategy, rubric: str | None, on_scale: bool
@@ -150,9 +190,9 @@ class Builder:
             layers.append(functools.partial(notes.guidance, text=self.convention.rubric))
         layers += self.convention.layers
         if named.models:
-            if self.agenda.questionnaire:
+            if self.chooser.questionnaire:
                 per_call = self.options.criteria_per_call or 1
-                layers.append(functools.partial(sheets.claim_by_claim, per_call=per_call))
+                layers.append(functools.partial(claim_by_claim, per_call=per_call))
             model = model_of(named.name, self.options, self.convention.logprobs)
             model, judge = replace(model, templates=self.templates), stack(layers, llm)
             return lambda brief: judge(replace(brief, model=model))
@@ -169,8 +209,8 @@ class Builder:
         listed = list(zip(named.members, judges, strict=True))
         members = [panels.member(one.name, judge) for one, judge in listed]
         tested = [one.name in self.judges for one in named.members]
-        scaled = self.agenda.chosen or named.models
-        if any(tested) and not all(tested) and scaled and self.agenda.single.answers.ends != (0, 1):
+        scaled = self.chooser.chosen or named.models
+        if any(tested) and not all(tested) and scaled and self.chooser.single.kind.ends != (0, 1):
             members = [stack([_pairs_only], member) for member in members]
         if named.name == "jury":
             if len(set(named.members)) < len(members):
@@ -185,7 +225,7 @@ class Builder:
 
     def _shows_reference(self, strategy: Strategy, rubric: str | None) -> bool:
         """A layer of the user's may show it too."""
-        questions = self.agenda.questionnaire or [self.agenda.single]
+        questions = self.chooser.questionnaire or [self.chooser.single]
         own = f"{self.options.template} {self.options.system} {rubric}".lower()
         return (
             strategy.has(notes.reference)
@@ -197,14 +237,14 @@ class Builder:
 
     def _as_read(self, case: Case, result: Result) -> Case:
         """The case without its candidates' thinking, which the result takes note of."""
-        answers = tuple(map(as_read, case.outputs))
-        if answers == case.outputs:
+        kind = tuple(map(as_read, case.outputs))
+        if kind == case.outputs:
             return case
         if self.options.keep_thinking:
             result.thinking = "kept"
             return case
-        result.thinking, result.lengths = "removed", tuple(len(final(one)) for one in answers)
-        return replace(case, outputs=answers)
+        result.thinking, result.lengths = "removed", tuple(len(final(one)) for one in kind)
+        return replace(case, outputs=kind)
 
     def _views(self, case: Case) -> tuple[View, ...]:
         orders, views = self.options.orders, rotations(len(case.outputs))
@@ -234,7 +274,7 @@ def _pairs_only(brief: Brief, inner: Judge) -> Awaitable[Verdict]:
 
 def _passes_or_fails(brief: Brief, inner: Judge) -> Awaitable[Verdict]:
     """For the judges that run checks or tests, and read no question."""
-    if brief.form.name or not isinstance(brief.form.answers, Best | Scale | PassFail):
+    if brief.form.criterion or not isinstance(brief.form.kind, Best | Scale | PassFail):
         raise StackError(
             "This judge passes or fails an output, and answers no questionnaire or the like."
         )

@@ -1,7 +1,6 @@
 """A language model, with the parameters that the user chose for it."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -23,26 +22,6 @@ class Model(Struct, frozen=True):
     structured: bool = False
     templates: Templates | None = None
     follows_up: bool = True
-
-    def judging(
-        self,
-        messages: Sequence[Message],
-        sample: tuple[int, ...],
-        explain: bool,
-        pattern: str | None,
-        schema: dict[str, Any] | None,
-        breaks: tuple[tuple[int, int], ...] = (),
-        room: int = 0,
-    ) -> Call:
-        """`room` is for a reply that holds more than one answer."""
-        params = self.params
-        if sample and "temperature" not in self.pinned:
-            params = replace(params, temperature=1.0)
-        if schema:
-            params = replace(params, schema=schema)
-        cap = self.max_tokens or (LONG if explain or self.templates else SHORT) + room
-        said = tuple(messages)
-        return Call(self.name, said, params, sample, cap, self.pinned, pattern, breaks=breaks)
 
     def writing(self, task: str, material: str, purpose: str, images: Sequence[Image] = ()) -> Call:
         """A call about the instruction alone. All samples, orders and outputs share its reply."""

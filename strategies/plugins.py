@@ -11,9 +11,9 @@ from msgspec.structs import replace
 
 from ..config.syntax import Arguments
 from ..records import CaseFailed, StackError, UsageError
-from .answers.base import Answers
-from .answers.scale import ANY_SCORE, Scale
 from .brief import RATES_EACH_VIEW, Brief, Verdict
+from .kinds.base import Kind
+from .kinds.scale import ANY_SCORE, Scale
 
 Step = Callable[..., Awaitable[Verdict]]
 """A judge, which takes a brief, or a layer, which takes the inner judge too."""
@@ -67,18 +67,18 @@ def checked(name: str, own: Step, on_scale: bool) -> Step:
     """
 
     async def call(brief: Brief, *inner: Any) -> Verdict:
-        given, answers = await own(brief, *inner), brief.answers
-        if not on_scale and isinstance(answers, Scale):
-            answers = ANY_SCORE
+        given, kind = await own(brief, *inner), brief.kind
+        if not on_scale and isinstance(kind, Scale):
+            kind = ANY_SCORE
         try:
-            return _fitted(given, answers, len(brief.case.outputs))
+            return _fitted(given, kind, len(brief.case.outputs))
         except (TypeError, ValueError) as error:
             raise CaseFailed("verdict", f"{name} gave no usable verdict: {error}.") from None
 
     return call
 
 
-def _fitted(given: Any, answers: Answers, outputs: int) -> Verdict:
+def _fitted(given: Any, kind: Kind, outputs: int) -> Verdict:
     if not isinstance(given, Verdict) or not given.votes:
         raise ValueError("Return a Verdict, with a Vote for each of brief.views")
     # A score may be a comparison's True or False.
@@ -86,9 +86,9 @@ def _fitted(given: Any, answers: Answers, outputs: int) -> Verdict:
     plain = msgspec.to_builtins(replace(given, votes=tuple(votes)), enc_hook=_plain)
     verdict = msgspec.convert(plain, Verdict)
     _check_numbers(verdict, outputs)
-    if answers.shows == 1 < outputs and any(vote.winner for vote in verdict.votes):
+    if kind.shows == 1 < outputs and any(vote.winner for vote in verdict.votes):
         raise StackError(RATES_EACH_VIEW)
-    votes = [vote if vote.error else answers.check(vote) for vote in verdict.votes]
+    votes = [vote if vote.error else kind.check(vote) for vote in verdict.votes]
     return replace(verdict, votes=tuple(votes))
 
 

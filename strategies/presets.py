@@ -4,15 +4,15 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from .answers.base import Answers
-from .answers.categories import NO, YES, Category, Grades
-from .answers.claims import Supported
-from .answers.scale import Scale
+from .kinds.base import Kind
+from .kinds.categories import NO, YES, Category, Grades
+from .kinds.claims import Supported
+from .kinds.scale import Scale
 from .questionnaire import seeing
 from .questions import Question
 
 
-def stories(answers: Answers | None) -> list[Question]:
+def stories(kind: Kind | None) -> list[Question]:
     """The four attributes of Chiang and Lee (2023). Only relevance sees the writing prompt."""
     task = (
         "You are rating a passage from a story. Read all of it with care before you answer. It may "
@@ -28,7 +28,7 @@ def stories(answers: Answers | None) -> list[Question]:
     }
     return [
         Question(
-            answers or Scale(1, 5),
+            kind or Scale(1, 5),
             wording,
             task,
             name,
@@ -38,10 +38,10 @@ def stories(answers: Answers | None) -> list[Question]:
     ]
 
 
-def rag(answers: Answers | None) -> list[Question]:
+def rag(kind: Kind | None) -> list[Question]:
     """Faithfulness to the context, relevance to the question, and completeness by the reference."""
     task = "You judge the answer that a system gave after it had searched for passages."
-    answers = answers or Grades((YES, Category("partly", "", 0.5, ("partially", "partial")), NO))
+    kind = kind or Grades((YES, Category("partly", "", 0.5, ("partially", "partial")), NO))
     faithful = "What share of the output's claims follows from the context?"
     relevant = (
         "Does the output address what was asked, directly and without straying from it? Leave "
@@ -52,12 +52,12 @@ def rag(answers: Answers | None) -> list[Question]:
     )
     return [
         seeing(Question(Supported(), faithful, task, "faithfulness"), "input", "context"),
-        seeing(Question(answers, relevant, task, "relevance"), "input", "images"),
-        seeing(Question(answers, complete, task, "completeness"), "input", "images", "reference"),
+        seeing(Question(kind, relevant, task, "relevance"), "input", "images"),
+        seeing(Question(kind, complete, task, "completeness"), "input", "images", "reference"),
     ]
 
 
-def agent(answers: Answers | None) -> list[Question]:
+def agent(kind: Kind | None) -> list[Question]:
     """Whether the goal was met, the tools were used rightly, and the answer is true to them."""
     task = "You judge the work of an assistant that can call tools."
     wordings = {
@@ -74,14 +74,14 @@ def agent(answers: Answers | None) -> list[Question]:
             "or misreported, and no failure passed off as a success?"
         ),
     }
-    asked = Question(answers or Grades((YES, NO)), preamble=task, trajectory=True)
+    asked = Question(kind or Grades((YES, NO)), preamble=task, trajectory=True)
     return [
-        replace(asked, wording=wording, name=name, with_reference=name == "goal")
+        replace(asked, wording=wording, criterion=name, with_reference=name == "goal")
         for name, wording in wordings.items()
     ]
 
 
-PRESETS: dict[str, Callable[[Answers | None], list[Question]]] = {
+PRESETS: dict[str, Callable[[Kind | None], list[Question]]] = {
     "stories": stories,
     "rag": rag,
     "agent": agent,

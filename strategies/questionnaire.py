@@ -11,15 +11,15 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from ..records import PASSES, UsageError
-from .answers.base import Answers
-from .answers.categories import Categories, Category, PassFail
-from .answers.scale import Scale
+from .kinds import kinds
+from .kinds.base import Kind
+from .kinds.categories import Categories, Category
+from .kinds.scale import Scale
 from .parsing.answers import spaced
 from .questions import PARTS, Question
 
 T = TypeVar("T")
 MOST_CATEGORIES = 100
-_RANGE = re.compile(r"(-?\d+(?:\.\d+)?) ?(?:-|–|to|\.\.) ?(-?\d+(?:\.\d+)?)")
 
 
 class _Described(Struct, forbid_unknown_fields=True):
@@ -49,13 +49,12 @@ class _Questionnaire(Struct, forbid_unknown_fields=True):
     scale: str = "1-5"
 
 
-def answers_of(scale: str) -> Answers:
-    """The kind of answer that is written LOW-HIGH, pass/fail, or as names between slashes."""
+def kind_of(scale: str) -> Kind:
+    """The kind of answer that --scale names. Names between slashes are categories."""
     text = scale.strip()
-    if re.fullmatch(r"pass[-/ ]?fail", text.lower()):
-        return PassFail()
-    if (ends := _RANGE.fullmatch(text)) and float(ends[1]) < float(ends[2]):
-        return Scale(float(ends[1]), float(ends[2]))
+    for kind in kinds().values():
+        if chosen := kind.from_scale(text):
+            return chosen
     names = [name.strip() for name in text.split("/")]
     numbers = len(names) == 2 and all(name.isdigit() for name in names) and text != "0/1"
     if len(names) < 2 or numbers or text.endswith(".toml"):
@@ -114,10 +113,10 @@ def read_questionnaire(text: str, scale: str | None) -> list[Question]:
     questions = []
     for name, entry in given.criteria.items():
         try:
-            answers = _answers(entry, scale or given.scale)
+            kind = _answers(entry, scale or given.scale)
         except UsageError as error:
             raise UsageError(f"--questionnaire, [criteria.{name}]: {error}") from None
-        question = Question(answers, entry.question, given.task, name, entry.weight)
+        question = Question(kind, entry.question, given.task, name, entry.weight)
         if entry.sees is not None:
             question = seeing(question, *entry.sees)
         if not entry.shows_input:
@@ -134,12 +133,12 @@ def seeing(question: Question, *parts: str) -> Question:
     )
 
 
-def _answers(entry: _Entry, usual: str) -> Answers:
+def _answers(entry: _Entry, usual: str) -> Kind:
     if entry.categories and entry.scale:
         raise UsageError("Give a scale or categories, not both.")
-    answers = _described(entry.categories) if entry.categories else answers_of(entry.scale or usual)
+    kind = _described(entry.categories) if entry.categories else kind_of(entry.scale or usual)
     if not entry.anchors:
-        return answers
-    if not (isinstance(answers, Scale) and all(map(answers.allows, entry.anchors))):
+        return kind
+    if not (isinstance(kind, Scale) and all(map(kind.allows, entry.anchors))):
         raise UsageError("Anchors describe scores on a scale of numbers, and must lie on it.")
-    return replace(answers, anchors=tuple(sorted(entry.anchors.items())))
+    return replace(kind, anchors=tuple(sorted(entry.anchors.items())))

@@ -1,26 +1,20 @@
 """A question to a judge: its wording, what it is shown, and its kind of answer."""
 
-from operator import attrgetter
-
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ..records import Case
-from .answers.base import Answers
-from .answers.categories import Met
+from ..records import Case, StoredQuestion
+from .kinds.base import Kind
+from .kinds.categories import Met, Named
 
 PARTS = ("input", "output", "context", "reference", "tools", "images")
 """The parts of a case that a question may be shown."""
 
 
-def _of_answers(*names: str) -> list[property]:
-    return [property(attrgetter(f"answers.{name}")) for name in names]
-
-
 class Question(Struct, frozen=True, cache_hash=True):
-    """With no `wording` or `preamble`, its answers supply the usual ones.
+    """Layers know it as `brief.form`. With no `wording` or `preamble`, its kind has the usual ones.
 
-    - `name` and `weight`: which of several questions it is, and what it counts for.
+    - `criterion` and `weight`: which of several questions it is, and what it counts for.
     - `hidden`: the parts of the case that it never sees, whatever the layers.
     - `needs`: the parts that it names. It is not asked without a context or reference among them.
     - `with_reference`: it sees the case's reference, even with no layer for that.
@@ -29,10 +23,10 @@ class Question(Struct, frozen=True, cache_hash=True):
     - `by_rubric`: the usual wording asks about the user's rubric.
     """
 
-    answers: Answers
+    kind: Kind
     wording: str = ""
     preamble: str = ""
-    name: str | None = None
+    criterion: str | None = None
     weight: float = 1
     hidden: frozenset[str] = frozenset()
     needs: frozenset[str] = frozenset()
@@ -44,7 +38,7 @@ class Question(Struct, frozen=True, cache_hash=True):
     @property
     def about_the_instruction(self) -> bool:
         """Whether it asks how well the instruction was carried out."""
-        return not self.wording and self.answers.about_the_instruction
+        return not self.wording and self.kind.about_the_instruction
 
     def view_of(self, case: Case) -> Case:
         """The case without the optional parts that this question never sees."""
@@ -53,30 +47,44 @@ class Question(Struct, frozen=True, cache_hash=True):
 
     def about(self, title: str, subject: str, weight: float = 1) -> "Question":
         """This question, asked of one criterion or claim."""
-        return replace(self, name=subject, weight=weight, subjects=((title, subject),))
+        return replace(self, criterion=subject, weight=weight, subjects=((title, subject),))
 
-    # The rest is what users' layers know as `brief.form`.
+    def stored(self) -> StoredQuestion:
+        """What a result says of this question. Wording that is the usual one is left out."""
+        return replace(
+            self.kind.stored(),
+            criterion=self.criterion,
+            weight=self.weight,
+            task=self.preamble,
+            wording=self.wording,
+        )
 
     @property
     def task(self) -> str:
-        return self.preamble or self.answers.task(self.by_rubric)
+        """What the system message opens with."""
+        return self.preamble or self.kind.task(self.by_rubric)
 
     @property
     def question(self) -> str:
-        return self.wording or self.answers.question(self.by_rubric)
+        return self.wording or self.kind.question(self.by_rubric)
 
     @property
-    def criterion(self) -> str | None:
-        return self.name
+    def shows(self) -> int:
+        """How many outputs the judge sees at once."""
+        return self.kind.shows
 
     @property
-    def shows_input(self) -> bool:
-        return "input" not in self.hidden
+    def low(self) -> float | None:
+        return self.kind.ends[0] if self.kind.ends else None
 
-    shows, pattern, low, high = _of_answers("shows", "pattern", "low", "high")
-    choices, names, request, regex = _of_answers("choices", "names", "request", "regex")
-    answer, code, field = _of_answers("answer", "code", "field")
-    read, stand_in = _of_answers("read", "stand_in")
+    @property
+    def high(self) -> float | None:
+        return self.kind.ends[1] if self.kind.ends else None
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """Those of the categories, if the judge answers with one."""
+        return self.kind.names if isinstance(self.kind, Named) else ()
 
 
 CRITERION = Question(

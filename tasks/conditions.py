@@ -9,7 +9,7 @@ from ..analysis.labels import label_of
 from ..config.conditions import INEQUALITIES, QUESTION_PREFIX, parse_keep
 from ..readers.values import dig, simple, steps_of
 from ..records import PASSES, Case, Result, UsageError
-from ..strategies.answers.sheet import Sheet
+from ..strategies.kinds.questionnaire import Questionnaire
 from ..strategies.questions import Question
 
 _OF_ONE = ("score", "choice", "confidence")
@@ -62,8 +62,12 @@ class Condition(NamedTuple):
 
     def check(self, case: Case, question: Question) -> None:
         """Refuse a condition that no verdict on a case like this could meet."""
-        count, answers = len(case.outputs), question.answers
-        asked = {q.name or "": q for q in answers.questions} if isinstance(answers, Sheet) else {}
+        count, kind = len(case.outputs), question.kind
+        asked = (
+            {q.criterion or "": q for q in kind.questions}
+            if isinstance(kind, Questionnaire)
+            else {}
+        )
         allowed: Sequence[str] = ()
         if self.name.startswith("meta.") or (case.criteria and QUESTION_PREFIX.match(self.name)):
             return
@@ -72,12 +76,12 @@ class Condition(NamedTuple):
             if self.name in ("winner", "best"):
                 allowed = (*map(str, range(1, count + 1)), "tie")
         else:
-            names = [name for name in _OF_ONE if name != "choice" or answers.labels]
-            if answers.labels and not answers.ends:
+            names = [name for name in _OF_ONE if name != "choice" or kind.categories]
+            if kind.categories and not kind.ends:
                 names.remove("score")
-            allowed = answers.labels if self.name == "choice" else ()
+            allowed = kind.categories if self.name == "choice" else ()
             if self.name not in names and (name := _question(self.name, list(asked))):
-                allowed = (kind := asked[name].answers).labels
+                allowed = (kind := asked[name].kind).categories
                 return self._check_values(allowed, numbers=bool(kind.ends))
             names += ["scores.1"] if case.criteria else asked
         if self.name not in names:

@@ -18,7 +18,7 @@ from ..readers.cases import converted, rows_for
 from ..readers.selection import selected
 from ..readers.tables import Verbatim
 from ..records import Case, CaseFailed, Notice, Problem, Result, RunStopped, UsageError
-from ..strategies.agenda import Agenda
+from ..strategies.choosing import QuestionChooser
 from . import plan
 from .conditions import parse_conditions
 
@@ -116,7 +116,7 @@ class Filter:
             if Path(target.name.lower().removesuffix(".gz")).suffix in (*others, *_NEVER):
                 raise UsageError(f"These rows are written as {form}, so rename {target}.")
         try:
-            question = Agenda(judging).question(case)
+            question = QuestionChooser(judging).question(case)
         except CaseFailed:
             return False
         for condition in self._conditions:

@@ -21,11 +21,11 @@ from ..records import (
     Text,
     UsageError,
 )
-from ..strategies.brief import together
+from ..strategies.concurrency import together
 from ..strategies.layers.tournaments import rate
 from ..strategies.model import Model
+from ..strategies.parameters import model_of
 from ..strategies.responding import Respond, single_turn
-from ..strategies.setup import model_of
 from ..strategies.strategy import strategies
 
 RESPONSE_CAP = 2048

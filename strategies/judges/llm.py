@@ -1,15 +1,17 @@
 """The innermost judge: asks a language model once for each view, and reads its replies."""
 
+from collections.abc import Sequence
 from operator import attrgetter
 
 from msgspec.structs import replace
 
 from ...common.thinking import without_thinking
 from ...records import Call, CaseFailed, Message, Problem, StackError, Vote
-from ..brief import NEEDS_RATE, Brief, Note, Verdict, View, together
+from ..brief import NEEDS_RATE, Brief, Note, Verdict, View
+from ..concurrency import eagerly, together
+from ..model import LONG, SHORT
 from ..parsing.reader import NoAnswer, Unreadable
-from ..prompts.prompt import Written, asking, prompt, templated
-from .eager import eagerly
+from ..prompts.prompt import Breaks, Written, asking, prompt, templated
 
 _PLACE = attrgetter("rank", "title")
 TRUNCATED = Problem(
@@ -24,7 +26,7 @@ DECLINED = {
 
 
 async def llm(brief: Brief) -> Verdict:
-    if len(brief.views[0]) != brief.form.answers.shows:
+    if len(brief.views[0]) != brief.form.shows:
         raise StackError(NEEDS_RATE)
     if len(brief.views) == 1:
         return Verdict((await _vote(brief, brief.views[0]),))
@@ -52,17 +54,15 @@ async def _write(note: Note, brief: Brief, view: View) -> Written:
 
 
 async def _vote(brief: Brief, view: View) -> Vote:
-    model, name, answers = brief.model, brief.form.name, brief.form.answers
+    model, name, kind = brief.model, brief.form.criterion, brief.form.kind
     assert model, "a language model's judge is always built with its model"
     try:
         notes = await _written(brief, view)
-        _, schema, regex = asking(answers, brief.explain, model.structured)
         if model.templates:
-            (messages, breaks), regex = templated(model.templates, brief, view, notes), None
+            messages, breaks = templated(model.templates, brief, view, notes)
         else:
             messages, breaks = prompt(brief, view, notes)
-        room = answers.room(brief.explain)
-        call = model.judging(messages, brief.sample, brief.explain, regex, schema, breaks, room)
+        call = _call(brief, messages, breaks, brief.explain, own_format=bool(model.templates))
         reply = await brief.ask(call)
     except CaseFailed as error:
         problem = Problem(error.kind, error.message)
@@ -77,18 +77,18 @@ async def _vote(brief: Brief, view: View) -> Vote:
             await brief.ask(_follow_up(brief, call, vote))  # The high end of an estimate.
         sure = 1.0 if reply.stand_in == "consistent" else 0.5
         vote = replace(vote, confidence=sure if weighted else None)
-        return answers.stand_in(vote, reply.stand_in == "consistent")
+        return kind.stand_in(vote, reply.stand_in == "consistent")
     if reply.finish in DECLINED:
         return replace(vote, error=DECLINED[reply.finish])
     if reply.finish == "length" and brief.explain:
         return replace(vote, error=TRUNCATED)
     shown = (brief.case.input, *brief.case.outputs, *brief.case.context)
     try:
-        return answers.read(vote, reply, shown, weighted)
+        return kind.read(vote, reply, shown, weighted)
     except Unreadable as reason:
         if reply.finish == "length":
             return replace(vote, error=TRUNCATED)
-        why = _why(brief, vote, reason)
+        why = _why(vote, reason)
     if not _may_follow_up(brief):
         return replace(vote, error=Problem("unparsed", why))
     try:
@@ -96,7 +96,7 @@ async def _vote(brief: Brief, view: View) -> Vote:
         vote = replace(vote, follow_up=without_thinking(reply.text))
         if reply.finish in DECLINED:
             return replace(vote, error=DECLINED[reply.finish])
-        answered = answers.read(replace(vote, text=vote.follow_up), reply, shown, weighted)
+        answered = kind.read(replace(vote, text=vote.follow_up), reply, shown, weighted)
     except CaseFailed as error:
         return replace(vote, error=Problem("unparsed", f"{why} The follow-up failed: {error}"))
     except Unreadable:
@@ -104,12 +104,14 @@ async def _vote(brief: Brief, view: View) -> Vote:
     return replace(answered, text=text, note=answered.note or (None if text else why))
 
 
-def _why(brief: Brief, vote: Vote, reason: Unreadable) -> str:
-    if not vote.text.strip():
-        inside = ", and all that the judge wrote is in its reasoning" * bool(vote.thinking)
-        return f"No verdict: the reply is empty{inside}."
-    advice = " To read a format of your own, give --pattern." * isinstance(reason, NoAnswer)
-    return f"No verdict: {reason}.{advice}"
+def _why(vote: Vote, reason: Unreadable) -> str:
+    if vote.text.strip() and isinstance(reason, NoAnswer):
+        return f"No verdict: {reason}. To read a format of your own, give --pattern."
+    if vote.text.strip():
+        return f"No verdict: {reason}."
+    if vote.thinking:
+        return "No verdict: the reply is empty, and all that the judge wrote is in its reasoning."
+    return "No verdict: the reply is empty."
 
 
 def _may_follow_up(brief: Brief) -> bool:
@@ -120,13 +122,30 @@ def _may_follow_up(brief: Brief) -> bool:
 
 def _follow_up(brief: Brief, call: Call, vote: Vote) -> Call:
     """The same conversation, the judge's reply, and a request for the verdict alone."""
-    model, answers = brief.model, brief.form.answers
+    model, kind = brief.model, brief.form.kind
     assert model
-    request, schema, regex = asking(answers, False, model.structured)
-    if model.templates or answers.pattern:  # Only the user's prompt knows its own labels.
-        request, regex = AS_ASKED, None
+    own_format = bool(model.templates or kind.pattern)
+    request = AS_ASKED if own_format else asking(kind, False, model.structured).request
     said = vote.text.strip() or vote.thinking.strip() or "(No reply.)"
     turns = (Message("assistant", said), Message("user", f"{FOLLOW_UP} {request}"))
-    messages, room = (*call.messages, *turns), answers.room(False)
-    again = model.judging(messages, brief.sample, False, regex, schema, call.breaks, room)
+    again = _call(brief, (*call.messages, *turns), call.breaks, False, own_format)
     return replace(again, purpose="follow-up")
+
+
+def _call(
+    brief: Brief, messages: Sequence[Message], breaks: Breaks, explain: bool, own_format: bool
+) -> Call:
+    """With `own_format`, only the user's prompt knows what a good reply looks like."""
+    model, kind = brief.model, brief.form.kind
+    assert model
+    _, schema, regex = asking(kind, explain, model.structured)
+    params = model.params
+    if brief.sample and "temperature" not in model.pinned:
+        params = replace(params, temperature=1.0)
+    if schema:
+        params = replace(params, schema=schema)
+    cap = model.max_tokens or (LONG if explain or model.templates else SHORT) + kind.room(explain)
+    pattern = None if own_format else regex
+    return Call(
+        model.name, tuple(messages), params, brief.sample, cap, model.pinned, pattern, breaks=breaks
+    )

@@ -6,16 +6,16 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from ...records import Problem, StackError, Vote
-from ..answers.base import problem_of
-from ..brief import Brief, Judge, Verdict, attempt, together
-from ..pooling import confidence_of, pool
+from ..brief import Brief, Judge, Verdict, attempt, confidence_of, pool
+from ..concurrency import together
+from ..kinds.base import problem_of
 
 
 def member(name: str, judge: Judge) -> Judge:
     """A judge whose votes bear its name, and whose failure is a vote like any other."""
 
     async def named(brief: Brief) -> Verdict:
-        verdict, asked = await attempt(judge, brief), brief.form.name
+        verdict, asked = await attempt(judge, brief), brief.form.criterion
         votes = tuple(
             replace(one, model=one.model or name, criterion=asked) for one in verdict.votes
         )
@@ -28,7 +28,7 @@ def jury(members: Sequence[Judge]) -> Judge:
     """Ask all members. The most votes win each view, and scores are averaged."""
 
     async def judge(brief: Brief) -> Verdict:
-        return pool(await together([juror(brief) for juror in members]), brief.answers)
+        return pool(await together([juror(brief) for juror in members]), brief.kind)
 
     return judge
 
@@ -69,7 +69,7 @@ def _sure(verdict: Verdict, tier: Tier) -> bool:
             "--samples, or --logprobs and a threshold, as in cascade(A>=0.9,B)."
         )
     said = [{(vote.winner, vote.score, vote.choice) for vote in group} for group in groups]
-    return all(len(answers) == 1 for answers in said) and verdict.confidence in (None, 1)
+    return all(len(kind) == 1 for kind in said) and verdict.confidence in (None, 1)
 
 
 def cascade(tiers: Sequence[Tier]) -> Judge:

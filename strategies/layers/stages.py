@@ -2,11 +2,11 @@
 
 from ...config.judging import MOST_SAMPLES
 from ...records import StackError, Vote, final
-from ..answers.base import problem_of
-from ..answers.best import Best
-from ..brief import Brief, Judge, Note, Verdict, View, rotations, together
+from ..brief import Brief, Judge, Note, Verdict, View, confidence_of, pool, rotations
+from ..concurrency import together
+from ..kinds.base import problem_of
+from ..kinds.best import Best
 from ..parsing.relabel import reorder
-from ..pooling import confidence_of, pool
 
 DEBATE = (
     "{} assessments, which disagree. Weigh their arguments against the outputs, and decide for "
@@ -23,7 +23,7 @@ async def swap(brief: Brief, inner: Judge) -> Verdict:
     Calls the inner judge once, or twice on a conflict. An unparsed vote is not a conflict. A list
     of outputs is judged in every rotation, with one explanation for each output that won.
     """
-    if not isinstance(brief.form.answers, Best):
+    if not isinstance(brief.form.kind, Best):
         raise StackError(SWAP_NEEDS_PAIRS)
     brief = brief.edit(views=rotations(len(brief.case.outputs)))
     first = await inner(brief.edit(explain=True))
@@ -57,4 +57,4 @@ async def samples(brief: Brief, inner: Judge, count: int = 3) -> Verdict:
     if type(count) is not int or not 1 <= count <= MOST_SAMPLES:
         raise StackError(f"samples takes a count from 1 to {MOST_SAMPLES}, not {count!r}.")
     draws = [inner(brief.edit(sample=(*brief.sample, draw))) for draw in range(count)]
-    return pool(await together(draws), brief.answers)
+    return pool(await together(draws), brief.kind)

@@ -14,21 +14,12 @@ import msgspec
 from msgspec.structs import replace
 
 from ...records import CaseFailed, Problem, StackError, Vote
-from ..answers.base import gathered, problem_of
-from ..answers.best import Best, Outcome, outcome_of, ranked, shares
-from ..answers.scale import Scale
-from ..answers.sheet import Sheet
-from ..brief import (
-    RATES_EACH_VIEW,
-    Brief,
-    Judge,
-    Verdict,
-    View,
-    attempt,
-    judge_only,
-    stages_of,
-    together,
-)
+from ..brief import RATES_EACH_VIEW, Brief, Judge, Verdict, View, attempt, judge_only, stages_of
+from ..concurrency import together
+from ..kinds.base import gathered, problem_of
+from ..kinds.best import Best, MatchWinner, ranked, shares, winner_of
+from ..kinds.questionnaire import Questionnaire
+from ..kinds.scale import Scale
 from ..parsing.answers import LETTERS
 
 NO_SCORE = Problem("unparsed", "An output got an answer with no score, so it cannot be compared.")
@@ -51,9 +42,9 @@ def _standing(
     return Verdict((ranked(vote, every),), stages_of(verdicts))
 
 
-def _outcome(match: Verdict) -> Outcome | None:
+def _outcome(match: Verdict) -> MatchWinner | None:
     """None if the match failed, which neither side has lost."""
-    return None if problem_of(match.votes) else outcome_of(match.votes)
+    return None if problem_of(match.votes) else winner_of(match.votes)
 
 
 async def knockout(brief: Brief, inner: Judge) -> Verdict:
@@ -141,13 +132,13 @@ async def listwise(brief: Brief, inner: Judge) -> Verdict:
 
 async def rate(brief: Brief, inner: Judge) -> Verdict:
     """Score each output alone, from 0 to 9 unless a scale is given, and compare the scores."""
-    count, answers = len(brief.views[0]), brief.form.answers
+    count, kind = len(brief.views[0]), brief.form.kind
     if count == 1:
         return await inner(brief)
-    if isinstance(answers, Best):
-        scale = Scale(*answers.rated_on, pattern=answers.pattern)
-        brief = brief.edit(form=replace(brief.form, answers=scale))
-    elif not (answers.ends or isinstance(answers, Sheet)):
+    if isinstance(kind, Best):
+        scale = Scale(*kind.rated_on, pattern=kind.pattern)
+        brief = brief.edit(form=replace(brief.form, kind=scale))
+    elif not (kind.ends or isinstance(kind, Questionnaire)):
         raise StackError("rate compares scores. Give the categories values, with --categories.")
     numbers = _entrants(brief) if count > 2 else (1, 2)
     views = tuple((number,) for number in numbers)

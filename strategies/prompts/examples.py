@@ -7,9 +7,9 @@ from msgspec.structs import replace
 
 from ...common.thinking import as_read
 from ...records import Case, StackError, Text
-from ..answers.best import Best
-from ..answers.categories import Met
 from ..brief import Brief
+from ..kinds.best import Best
+from ..kinds.categories import Met
 from ..questions import CRITERION, Question
 
 _SUMMARY = "Summarise in one sentence: The bridge closes on Monday for repairs and reopens in May."
@@ -48,7 +48,7 @@ _PAIRS = (
 def _built_in(question: Question) -> Sequence[Case]:
     if not question.about_the_instruction:
         raise StackError("The built-in examples do not fit this question. Give --examples.")
-    if not (ends := question.answers.ends):
+    if not (ends := question.kind.ends):
         return _PAIRS
     good = {"explanation": "The output gives the facts in one sentence, as asked."}
     bad = {"explanation": "The output answers the question, but the task was to translate it."}
@@ -62,12 +62,12 @@ def _asked_of(example: Case, question: Question) -> Question | None:
     """The question as this example would get it, or None if the example does not fit."""
     criterion, count = example.meta.get("criterion"), len(example.outputs)
     if question.subjects and criterion:  # Any criterion shows how to judge another.
-        question = replace(question, answers=Met(), wording=CRITERION.wording)
+        question = replace(question, kind=Met(), wording=CRITERION.wording)
         question = question.about("Criterion", str(criterion))
-    elif isinstance(question.answers, Best) and 1 < count < question.answers.count:
-        question = replace(question, answers=replace(question.answers, count=count))
-    fits = count == question.answers.shows and criterion == question.name
-    return question if fits and question.answers.allows(example.label) else None
+    elif isinstance(question.kind, Best) and 1 < count < question.kind.count:
+        question = replace(question, kind=replace(question.kind, count=count))
+    fits = count == question.kind.shows and criterion == question.criterion
+    return question if fits and question.kind.allows(example.label) else None
 
 
 def _is_judged(example: Case, case: Case) -> bool:
@@ -90,19 +90,19 @@ def worked(brief: Brief) -> Iterator[tuple[Question, Case, str]]:
     examples = brief.examples or _built_in(form)
     fitting = [(asked, one) for one in examples if (asked := _asked_of(one, form))]
     if not fitting:
-        criterion = "a criterion" if form.subjects else f"the criterion {form.name!r}"
+        criterion = "a criterion" if form.subjects else f"the criterion {form.criterion!r}"
         raise StackError(
-            f"--examples needs cases with {form.answers.shows} output(s) and a label that the "
-            f"judge could give{f', and {criterion}' if form.name else ''}."
+            f"--examples needs cases with {form.shows} output(s) and a label that the "
+            f"judge could give{f', and {criterion}' if form.criterion else ''}."
         )
     for asked, example in fitting:
         if brief.examples and _is_judged(example, brief.case):
             continue
-        answers = asked.answers
+        kind = asked.kind
         reasons = str(example.meta.get("explanation", "")) if explain else ""
         if brief.model.structured:
-            answer = {answers.field()[0]: answers.code(example.label)}
+            answer = {kind.field()[0]: kind.code(example.label)}
             reply = msgspec.json.encode({"explanation": reasons} | answer if explain else answer)
             yield asked, example, reply.decode()
         else:
-            yield asked, example, f"{reasons}\n{answers.answer(example.label, explain)}".lstrip()
+            yield asked, example, f"{reasons}\n{kind.answer(example.label, explain)}".lstrip()

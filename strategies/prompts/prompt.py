@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from ...records import Case, Image, Message, StackError, Text
-from ..answers.base import Answers
 from ..brief import Brief, Note, View
+from ..kinds.base import Kind
 from ..parsing.answers import LETTERS
 from ..questions import Question
 from .examples import worked
@@ -43,10 +43,10 @@ class Asking(NamedTuple):
 
 
 @functools.lru_cache(256)
-def asking(answers: Answers, explain: bool, structured: bool) -> Asking:
+def asking(kind: Kind, explain: bool, structured: bool) -> Asking:
     if not structured:
-        return Asking(answers.request(explain), regex=None if explain else answers.regex())
-    name, shape, meaning = answers.field()
+        return Asking(kind.request(explain), regex=None if explain else kind.regex())
+    name, shape, meaning = kind.field()
     fields = ({"explanation": {"type": "string"}} if explain else {}) | {name: shape}
     schema = {
         "type": "object",
@@ -62,9 +62,9 @@ def asking(answers: Answers, explain: bool, structured: bool) -> Asking:
 def _ends(question: Question, explain: bool, structured: bool) -> tuple[str, str]:
     """How the system message opens, and how the user's message closes."""
     subjects = "".join(f"# {title}\n{fence(text)}\n\n" for title, text in question.subjects)
-    legend = question.answers.legend()
+    legend = question.kind.legend()
     wording = f"{question.question}\n{legend}\n" if legend else f"{question.question} "
-    request = asking(question.answers, explain, structured).request
+    request = asking(question.kind, explain, structured).request
     return f"{question.task} {MATERIAL}", f"{subjects}# Question\n{wording}{request}"
 
 
@@ -100,7 +100,7 @@ def _case(
         if not note.shared:
             text += f"# {note.title}\n{material.fenced(said)}\n\n"
     text += scope
-    if question.name and text and len(text) not in ends:
+    if question.criterion and text and len(text) not in ends:
         ends.append(len(text))
     return Message("user", text + closing, tuple(material.images)), ends
 

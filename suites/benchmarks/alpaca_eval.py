@@ -19,9 +19,8 @@ from ...readers.cases import Converter, read_cases
 from ...readers.fields import parse_mapping
 from ...readers.rows import typed_rows
 from ...records import Case, Problem, Result, Text, UsageError, Vote, cluster_of, final, result_of
-from ...strategies.brief import Brief, Judge, Verdict, View
+from ...strategies.brief import Brief, Judge, Verdict, View, conclude
 from ...strategies.build import Convention
-from ...strategies.pooling import conclude
 from .common.base import Benchmark, Sources
 from .common.data import GITHUB, Data, Source
 from .common.responses import Answer, answered, by_model, spaced

@@ -19,9 +19,8 @@ from ...common.thinking import as_read
 from ...readers.join import beside
 from ...readers.rows import typed_rows
 from ...records import Case, Problem, Result, Text, UsageError, final, result_of
-from ...strategies.brief import BOTH_ORDERS, Verdict
+from ...strategies.brief import BOTH_ORDERS, Verdict, conclude
 from ...strategies.build import Convention
-from ...strategies.pooling import conclude
 from .common.base import Benchmark, Sources, check_subsets
 from .common.data import GITHUB, Data, Source, files_with
 from .common.responses import Answer, Key, Responses, answered, by_model

@@ -13,9 +13,8 @@ from ...analysis.report.suite import Detail
 from ...analysis.stats.rows import Row
 from ...readers.rows import read_rows, typed_rows
 from ...records import Case, Result, result_of
-from ...strategies.brief import BOTH_ORDERS, Verdict
+from ...strategies.brief import BOTH_ORDERS, Verdict, conclude
 from ...strategies.build import Convention
-from ...strategies.pooling import conclude
 from .common.base import Benchmark, Sources, check_subsets
 from .common.data import GITHUB, Source
 from .common.verdicts import Levels, failed_vote, stored_vote

@@ -14,11 +14,10 @@ from ...analysis.stats.rows import Row
 from ...readers.join import beside, matchups
 from ...readers.rows import typed_rows
 from ...records import Case, Message, Problem, Result, Text, UsageError, Vote, result_of
-from ...strategies.answers.best import Best
-from ...strategies.brief import BOTH_ORDERS, Verdict
+from ...strategies.brief import BOTH_ORDERS, Verdict, conclude
 from ...strategies.build import Convention
+from ...strategies.kinds.best import Best
 from ...strategies.layers.notes import supplied_reference
-from ...strategies.pooling import conclude
 from ...strategies.responding import Write
 from .common.base import Benchmark, Sources
 from .common.data import GITHUB, Source

@@ -14,9 +14,9 @@ from ...analysis.report.suite import Detail
 from ...analysis.stats.rows import Row
 from ...readers.rows import typed_rows
 from ...records import Case, Result, UsageError
-from ...strategies.answers.best import Best
 from ...strategies.brief import View
 from ...strategies.build import Convention
+from ...strategies.kinds.best import Best
 from ...strategies.layers.tournaments import listwise
 from .common.base import Benchmark, Sources
 from .common.data import Source

@@ -15,8 +15,8 @@ from ...analysis.report.suite import Detail
 from ...analysis.stats.rows import Row
 from ...readers.rows import typed_rows
 from ...records import Case, Result
-from ...strategies.answers.categories import Categories, Category
 from ...strategies.build import Convention
+from ...strategies.kinds.categories import Categories, Category
 from ...strategies.questions import Question
 from .common.base import Benchmark, Sources
 from .common.data import Source

@@ -2,7 +2,8 @@
 
 from ...config.judging import JudgeOptions
 from ...records import Vote
-from ...strategies.brief import Brief, Judge, Verdict, View, together
+from ...strategies.brief import Brief, Judge, Verdict, View
+from ...strategies.concurrency import together
 from .figures import PassAtK
 
 

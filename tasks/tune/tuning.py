@@ -16,8 +16,8 @@ from ...config.judging import JudgeOptions
 from ...config.run import StopOptions
 from ...config.settings import Settings
 from ...records import Ask, Case, Notice, Result, Scorer, UsageError, cluster_of, result_of
-from ...strategies.brief import together
 from ...strategies.build import Convention
+from ...strategies.concurrency import together
 from ...strategies.layers.notes import cot
 from .. import plan
 from ..plan import Plan

@@ -10,9 +10,9 @@ from ...analysis.cases import answer_of
 from ...common.thinking import without_thinking
 from ...config.judging import JudgeOptions
 from ...records import Ask, Call, Case, CaseFailed, Message, Result, Scorer, Vote, result_of
+from ...strategies.parameters import model_of
 from ...strategies.prompts.material import Material, fence
 from ...strategies.prompts.template import has_placeholders
-from ...strategies.setup import model_of
 
 CAP = 1024
 LONGEST_TEXT = 4000  # Characters of each text that the writer is shown.

@@ -13,7 +13,7 @@ from judgeline import UsageError
 from judgeline.config.judging import MOST_CRITERIA
 from judgeline.readers.limits import LARGEST_IMAGE
 from judgeline.records import Criterion, Image
-from judgeline.strategies.agenda import MOST_OUTPUTS
+from judgeline.strategies.choosing import MOST_OUTPUTS
 
 ROW = {"input": "Say it.", "output": "It."}
 PNG = b"\x89PNG\r\n\x1a\n\xfb\xff pixels"

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 from clocked import now, on_fake_clock
 
-from judgeline.strategies.judges.eager import eagerly
+from judgeline.strategies.concurrency import eagerly
 
 
 async def after(seconds, ended=None):

@@ -155,20 +155,21 @@ def test_a_layers_verdict_is_checked_by_the_kind_of_answer(judge, case, options,
     assert words in result.error.message
 
 
-def test_a_layer_finds_what_it_always_did_on_the_form(judge):
+def test_a_layer_finds_on_the_form_what_the_manual_lists(judge):
     seen = []
 
     async def looking(brief, inner):
         form = brief.form
-        ends = getattr(form, "low", None), getattr(form, "high", None)
-        seen.append((form.shows, *ends, form.criterion, form.shows_input, form.question[:9]))
-        assert (bool(form.task), bool(form.request(False)), form.pattern) == (True, True, None)
+        seen.append(
+            (form.shows, form.low, form.high, form.criterion, form.names, form.question[:9])
+        )
+        assert form.task.startswith("You ")
         return await inner(brief)
 
     for case, options, expected in [
-        (pair(0), {}, (2, None, None, None, True, "Which out")),
-        (ONE, {"scale": "pass/fail"}, (1, 0, 1, None, True, "Does the ")),
-        (ONE, {"preset": "stories"}, (1, 1, 5, "likability", False, "How much ")),
+        (pair(0), {}, (2, None, None, None, (), "Which out")),
+        (ONE, {"scale": "pass/fail"}, (1, 0, 1, None, ("pass", "fail"), "Does the ")),
+        (ONE, {"preset": "stories"}, (1, 1, 5, "likability", (), "How much ")),
     ]:
         judge([case], strategy=looking, **options)
         assert expected in seen

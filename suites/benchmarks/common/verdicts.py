@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 from ....records import Problem, Reply, Text, Vote, final
-from ....strategies.answers.best import Best
 from ....strategies.brief import View
+from ....strategies.kinds.best import Best
 
 _LEVELS = {"A>>B": 3, "A>B": 1, "A=B": 0, "B=A": 0, "B>A": -1, "B>>A": -3}
 _LEVELS |= {name[::-1].replace(">", "<"): level for name, level in _LEVELS.items()}

@@ -1,4 +1,4 @@
-"""Layers that turn one question into several: a sheet's questions, and an output's claims."""
+"""Layers that turn one question into several: a questionnaire, a rubric, or an output's claims."""
 
 import re
 from collections.abc import Sequence
@@ -7,10 +7,12 @@ from msgspec.structs import replace
 
 from ...config.judging import MOST_CRITERIA
 from ...records import CaseFailed, Reply, StackError, Vote, final, loads
-from ..answers.categories import Met
-from ..answers.claims import Supported
-from ..answers.sheet import Sheet
-from ..brief import NEEDS_RATE, Brief, Judge, Verdict, attempt, stages_of, together
+from ..brief import NEEDS_RATE, Brief, Judge, Verdict, attempt, stages_of
+from ..concurrency import together
+from ..kinds.categories import Met
+from ..kinds.claims import Supported
+from ..kinds.questionnaire import Questionnaire
+from ..kinds.rubric import Rubric
 from ..prompts.material import Material
 from ..questions import PARTS, Question
 from .notes import supplied_reference, written
@@ -35,24 +37,24 @@ _NONE = re.compile(r'\W*(?:(?:none|no claims?)(?:\W*[-–—(.:].*)?|"\w+":\s*\[
 
 
 async def each_question(brief: Brief, inner: Judge, per_call: int = 1) -> Verdict:
-    """Put the whole stack to each question of a sheet, or to `per_call` criteria at a time."""
-    sheet = brief.form.answers
-    assert isinstance(sheet, Sheet)
+    """Put the whole stack to each question in turn, or to `per_call` criteria at a time."""
+    questionnaire = brief.form.kind
+    assert isinstance(questionnaire, Questionnaire)
     if len(brief.views[0]) != 1:
         raise StackError(NEEDS_RATE)
     if len(brief.views) > 1:
         each = [each_question(brief.edit(views=(view,)), inner, per_call) for view in brief.views]
-        sheets = await together(each)
-        return Verdict(tuple(verdict.votes[0] for verdict in sheets), stages_of(sheets))
-    size = per_call if sheet.questions[0].subjects else 1
-    starts = range(0, len(sheet.questions), size)
-    asked = [_as_one(sheet.questions[start : start + size]) for start in starts]
+        verdicts = await together(each)
+        return Verdict(tuple(verdict.votes[0] for verdict in verdicts), stages_of(verdicts))
+    size = per_call if questionnaire.questions[0].subjects else 1
+    starts = range(0, len(questionnaire.questions), size)
+    asked = [_as_one(questionnaire.questions[start : start + size]) for start in starts]
     verdicts = await together([attempt(_seeing(inner), brief.edit(form=one)) for one in asked])
     members = []
     for question, verdict in zip(asked, verdicts, strict=True):
-        answers, vote = question.answers, verdict.votes[0]
-        members += answers.members(vote) if isinstance(answers, Sheet) else [vote]
-    vote = sheet.total(sheet.members(Vote(brief.views[0], members=tuple(members))))
+        kind, vote = question.kind, verdict.votes[0]
+        members += kind.members(vote) if isinstance(kind, Questionnaire) else [vote]
+    vote = questionnaire.total(questionnaire.members(Vote(brief.views[0], members=tuple(members))))
     return Verdict((vote,), stages_of(verdicts))
 
 
@@ -74,7 +76,7 @@ def _as_one(questions: Sequence[Question]) -> Question:
     subjects = [subject for question in questions for subject in question.subjects]
     return replace(
         first,
-        answers=Sheet(tuple(questions), pattern=first.answers.pattern),
+        kind=Rubric(tuple(questions), pattern=first.kind.pattern),
         wording=f"Answer this for each {subjects[0][0].lower()} on its own. {first.wording}",
         subjects=tuple((f"{title} {at}", text) for at, (title, text) in enumerate(subjects, 1)),
     )
@@ -85,19 +87,19 @@ async def claim_by_claim(brief: Brief, inner: Judge, per_call: int = 1) -> Verdi
 
     The list is written without the context, and the checks see nothing but the context.
     """
-    if not isinstance(brief.form.answers, Supported):
+    if not isinstance(brief.form.kind, Supported):
         return await inner(brief)
     assert brief.model
     claims = await _claims(brief)
     if claims:
-        claim = replace(CLAIM, answers=Met(pattern=brief.form.answers.pattern))
-        sheet = Question(Sheet(tuple(claim.about("Claim", text) for text in claims)))
+        claim = replace(CLAIM, kind=Met(pattern=brief.form.kind.pattern))
+        rubric = Question(Rubric(tuple(claim.about("Claim", text) for text in claims)))
         notes = tuple(note for note in brief.notes if note.fixed)
-        checking = brief.edit(form=sheet, notes=notes, examples=None)
+        checking = brief.edit(form=rubric, notes=notes, examples=None)
         (vote,) = (await each_question(checking, inner, per_call)).votes
     else:
         vote = Vote(brief.views[0], note="the output makes no claim")
-    return Verdict((replace(vote, criterion=brief.form.name, model=brief.model.name),))
+    return Verdict((replace(vote, criterion=brief.form.criterion, model=brief.model.name),))
 
 
 async def _claims(brief: Brief) -> list[str]:
@@ -125,7 +127,7 @@ def _read_claims(reply: Reply, output: str) -> list[str]:
     elif text[:1] + text[-1:] in ("[]", "{}"):
         found = _in_json(text)
     else:
-        found = _LISTED.findall(text) or text.splitlines() * _restates(text, output)
+        found = _LISTED.findall(text) or (text.splitlines() if _restates(text, output) else [])
     if not found and not _NONE.fullmatch(text):
         raise CaseFailed("claims", f"The judge gave no list of claims, but {text[:80]!r}.")
     claims = dict.fromkeys(claim.strip() for claim in found)

@@ -1,29 +1,53 @@
-"""What every kind of answer must say of itself, and what they have in common."""
+"""What a kind of answer must say of itself, from the prompt to the review sheet."""
 
 import math
 import re
+import statistics
+import unicodedata
 import zlib
 from collections.abc import Sequence
-from statistics import fmean
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ...records import Problem, Reply, Result, Text, Vote
+from ...records import PASSES, Problem, Reply, Result, StoredQuestion, Text, Value, Vote
 from ..parsing.reader import Found, Unreadable
 
 PLAIN_ANSWER = "no log-probabilities fit the answer, so it is not weighted"
 NO_ANSWER = Problem("unparsed", "The judge gave a vote with no winner, score or choice.")
+_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?")
+
+Ends = tuple[float, float]
 
 
-class Answers(Struct, frozen=True, kw_only=True, cache_hash=True):
-    """The answers that a judge may give. `pattern` is the user's own way to read a reply."""
+class Kind(Struct, frozen=True, kw_only=True, cache_hash=True):
+    """A kind of answer: how it is asked for, read, pooled, stored, labelled and rewarded.
+
+    Where a method has a body here, it is that of one score for one output, of which more is better.
+    `pattern` is the user's own way to read a reply.
+    """
 
     pattern: re.Pattern[str] | None = None
 
+    name: ClassVar[str]
+    """What results call it, in `question.kind`."""
+
     about_the_instruction: ClassVar[bool] = True
     """Whether the usual question is how well the instruction was carried out."""
+
+    ordered: ClassVar[bool] = True
+    """Whether a mean of several answers means anything."""
+
+    @classmethod
+    def from_scale(cls, text: str) -> Self | None:
+        """The kind that `--scale` names with this text, if it is this one."""
+        return None
+
+    @property
+    def reported_as(self) -> str:
+        """The module of `analysis/report/kinds/` that has its figures."""
+        return "ratings"
 
     @property
     def shows(self) -> int:
@@ -31,13 +55,13 @@ class Answers(Struct, frozen=True, kw_only=True, cache_hash=True):
         return 1
 
     @property
-    def ends(self) -> tuple[float, float] | None:
-        """The lowest and the highest score, if these answers have scores."""
+    def ends(self) -> Ends | None:
+        """The lowest and the highest score, if its answers have scores."""
         return None
 
     @property
-    def labels(self) -> tuple[str, ...]:
-        """The names that results and labels use for these answers, unless they are numbers."""
+    def categories(self) -> tuple[str, ...]:
+        """The names that results and labels use for its answers, unless they are numbers."""
         return ()
 
     # Wording
@@ -125,9 +149,11 @@ class Answers(Struct, frozen=True, kw_only=True, cache_hash=True):
         low, high = self.ends or (0, 0)
         near = (high - low) / 20
         agreeing = max(sum(abs(score - other) <= near for other in scores) for score in scores)
-        return replace(vote, score=fmean(scores), confidence=agreeing / len(vote.members))
+        return replace(
+            vote, score=statistics.fmean(scores), confidence=agreeing / len(vote.members)
+        )
 
-    # The result
+    # Writing a result
 
     def conclude(self, result: Result, votes: Sequence[Vote]) -> None:
         """Fill in the result's answer. Its status tells whether all the votes are sound."""
@@ -138,6 +164,110 @@ class Answers(Struct, frozen=True, kw_only=True, cache_hash=True):
     def record(self, result: Result, name: str, vote: Vote) -> None:
         """Fill in the answer to one of several questions."""
         result.scores = (result.scores or {}) | {name: vote.score}
+
+    def stored(self) -> StoredQuestion:
+        """What a result says of this kind. The question adds its wording."""
+        return StoredQuestion(self.name, self.ends, self.categories, legend=self.legend())
+
+    # Reading a result
+
+    @classmethod
+    def restored(cls, stored: StoredQuestion, outputs: int) -> "Kind":
+        """The kind that was `stored`, as far as reading answers on so many outputs needs it."""
+        return cls()
+
+    def value(self, given: Result | Vote) -> Value:
+        """The answer, in the terms of a label."""
+        return given.score
+
+    def number(self, value: Value) -> float:
+        """An answer or a label as reports count it, or NaN if it is no answer of this kind."""
+        return value if isinstance(value, int | float) else math.nan
+
+    def in_words(self, value: Value, scale: Ends | None) -> str:
+        """An answer or a label for people. Answers with the same words are counted together.
+
+        So a score is rounded to whole points, or to tenths on a scale no longer than one.
+        """
+        if not isinstance(value, int | float):
+            return str(value)
+        low, high = scale or (0, 1)
+        return f"score {round(value, 1 if high - low <= 1 else 0) + 0:g}"
+
+    def reward(self, score: float, scale: Ends | None) -> float:
+        """The score as a reward from 0 to 1."""
+        low, high = scale or (0, 1)
+        return min(1.0, max(0.0, (score - low) / ((high - low) or 1)))
+
+    # Labels
+
+    def consensus(self, labels: Sequence[Value]) -> Value:
+        """Several raters' labels as one: the mean, or the commonest name unless two draw level."""
+        if scores := [one for one in labels if isinstance(one, int | float)]:
+            return statistics.fmean(scores)
+        modes = statistics.multimode(labels)
+        return modes[0] if len(modes) == 1 else None
+
+    def nearest(self, value: Value) -> Value:
+        """The answer that a rater could give which is nearest to this one: a whole score."""
+        return round(value) if isinstance(value, float) else value
+
+    def agreement(self, result: Result, label: Value, scale: Ends | None) -> float:
+        """How far the answer of a result that is `ok` is the label's, from 0 to 1."""
+        if not isinstance(label, int | float) or result.score is None:
+            return str(self.value(result)).casefold() == str(label).casefold()
+        low, high = scale or (0, 1)
+        return max(0.0, 1 - abs(result.score - label) / (high - low))
+
+    def options(self) -> tuple[str, ...]:
+        """What a rater picks from, as a review sheet spells it. Empty if they type a number."""
+        return ()
+
+    def wanted(self) -> str:
+        """What a rater should write."""
+        return "a number, pass or fail" if self.ends in (None, (0, 1)) else "a number"
+
+    def read_label(self, cell: str, order: Sequence[int]) -> Value:
+        """The label in a cell of a review sheet, whose rater saw the outputs in `order`.
+
+        None if it holds no label. A `ValueError` says what is wrong with one that it holds.
+        """
+        text = as_typed(cell)
+        score = float(text.replace(",", ".")) if _NUMBER.fullmatch(text) else math.nan
+        if not math.isfinite(score):
+            # On any other scale, "yes" would be 1, the lowest score.
+            return PASSES.get(text) if self.ends in (None, (0, 1)) else None
+        low, high = self.ends or (score, score)
+        if not low <= score <= high:
+            raise ValueError(f"{score:g} is off the scale {low:g}-{high:g}.")
+        return score
+
+
+class Unasked(Kind, frozen=True):
+    """Stands in where a row could not be read, so that nobody knows what would have been asked."""
+
+    name = "unasked"
+
+    @property
+    def shows(self) -> int:
+        return 0
+
+    @property
+    def reported_as(self) -> str:
+        return "unreadable"
+
+    def number(self, value: Value) -> float:
+        return math.nan
+
+
+def as_typed(cell: str) -> str:
+    """Without case, underscores or the apostrophe that keeps a spreadsheet from running it."""
+    text = unicodedata.normalize("NFKC", cell)  # East Asian keyboards type full-width digits.
+    return " ".join(text.removeprefix("'").replace("_", " ").casefold().split())
+
+
+def one_of(options: Sequence[str]) -> str:
+    return f"{', '.join(options[:-1])} or {options[-1]}"
 
 
 def problem_of(votes: Sequence[Vote]) -> Vote | None:
@@ -165,8 +295,7 @@ def mean_of(values: Sequence[float | None]) -> float | None:
 
 
 def either(answers: Sequence[str]) -> str:
-    quoted = [f'"{answer}"' for answer in answers]
-    return f"{', '.join(quoted[:-1])} or {quoted[-1]}"
+    return one_of([f'"{answer}"' for answer in answers])
 
 
 def any_of(answers: Sequence[str]) -> str:
@@ -180,6 +309,6 @@ def check_whole(answer: Found[Any], text: str, reply: Reply) -> None:
         raise Unreadable("the reply was cut off")
 
 
-def fickle_share(vote: Vote) -> float:
+def arbitrary_share(vote: Vote) -> float:
     """From 0 to 1, by a stand-in's reply, which differs between models and samples."""
     return zlib.crc32(vote.text.encode()) / 2**32

@@ -1,18 +1,20 @@
 """The best of the outputs shown. A pair is the best of two."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from statistics import fmean
-from typing import Any, Literal
+from statistics import fmean, multimode
+from string import ascii_uppercase
+from typing import Any, Literal, Self
 
 from msgspec.structs import replace
 
-from ...records import WINS, Reply, Result, Text, Vote
+from ...records import WINS, Reply, Result, StoredQuestion, Text, Value, Vote
 from ..parsing.answers import LETTERS, Pick, labels
 from ..parsing.logprobs import alternatives
-from .base import NO_ANSWER, PLAIN_ANSWER, Answers, any_of, check_whole, either
+from .base import NO_ANSWER, PLAIN_ANSWER, Ends, Kind, any_of, as_typed, check_whole, either, one_of
 
-Outcome = int | Literal["tie"]
+MatchWinner = int | Literal["tie"]
 """The number of an output of the case, or a tie."""
 
 _MARKERS = {
@@ -30,7 +32,7 @@ _MEANINGS = {
 }
 
 
-class Best(Answers, frozen=True):
+class Best(Kind, frozen=True):
     """Which of `count` outputs is best. `choices` says what else a judge may say of a pair.
 
     `rated_on` is the scale on which the layer `rate` has them scored instead.
@@ -38,7 +40,13 @@ class Best(Answers, frozen=True):
 
     count: int = 2
     choices: Literal["two", "ties", "five"] = "two"
-    rated_on: tuple[float, float] = (0, 9)
+    rated_on: Ends = (0, 9)
+
+    name = "best"
+
+    @property
+    def reported_as(self) -> str:
+        return "pairs" if self.count == 2 else "best_of_n"
 
     @property
     def shows(self) -> int:
@@ -61,7 +69,8 @@ class Best(Answers, frozen=True):
     def _codes(self) -> list[str]:
         if self._markers == "five":
             return [marker.strip("[]") for marker in _MARKERS["five"]]
-        return [*LETTERS[: self.count].upper(), *["tie"] * bool(self._markers)]
+        letters = list(LETTERS[: self.count].upper())
+        return [*letters, "tie"] if self._markers else letters
 
     def task(self, by_rubric: bool) -> str:
         aim = "meets the rubric" if by_rubric else "carries out the instruction"
@@ -71,7 +80,7 @@ class Best(Answers, frozen=True):
         )
 
     def question(self, by_rubric: bool) -> str:
-        return f"Which output is {self._best}{' by the rubric' * by_rubric}?"
+        return f"Which output is {self._best}{' by the rubric' if by_rubric else ''}?"
 
     def request(self, explain: bool) -> str:
         answers, meaning = either(self._answers(explain)), _MEANINGS[self._markers]
@@ -112,7 +121,7 @@ class Best(Answers, frozen=True):
         vote = replace(vote, winner=winner, weight=answer.value.weight)
         if not weighted:
             return vote
-        shares: dict[Outcome, float] = dict.fromkeys((*vote.order, "tie"), 0.0)
+        shares: dict[MatchWinner, float] = dict.fromkeys((*vote.order, "tie"), 0.0)
         for pick, share in alternatives(reply, vote.text, answer, self._pick).items():
             shares[_meant(pick, vote)] += share
         if not any(shares.values()):
@@ -155,7 +164,7 @@ class Best(Answers, frozen=True):
             confidence=support if agreed else 0.5,
         )
 
-    def _support(self, vote: Vote, winner: Outcome) -> float:
+    def _support(self, vote: Vote, winner: MatchWinner) -> float:
         """The probability that this vote gives to `winner`."""
         if vote.winner == winner:
             return 1.0 if vote.confidence is None else vote.confidence
@@ -188,8 +197,57 @@ class Best(Answers, frozen=True):
         scores = first.output_scores if tournament else self._scores(votes)
         result.output_scores, result.best = scores, _top(scores)
 
+    @classmethod
+    def restored(cls, stored: StoredQuestion, outputs: int) -> Self:
+        """Other tools' recorded results hold no outputs, and are all of pairs."""
+        return cls(max(outputs, 2))
 
-def outcome_of(votes: Sequence[Vote]) -> Outcome:
+    def value(self, given: Result | Vote) -> Value:
+        """The number of the output that won, or "tie" if several share the top."""
+        if isinstance(given, Result) and given.best:
+            return given.best[0] if len(given.best) == 1 else "tie"
+        return given.winner
+
+    def number(self, value: Value) -> float:
+        """For a pair, output 2's share of the win. Among more, the winner's number, or 0."""
+        if self.count == 2:
+            return WINS.get(value, math.nan)
+        return 0 if value == "tie" else super().number(value)
+
+    def in_words(self, value: Value, scale: Ends | None) -> str:
+        return f"output {value:g}" if isinstance(value, int | float) else str(value)
+
+    def consensus(self, labels: Sequence[Value]) -> Value:
+        """The commonest label. Labels that draw level make a tie."""
+        modes = multimode(labels)
+        return "tie" if len(modes) > 1 else next(iter(modes), None)
+
+    def agreement(self, result: Result, label: Value, scale: Ends | None) -> float:
+        """Outputs that draw level share the credit."""
+        if self.count == 2:
+            return 1.0 if result.winner == label else 0.5 * (result.winner == "tie")
+        if label == "tie":
+            return len(result.best) > 1
+        return 1 / len(result.best) if label in result.best else 0.0
+
+    def options(self) -> tuple[str, ...]:
+        return (*map(letter, range(self.count)), "tie")
+
+    def wanted(self) -> str:
+        return one_of(self.options())
+
+    def read_label(self, cell: str, order: Sequence[int]) -> Value:
+        meanings: list[Value] = [*order, "tie"]
+        return dict(zip(map(as_typed, self.options()), meanings, strict=True)).get(as_typed(cell))
+
+
+def letter(place: int) -> str:
+    """A, B, C and so on from place 0, and after Z as a spreadsheet names its columns."""
+    rounds, last = divmod(place, len(ascii_uppercase))
+    return (letter(rounds - 1) if rounds else "") + ascii_uppercase[last]
+
+
+def winner_of(votes: Sequence[Vote]) -> MatchWinner:
     """The winner on which all of these sound votes agree, or else a tie."""
     winner = votes[0].winner
     return winner if winner and all(vote.winner == winner for vote in votes) else "tie"
@@ -225,7 +283,7 @@ def _top(scores: Sequence[float | None]) -> tuple[int, ...]:
     return tuple(number for number, score in enumerate(scores, 1) if score == top)
 
 
-def _meant(pick: Pick, vote: Vote) -> Outcome:
+def _meant(pick: Pick, vote: Vote) -> MatchWinner:
     return "tie" if pick.label == "tie" else vote.order[LETTERS.index(pick.label)]
 
 

@@ -4,24 +4,25 @@ from msgspec.structs import replace
 
 from ..config.judging import MOST_CRITERIA, JudgeOptions
 from ..records import Case, CaseFailed, StackError, criterion_names
-from .answers.best import Best
-from .answers.scale import Scale
-from .answers.sheet import Sheet
+from .kinds.best import Best
+from .kinds.questionnaire import Questionnaire
+from .kinds.rubric import Rubric
+from .kinds.scale import Scale
 from .presets import PRESETS
-from .questionnaire import answers_of, read_categories, read_questionnaire
+from .questionnaire import kind_of, read_categories, read_questionnaire
 from .questions import CRITERION, Question
 
 MOST_OUTPUTS = 128
 
 
-class Agenda:
-    """`usual` is a benchmark's question about one output, and `pair` its answers about two."""
+class QuestionChooser:
+    """`usual` is a benchmark's question about one output, and `pair` its kind of answer on two."""
 
     def __init__(
         self, options: JudgeOptions, usual: Question | None = None, pair: Best | None = None
     ) -> None:
         self._options, self._pattern = options, options.regex()
-        scale = answers_of(options.scale) if options.scale else None
+        scale = kind_of(options.scale) if options.scale else None
         self.questionnaire: list[Question] = []
         if options.questionnaire:
             self.questionnaire = read_questionnaire(options.questionnaire, options.scale)
@@ -35,7 +36,7 @@ class Agenda:
         self.chosen = usual is not None
         """Whether the question about one output was chosen, and so is put to several as well."""
         self.single = self._as_chosen(usual or Question(Scale()))
-        if self.single.answers.labels and not (options.template or self.questionnaire):
+        if self.single.kind.categories and not (options.template or self.questionnaire):
             self.single = replace(self.single, with_reference=True)
         pair = pair or Best()
         self._pair = self._as_chosen(
@@ -47,7 +48,7 @@ class Agenda:
         turns = self._options.turns
         return replace(
             question,
-            answers=replace(question.answers, pattern=self._pattern or question.answers.pattern),
+            kind=replace(question.kind, pattern=self._pattern or question.kind.pattern),
             trajectory=turns == "all" if turns else question.trajectory,
         )
 
@@ -56,13 +57,13 @@ class Agenda:
         if not 1 <= count <= MOST_OUTPUTS:
             raise CaseFailed("input", f"A case has from 1 to {MOST_OUTPUTS} outputs, not {count}.")
         if case.criteria:
-            return Question(Sheet(self._rubric(case)))
+            return Question(Rubric(self._rubric(case)))
         if self.questionnaire:
-            return Question(Sheet(self._fitting(case)))
+            return Question(Questionnaire(self._fitting(case)))
         if count == 1 or self.chosen:
             return self.single
         pair = self._pair
-        return pair if count == 2 else replace(pair, answers=replace(pair.answers, count=count))
+        return pair if count == 2 else replace(pair, kind=replace(pair.kind, count=count))
 
     def _fitting(self, case: Case) -> tuple[Question, ...]:
         """A question that needs a reference is left out where there is none."""
@@ -75,8 +76,8 @@ class Agenda:
             if "context" in question.needs and not case.context:
                 raise CaseFailed(
                     "input",
-                    f"The question {question.name} needs a context, and this case has none. Name "
-                    "its field with --field context=NAME.",
+                    f"The question {question.criterion} needs a context, and this case has none. "
+                    "Name its field with --field context=NAME.",
                 )
         return questions
 
@@ -92,13 +93,13 @@ class Agenda:
         if not any(line.points > 0 for line in case.criteria):
             raise CaseFailed("input", "No criterion has positive points, so there is no score.")
         return tuple(
-            replace(self._criterion.about("Criterion", line.criterion, line.points), name=name)
+            replace(self._criterion.about("Criterion", line.criterion, line.points), criterion=name)
             for name, line in zip(criterion_names(case.criteria), case.criteria, strict=True)
         )
 
 
 def categories_of(options: JudgeOptions) -> tuple[str, ...]:
     """The names that a case's labels may have. There are none for a scale, or for pass and fail."""
-    agenda = Agenda(options)
-    kinds = [question.answers for question in agenda.questionnaire or [agenda.single]]
-    return tuple(dict.fromkeys(name for answers in kinds for name in answers.labels))
+    chooser = QuestionChooser(options)
+    kinds = [question.kind for question in chooser.questionnaire or [chooser.single]]
+    return tuple(dict.fromkeys(name for kind in kinds for name in kind.categories))

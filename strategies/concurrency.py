@@ -1,21 +1,31 @@
-"""Runs coroutines side by side, with no tasks for as long as none of them has to wait.
-
-A task costs more than a reply from the cache. Each coroutine stays in one task from start to end,
-so a timeout within it works as usual.
-"""
+"""Runs the parts of one case side by side, such as the two orders of a pair."""
 
 import asyncio
 import types
-from collections.abc import Coroutine, Generator, Sequence
+from collections.abc import Awaitable, Coroutine, Generator, Sequence
 from typing import Any, TypeVar
-
-from ..brief import together
 
 T = TypeVar("T")
 
 
+async def together(work: Sequence[Awaitable[T]]) -> list[T]:
+    """Await all at once. An error waits for the others, whose calls are already paid for."""
+    if len(work) == 1:
+        return [await work[0]]
+    outcomes = []
+    for outcome in await asyncio.gather(*work, return_exceptions=True):
+        if isinstance(outcome, BaseException):
+            raise outcome
+        outcomes.append(outcome)
+    return outcomes
+
+
 async def eagerly(work: Sequence[Coroutine[Any, Any, T]]) -> list[T]:
-    """As `together`. The first that waits goes on in this task, and the rest get their own."""
+    """As `together`, but with no tasks for as long as no coroutine has to wait.
+
+    A task costs more than a reply from the cache. The first coroutine that waits goes on in this
+    task, and the rest get their own. Each stays in one task, so a timeout within it works as usual.
+    """
     done: list[T] = []
     others: list[asyncio.Task[T]] = []
     unstarted = iter(work)

@@ -14,6 +14,8 @@ class Supported(Scale, frozen=True):
     low: float = 0
     high: float = 1
 
+    name = "claims"
+
     def check(self, vote: Vote) -> Vote:
         return vote if vote.score is None and vote.note else super().check(vote)
 

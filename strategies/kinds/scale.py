@@ -1,27 +1,45 @@
 """A score between two ends."""
 
 import math
+import re
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 from msgspec.structs import replace
 
-from ...records import Reply, Text, Vote
+from ...records import Reply, StoredQuestion, Text, Vote
 from ..parsing.answers import numbers
 from ..parsing.logprobs import alternatives
 from ..parsing.reader import Found, Unreadable
-from .base import NO_ANSWER, PLAIN_ANSWER, Answers, check_whole, fickle_share
+from .base import NO_ANSWER, PLAIN_ANSWER, Ends, Kind, arbitrary_share, check_whole
+
+_RANGE = re.compile(r"(-?\d+(?:\.\d+)?) ?(?:-|–|to|\.\.) ?(-?\d+(?:\.\d+)?)")
+MOST_OPTIONS = 11
 
 
-class Scale(Answers, frozen=True):
+class Scale(Kind, frozen=True):
     """How good one output is. `anchors` say what some of the scores mean."""
 
     low: float = 1
     high: float = 10
     anchors: tuple[tuple[float, str], ...] = ()
 
+    name = "scale"
+
+    @classmethod
+    def from_scale(cls, text: str) -> Self | None:
+        """LOW-HIGH, which each subclass leaves to this class."""
+        ends = _RANGE.fullmatch(text) if cls is Scale else None
+        if not ends or float(ends[1]) >= float(ends[2]):
+            return None
+        return cls(float(ends[1]), float(ends[2]))
+
+    @classmethod
+    def restored(cls, stored: StoredQuestion, outputs: int) -> Self:
+        return cls(*stored.scale or (-math.inf, math.inf))
+
     @property
-    def ends(self) -> tuple[float, float] | None:
+    def ends(self) -> Ends | None:
         return (self.low, self.high) if math.isfinite(self.high) else None
 
     def question(self, by_rubric: bool) -> str:
@@ -79,7 +97,7 @@ class Scale(Answers, frozen=True):
         return replace(vote, score=mean, confidence=shares.get(answer.value, 0.0))
 
     def stand_in(self, vote: Vote, consistent: bool) -> Vote:
-        share = 1 if consistent else fickle_share(vote)
+        share = 1 if consistent else arbitrary_share(vote)
         return replace(vote, score=self.low + (self.high - self.low) * share)
 
     def check(self, vote: Vote) -> Vote:
@@ -91,6 +109,13 @@ class Scale(Answers, frozen=True):
         if not self.low - 1e-9 <= vote.score <= self.high + 1e-9:
             raise ValueError(f"{vote.score:g} is off the scale {self.low:g}-{self.high:g}")
         return vote
+
+    def options(self) -> tuple[str, ...]:
+        """The scores of a scale that is short enough to have a button for each."""
+        low, high = self.ends or (0, 0)
+        if low % 1 or high % 1 or not 1 < high - low < MOST_OPTIONS:
+            return ()
+        return tuple(str(score) for score in range(int(low), int(high) + 1))
 
 
 ANY_SCORE = Scale(-math.inf, math.inf)

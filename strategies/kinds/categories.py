@@ -1,23 +1,29 @@
 """One of some named categories. Pass and fail are two, and so are yes and no."""
 
+import contextlib
 import functools
+import math
+import re
 from collections.abc import Sequence
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from msgspec.structs import replace
 
-from ...records import PASSES, Problem, Reply, Result, Text, Vote
+from ...records import PASSES, Problem, Reply, Result, StoredQuestion, Text, Value, Vote
 from ..parsing.answers import names, spaced
 from ..parsing.logprobs import alternatives
 from ..parsing.reader import Found, Reader, Unreadable
 from .base import (
     NO_ANSWER,
     PLAIN_ANSWER,
-    Answers,
+    Ends,
+    Kind,
     any_of,
+    arbitrary_share,
+    as_typed,
     check_whole,
     either,
-    fickle_share,
+    one_of,
 )
 
 _EXPLAIN = "First explain your assessment in a few sentences. Then end with exactly"
@@ -32,39 +38,35 @@ class Category(NamedTuple):
     aliases: tuple[str, ...] = ()
 
 
-class Categories(Answers, frozen=True):
-    """Which category one output belongs to. Votes are pooled by the most votes."""
+class Named(Kind, frozen=True):
+    """The judge answers with the name of a category. What that stands for is up to a subclass."""
 
-    categories: tuple[Category, ...]
+    members: tuple[Category, ...]
 
-    about_the_instruction: ClassVar[bool] = False
+    about_the_instruction = False
 
     @property
     def names(self) -> tuple[str, ...]:
-        return tuple(category.name for category in self.categories)
+        return tuple(category.name for category in self.members)
 
     @property
-    def labels(self) -> tuple[str, ...]:
-        return self.names
-
-    @property
-    def ends(self) -> tuple[float, float] | None:
-        values = [category.value for category in self.categories if category.value is not None]
+    def ends(self) -> Ends | None:
+        values = [category.value for category in self.members if category.value is not None]
         return (min(values), max(values)) if values else None
 
     def find(self, label: Any) -> Category | None:
         """The category with this name, or else the only one with this value."""
         name = spaced(f"{label:g}" if isinstance(label, float) else str(label))
-        found = [one for one in self.categories if spaced(one.name) == name] or [
-            one for one in self.categories if label is not None and one.value == label
+        found = [one for one in self.members if spaced(one.name) == name] or [
+            one for one in self.members if label is not None and one.value == label
         ]
         return found[0] if len(found) == 1 else None
 
     def question(self, by_rubric: bool) -> str:
-        return f"Which category does the output belong to{', by the rubric' * by_rubric}?"
+        return f"Which category does the output belong to{', by the rubric' if by_rubric else ''}?"
 
     def legend(self) -> str:
-        described = [category for category in self.categories if category.description]
+        described = [category for category in self.members if category.description]
         return "\n".join(f"- {category.name}: {category.description}" for category in described)
 
     def request(self, explain: bool) -> str:
@@ -121,7 +123,7 @@ class Categories(Answers, frozen=True):
         start = spaced(token.strip(" \n\"'*`[(:"))
         begun = [
             one
-            for one in self.categories
+            for one in self.members
             if spaced(one.name).startswith(start) or start in one.aliases
         ]
         if not start or not begun:
@@ -129,11 +131,11 @@ class Categories(Answers, frozen=True):
         return begun[0] if len(begun) == 1 else None
 
     def _chose(self, vote: Vote, category: Category, shares: dict[Category, float]) -> Vote:
-        return replace(vote, choice=category.name, score=category.value)
+        raise NotImplementedError
 
     def stand_in(self, vote: Vote, consistent: bool) -> Vote:
-        place = 0 if consistent else int(fickle_share(vote) * len(self.categories))
-        return self._chose(vote, self.categories[place], {self.categories[place]: 1.0})
+        place = 0 if consistent else int(arbitrary_share(vote) * len(self.members))
+        return self._chose(vote, self.members[place], {self.members[place]: 1.0})
 
     def check(self, vote: Vote) -> Vote:
         given = vote.score if vote.choice is None else vote.choice
@@ -143,11 +145,41 @@ class Categories(Answers, frozen=True):
             raise ValueError(f"The choice is {either(self.names)}, not {given!r}")
         return replace(vote, choice=category.name, score=category.value)
 
+
+@functools.lru_cache(256)
+def _reader(kind: Named) -> Reader[Category]:
+    """A user's pattern may also find a category's value, where that tells which it is."""
+    words = [(word, one) for one in kind.members for word in one.aliases]
+    for one in kind.members if kind.pattern else ():
+        if one.value is not None and kind.find(one.value) == one:
+            words.append((f"{one.value:g}", one))
+    words += [(one.name, one) for one in kind.members]
+    yes_or_no = any(one.aliases for one in kind.members)
+    return names(tuple(words), ("pass", "passed", "criteria_met", "met") if yes_or_no else ())
+
+
+class Categories(Named, frozen=True):
+    """Which category one output belongs to. Votes are pooled by the most votes."""
+
+    name = "categories"
+    ordered = False
+
+    @property
+    def reported_as(self) -> str:
+        return "categories"
+
+    @property
+    def categories(self) -> tuple[str, ...]:
+        return self.names
+
+    def _chose(self, vote: Vote, category: Category, shares: dict[Category, float]) -> Vote:
+        return replace(vote, choice=category.name, score=category.value)
+
     def pooled(self, vote: Vote, sound: Sequence[Vote]) -> Vote:
         """Between categories with equal votes, confidence decides. Failing that, nothing does."""
         backing = {
             category: [member for member in sound if member.choice == category.name]
-            for category in self.categories
+            for category in self.members
         }
         strength = {
             category: (len(members), sum(member.confidence or 1 for member in members))
@@ -173,33 +205,34 @@ class Categories(Answers, frozen=True):
         result.choices = (result.choices or {}) | {name: vote.choice}
         result.categories_of = (result.categories_of or {}) | {name: self.names}
 
+    @classmethod
+    def restored(cls, stored: StoredQuestion, outputs: int) -> Kind:
+        return cls(tuple(map(Category, stored.categories)))
 
-@functools.lru_cache(256)
-def _reader(answers: Categories) -> Reader[Category]:
-    """A user's pattern may also find a category's value, where that tells which it is."""
-    words = [(word, one) for one in answers.categories for word in one.aliases]
-    for one in answers.categories if answers.pattern else ():
-        if one.value is not None and answers.find(one.value) == one:
-            words.append((f"{one.value:g}", one))
-    words += [(one.name, one) for one in answers.categories]
-    yes_or_no = any(one.aliases for one in answers.categories)
-    return names(tuple(words), ("pass", "passed", "criteria_met", "met") if yes_or_no else ())
+    def value(self, given: Result | Vote) -> Value:
+        return given.choice
+
+    def number(self, value: Value) -> float:
+        """The place of the category."""
+        places = (place for place, one in enumerate(self.members) if one.name == value)
+        return next(places, math.nan)
+
+    def options(self) -> tuple[str, ...]:
+        return self.names
+
+    def wanted(self) -> str:
+        return one_of(self.names)
+
+    def read_label(self, cell: str, order: Sequence[int]) -> Value:
+        if cell in self.names:
+            return cell
+        return next((name for name in self.names if as_typed(name) == as_typed(cell)), None)
 
 
-class Grades(Categories, frozen=True):
-    """Categories that only stand for scores, so that votes are averaged as on a scale."""
+class Grades(Named, frozen=True):
+    """Categories that only stand for scores from 0 to 1, so that votes are averaged."""
 
-    @property
-    def labels(self) -> tuple[str, ...]:
-        return ()
-
-    @property
-    def low(self) -> float:
-        return min(category.value or 0 for category in self.categories)
-
-    @property
-    def high(self) -> float:
-        return max(category.value or 0 for category in self.categories)
+    name = "grades"
 
     def _chose(self, vote: Vote, category: Category, shares: dict[Category, float]) -> Vote:
         total = sum((one.value or 0) * share for one, share in shares.items())
@@ -208,11 +241,14 @@ class Grades(Categories, frozen=True):
     def check(self, vote: Vote) -> Vote:
         if vote.score is None or vote.winner is not None:
             return replace(super().check(vote), choice=None)
-        if not self.low <= round(vote.score, 9) <= self.high:
-            raise ValueError(f"{vote.score:g} is off the scale {self.low:g}-{self.high:g}")
+        if not 0 <= round(vote.score, 9) <= 1:
+            raise ValueError(f"{vote.score:g} is off the scale 0-1")
         return vote
 
-    pooled, conclude, record = Answers.pooled, Answers.conclude, Answers.record
+    @classmethod
+    def restored(cls, stored: StoredQuestion, outputs: int) -> Kind:
+        """A rater passes or fails the output, or gives a number between."""
+        return PassFail()
 
 
 def _words(value: int, *more: str) -> tuple[str, ...]:
@@ -222,12 +258,17 @@ def _words(value: int, *more: str) -> tuple[str, ...]:
 class PassFail(Grades, frozen=True):
     """Pass scores 1 and fail 0."""
 
-    categories: tuple[Category, ...] = (
+    members: tuple[Category, ...] = (
         Category("pass", "", 1, _words(1)),
         Category("fail", "", 0, _words(0)),
     )
 
-    about_the_instruction: ClassVar[bool] = True
+    name = "pass_fail"
+    about_the_instruction = True
+
+    @classmethod
+    def from_scale(cls, text: str) -> Self | None:
+        return cls() if re.fullmatch(r"pass[-/ ]?fail", text.lower()) else None
 
     def question(self, by_rubric: bool) -> str:
         aim = "meet the rubric" if by_rubric else "carry out the instruction acceptably"
@@ -239,7 +280,16 @@ class PassFail(Grades, frozen=True):
         return 'Reply with "PASS" if it does or "FAIL" if it does not, and nothing else.'
 
     def answer(self, value: Any, explained: bool = False) -> str:
-        return "Verdict: " * explained + self.code(value).upper()
+        word = self.code(value).upper()
+        return f"Verdict: {word}" if explained else word
+
+    def in_words(self, value: Value, scale: Ends | None) -> str:
+        if value in (0, 1):
+            return "pass" if value else "fail"
+        return super().in_words(value, scale)
+
+    def options(self) -> tuple[str, ...]:
+        return self.names
 
 
 YES = Category("yes", "", 1, _words(1, "met"))
@@ -249,6 +299,25 @@ NO = Category("no", "", 0, _words(0, "not met", "unmet"))
 class Met(Categories, frozen=True):
     """Whether a criterion is met or a claim supported: 1 or 0, by the most votes."""
 
-    categories: tuple[Category, ...] = (YES, NO)
+    members: tuple[Category, ...] = (YES, NO)
 
-    record = Answers.record
+    name = "met"
+    ordered = True
+
+    # Its answers are scores, though its votes are pooled as categories are.
+    record, value, number = Kind.record, Kind.value, Kind.number
+
+    @classmethod
+    def restored(cls, stored: StoredQuestion, outputs: int) -> Kind:
+        return cls()
+
+    def in_words(self, value: Value, scale: Ends | None) -> str:
+        if value in (0, 1):
+            return "met" if value else "not met"
+        return super().in_words(value, scale)
+
+    def read_label(self, cell: str, order: Sequence[int]) -> Value:
+        with contextlib.suppress(ValueError):
+            if (score := Kind.read_label(self, cell, order)) in (0, 1):
+                return int(score)
+        return {"met": 1, "not met": 0}.get(as_typed(cell))

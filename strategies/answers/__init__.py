@@ -1,1 +1,0 @@
-"""The kinds of answer. Each owns its wording, schema, parsing, pooling and validation."""
