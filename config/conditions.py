@@ -37,7 +37,7 @@ def parse_keep(texts: Sequence[str]) -> list[Comparison]:
     """Each text of --keep is one condition, or several joined by `and`."""
     if not texts:
         raise UsageError("Say which rows to keep, as in --keep 'score>=7'.")
-    comparisons = []
+    comparisons: list[Comparison] = []
     for text in texts:
         pieces = _AND.split(text)
         if not all(map(_parse, pieces)):  # A criterion may have "and" in its text.

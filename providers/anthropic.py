@@ -3,25 +3,22 @@
 import re
 from typing import Any
 
-import msgspec
-from msgspec import Struct
-
 from ..records import Call, Image, ParameterRefused, Quota, Reply, TryAgain
 from .hosts import Host
-from .http.headers import anthropic_quota
+from .http.headers import limits, seconds_until, with_remaining
 from .http.response import Header
 from .images import inline
 from .wire import (
     THINKING_RENAMED,
     Body,
-    ErrorInside,
+    Envelope,
     Finish,
+    Shape,
     Wire,
-    count,
     decode,
+    given,
     interrupted,
-    model_name,
-    unexplained,
+    token_count,
 )
 
 CACHE_MARK = {"cache_control": {"type": "ephemeral"}}
@@ -33,25 +30,29 @@ FINISHES: dict[str | None, Finish] = {
     "model_context_window_exceeded": "length",
     "refusal": "refusal",
 }
+REMAINING_HEADERS = [
+    (f"anthropic-ratelimit-{name}-remaining", f"anthropic-ratelimit-{name}-reset")
+    for name in ("requests", "tokens", "input-tokens", "output-tokens")
+]
 UNSUPPORTED_KEYWORDS = {
     *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"),
     *("minLength", "maxLength", "minItems", "maxItems"),
 }
 
 
-class _Block(Struct, gc=False):
+class _Block(Shape):
     type: str = ""
     text: str | None = None
     thinking: str | None = None
 
 
-class _Details(Struct, gc=False):
+class _Details(Shape):
     thinking_tokens: int | None = None
     explanation: str | None = None
     category: str | None = None
 
 
-class _Usage(Struct, gc=False):
+class _Usage(Shape):
     input_tokens: int | None = None
     output_tokens: int | None = None
     cache_creation_input_tokens: int | None = None
@@ -60,16 +61,11 @@ class _Usage(Struct, gc=False):
     speed: str | None = None
 
 
-class _Message(Struct, gc=False):
-    model: Any = None
+class _Message(Envelope):
     content: list[_Block] | None = None
     stop_reason: str | None = None
     stop_details: _Details | None = None
     usage: _Usage | None = None
-    error: Any = None
-
-
-_DECODER = msgspec.json.Decoder(_Message, strict=False)
 
 
 class Anthropic(Wire):
@@ -104,10 +100,7 @@ class Anthropic(Wire):
         if system:
             body["system"] = system
         body["messages"] = turns
-        if params.temperature is not None:
-            body["temperature"] = params.temperature
-        if params.top_p is not None:
-            body["top_p"] = params.top_p
+        body |= given(temperature=params.temperature, top_p=params.top_p)
         if params.effort == "none":
             renamed = self._between_tools or THINKING_RENAMED in self.changes
             body["thinking"] = {"type": "between_tools" if renamed else "disabled"}
@@ -131,34 +124,41 @@ class Anthropic(Wire):
         return super().can_change(change, call)
 
     def quota(self, header: Header) -> Quota | None:
-        return anthropic_quota(header)
+        read = header("anthropic-ratelimit-input-tokens-limit")
+        written = header("anthropic-ratelimit-output-tokens-limit")
+        quota = limits(
+            requests=header("anthropic-ratelimit-requests-limit"),
+            # Beside those two, the plain figure only repeats one of them or their sum.
+            tokens=None if read or written else header("anthropic-ratelimit-tokens-limit"),
+            input_tokens=read,
+            output_tokens=written,
+        )
+        return quota and with_remaining(quota, header, REMAINING_HEADERS, seconds_until)
 
     def reply(self, content: bytes) -> Reply:
-        message = decode(_DECODER, content)
-        if message.error:
-            raise ErrorInside
+        message = decode(content, _Message)
         blocks, reason = message.content, message.stop_reason
         if blocks is None:
             raise TryAgain("server", "The reply holds no content.")
         if reason in BROKEN_OFF:
             raise interrupted(reason)
-        reply = Reply("", FINISHES.get(reason, "stop"), served_by=model_name(message.model))
+        reply = Reply("", FINISHES.get(reason, "stop"), served_by=message.served_by)
         for block in blocks:
             if block.type == "text":
                 reply.text += block.text or ""
             elif block.thinking:
                 reply.thinking += block.thinking
         if reason is None and not reply.text:
-            raise unexplained()
+            raise interrupted()
         if usage := message.usage:
-            reply.cache_read_tokens = count(usage.cache_read_input_tokens)
-            reply.cache_write_tokens = count(usage.cache_creation_input_tokens)
+            reply.cache_read_tokens = token_count(usage.cache_read_input_tokens)
+            reply.cache_write_tokens = token_count(usage.cache_creation_input_tokens)
             cached = reply.cache_read_tokens + reply.cache_write_tokens
-            reply.input_tokens = count(usage.input_tokens) + cached
-            reply.output_tokens = count(usage.output_tokens)
-            reply.tier = self.served(usage.speed)
+            reply.input_tokens = token_count(usage.input_tokens) + cached
+            reply.output_tokens = token_count(usage.output_tokens)
+            reply.tier = self.billed_tier(usage.speed)
             if usage.output_tokens_details:
-                reply.thinking_tokens = count(usage.output_tokens_details.thinking_tokens)
+                reply.thinking_tokens = token_count(usage.output_tokens_details.thinking_tokens)
         if reason == "refusal" and not blocks:
             details = message.stop_details or _Details()
             reply.text = details.explanation or ""
@@ -179,7 +179,7 @@ def _supported(schema: Any) -> Any:
     for name in kept.keys() & {"properties", "$defs"}:
         kept[name] = {field: _supported(value) for field, value in kept[name].items()}
     low, high = schema.get("minimum"), schema.get("maximum")
-    whole = schema.get("type") == "integer" and isinstance(low, int) and isinstance(high, int)
-    if whole and (scale := range(schema["minimum"], schema["maximum"] + 1)) and len(scale) <= 101:
-        kept.setdefault("enum", list(scale))
+    integer = schema.get("type") == "integer"
+    if integer and isinstance(low, int) and isinstance(high, int) and 0 <= high - low <= 100:
+        kept.setdefault("enum", list(range(low, high + 1)))
     return kept

@@ -1,5 +1,6 @@
 """What the engine knows of a provider."""
 
+import functools
 from typing import Protocol
 
 from msgspec import Struct
@@ -14,7 +15,7 @@ class Provider(Protocol):
         """Make one attempt. Raise `TryAgain`, `CaseFailed` or `RunStopped` if it gives no reply."""
 
 
-class PromptCache(Struct, frozen=True):
+class PromptCache(Struct, frozen=True, dict=True):
     """How a provider keeps the start of a prompt, for later calls that open with it too.
 
     - `shortest`: the fewest tokens that it keeps, or that are worth a wait.
@@ -26,7 +27,7 @@ class PromptCache(Struct, frozen=True):
     marked: bool = False
     per_slot: bool = False
 
-    @property
+    @functools.cached_property
     def shortest_bytes(self) -> int:
         return self.shortest * BYTES_A_TOKEN
 

@@ -7,35 +7,39 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import msgspec
-from msgspec import Struct
 
 from ..records import Call, Image, ParameterRefused, Reply, RunStopped, Token, TryAgain
 from .hosts import Host
 from .images import inline
 from .wire import (
-    ALTERNATIVES,
+    TOP_LOGPROBS,
     Body,
-    ErrorInside,
+    Envelope,
+    Finish,
+    Shape,
     Wire,
-    count,
     decode,
+    given,
     interrupted,
-    model_name,
-    token,
-    unexplained,
+    token_count,
+    token_of,
 )
 
 # Gemini 2 has no levels of thinking, only a budget of tokens.
 BUDGETS = {"none": 0, "minimal": 512, "low": 1024, "medium": 8192, "high": 24576}
-CUT_SHORT = {"MAX_TOKENS", "CONTINUATION"}
-BLOCKED = {
+BLOCKED = (
     *("SAFETY", "RECITATION", "LANGUAGE", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII"),
     *("ESCALATION", "MODEL_ARMOR", "IMAGE_SAFETY", "IMAGE_PROHIBITED_CONTENT"),
+)
+FINISHES: dict[str | None, Finish] = {  # Any other reason is a fault.
+    "STOP": "stop",
+    "MAX_TOKENS": "length",
+    "CONTINUATION": "length",
+    **dict.fromkeys(BLOCKED, "filtered"),
 }
-ENDINGS = {"STOP", *CUT_SHORT, *BLOCKED}  # Any other reason is a fault.
 
 
-class _Camel(Struct, rename="camel", gc=False):
+class _Camel(Shape, rename="camel"):
     pass
 
 
@@ -81,15 +85,11 @@ class _Usage(_Camel):
     traffic_type: str | None = None
 
 
-class _Response(_Camel):
-    model_version: Any = None
+class _Response(Envelope, rename="camel"):
+    model: Any = msgspec.field(default=None, name="modelVersion")
     candidates: list[_Candidate] | None = None
     prompt_feedback: _Feedback | None = None
     usage_metadata: _Usage | None = None
-    error: Any = None
-
-
-_DECODER = msgspec.json.Decoder(_Response, strict=False)
 
 
 class Gemini(Wire):
@@ -114,15 +114,12 @@ class Gemini(Wire):
                 contents[-1]["parts"] += self.parts_of(turn)
             else:
                 contents.append({"role": role, "parts": self.parts_of(turn)})
-        config: Body = {"maxOutputTokens": call.cap}
-        if params.temperature is not None and not self._omits_temperature(call):
-            config["temperature"] = params.temperature
-        if params.top_p is not None:
-            config["topP"] = params.top_p
+        temperature = None if self._omits_temperature(call) else params.temperature
+        config = given(maxOutputTokens=call.cap, temperature=temperature, topP=params.top_p)
         if params.effort is not None:
             config["thinkingConfig"] = self._thinking(params.effort)
         if params.logprobs:
-            config["responseLogprobs"], config["logprobs"] = True, ALTERNATIVES
+            config["responseLogprobs"], config["logprobs"] = True, TOP_LOGPROBS
         if params.schema:
             config["responseMimeType"] = "application/json"
             config["responseJsonSchema"] = params.schema
@@ -155,28 +152,26 @@ class Gemini(Wire):
             raise ParameterRefused("effort", f"{self.model} always thinks. Try minimal or low.")
         return {"thinkingLevel": effort.upper()}
 
-    def notes(self, call: Call) -> tuple[str, ...]:
+    def adjustments(self, call: Call) -> tuple[str, ...]:
         if call.params.temperature is not None and self._omits_temperature(call):
-            return (*super().notes(call), "temperature dropped")
-        return super().notes(call)
+            return (*super().adjustments(call), "temperature dropped")
+        return super().adjustments(call)
 
     def reply(self, content: bytes) -> Reply:
-        response = decode(_DECODER, content)
-        if response.error:
-            raise ErrorInside
+        response = decode(content, _Response)
         if response.candidates:
             reply = _answer(response.candidates[0])
         elif response.prompt_feedback and response.prompt_feedback.block_reason:
             reply = Reply("", "filtered")
         else:
             raise TryAgain("server", "The reply holds no candidates.")
-        reply.served_by = model_name(response.model_version)
+        reply.served_by = response.served_by
         if usage := response.usage_metadata:
-            reply.input_tokens = count(usage.prompt_token_count)
-            reply.thinking_tokens = count(usage.thoughts_token_count)
-            reply.output_tokens = count(usage.candidates_token_count) + reply.thinking_tokens
-            reply.cache_read_tokens = count(usage.cached_content_token_count)
-            reply.tier = self.served(usage.service_tier or usage.traffic_type)
+            reply.input_tokens = token_count(usage.prompt_token_count)
+            reply.thinking_tokens = token_count(usage.thoughts_token_count)
+            reply.output_tokens = token_count(usage.candidates_token_count) + reply.thinking_tokens
+            reply.cache_read_tokens = token_count(usage.cached_content_token_count)
+            reply.tier = self.billed_tier(usage.service_tier or usage.traffic_type)
         return reply
 
 
@@ -185,18 +180,16 @@ def _answer(candidate: _Candidate) -> Reply:
     if reason == "PUP_LIMITED_DISABLED":
         message = "Google has restricted this account under its use policy. Ask it to lift that."
         raise RunStopped("key", message)
-    if reason and reason not in ENDINGS:
+    if reason and reason not in FINISHES:
         raise interrupted(reason)
-    reply = Reply(
-        "", "length" if reason in CUT_SHORT else "filtered" if reason in BLOCKED else "stop"
-    )
+    reply = Reply("", FINISHES.get(reason, "stop"))
     for part in (candidate.content and candidate.content.parts) or ():
         if part.thought:
             reply.thinking += part.text or ""
         else:
             reply.text += part.text or ""
     if reason is None and not reply.text:
-        raise unexplained()
+        raise interrupted()
     if candidate.logprobs_result:
         reply.logprobs = _tokens(candidate.logprobs_result)
     return reply
@@ -205,7 +198,7 @@ def _answer(candidate: _Candidate) -> Reply:
 def _tokens(logprobs: _Logprobs) -> tuple[Token, ...]:
     tops = itertools.chain(logprobs.top_candidates or (), itertools.repeat(_Alternatives()))
     return tuple(
-        token(
+        token_of(
             chosen.token,
             chosen.log_probability,
             ((other.token, other.log_probability) for other in top.candidates or ()),

@@ -7,7 +7,8 @@ from urllib.parse import quote, quote_plus
 
 from ..records import RunStopped, UsageError
 from .hosts import Host
-from .urls import Address, setting
+from .http.environment import first_set, getenv
+from .urls import Address
 
 HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 KEY_HEADERS = {"authorization", "api-key", "x-api-key", "x-goog-api-key"}
@@ -16,7 +17,10 @@ KEY_LIKE = re.compile(r"[\w.*+~-]{12,}")
 
 
 class Credentials:
-    """The headers that a provider's requests carry. `source` says where the key comes from."""
+    """The headers that a provider's requests carry. `source` says where the key comes from.
+
+    That is the function `supply`, or the variable `key_env`, or else the host's usual variables.
+    """
 
     def __init__(
         self,
@@ -27,7 +31,7 @@ class Credentials:
         headers: Mapping[str, str] | None,
     ) -> None:
         self._host, self._supply = host, supply
-        self._extra = _checked(host, headers or {})
+        self._extra = _extra_headers(host, headers or {})
         self._secrets = {value for value in (headers or {}).values() if len(value) >= 8}
         self._secrets |= {value.split()[-1] for value in self._secrets if value.strip()}
         if address:
@@ -42,17 +46,13 @@ class Credentials:
         variables = (key_env,) if key_env else (*host.keys, *host.tokens)
         if host.name == "vertex" and not key_env:  # GOOGLE_API_KEY is often set for Gemini.
             variables = (*host.tokens, *host.keys)
-        found = next((name for name in variables if setting(name)), None)
+        found = first_set(*variables)
         self.source = "the key function" if supply else found or " or ".join(variables)
-        self._key = self._clean(self._ask() if supply else setting(*variables) or "")
-        self.bearer = bool(self._key) and (
-            host.key_header is None
-            or (not supply and found in host.tokens)
-            or (
-                host.name in ("azure", "vertex")
-                and bool(supply or self._key.startswith(TOKEN_STARTS))
-            )
-        )
+        self._key = self._clean(self._call_supplier() if supply else getenv(*variables) or "")
+        is_token = not supply and found in host.tokens
+        if host.name in ("azure", "vertex"):  # Their access tokens may be given in place of a key.
+            is_token |= bool(supply) or self._key.startswith(TOKEN_STARTS)
+        self.bearer = bool(self._key) and (is_token or host.key_header is None)
         optional = address or not host.needs_key or KEY_HEADERS & self._extra.keys()
         if not self._key and (supply or key_env or not optional):
             fix = "The key function gave none." if supply else f"Set {self.source}."
@@ -73,7 +73,7 @@ class Credentials:
 
     def renew(self) -> bool:
         """Ask the key function again, which may block. True if it gave another key."""
-        key = self._clean(self._ask()) if self._supply else ""
+        key = self._clean(self._call_supplier()) if self._supply else ""
         if not key or key == self._key:
             return False
         self._key = key
@@ -95,7 +95,7 @@ class Credentials:
             lambda word: "[key]" if any(mark in word[0] for mark in marks) else word[0], text
         )
 
-    def _ask(self) -> str:
+    def _call_supplier(self) -> str:
         assert self._supply
         try:
             key = self._supply()
@@ -118,11 +118,11 @@ class Credentials:
 def _names_a_variable(name: str) -> bool:
     """Many keys are valid names too, and the message about an unset variable would show them."""
     key_like = len(name) >= 32 and not name.isupper() and re.search(r"\d", name)
-    return bool(re.fullmatch(r"[A-Za-z_]\w*", name) and (not key_like or setting(name)))
+    return bool(re.fullmatch(r"[A-Za-z_]\w*", name) and (not key_like or getenv(name)))
 
 
-def _checked(host: Host, headers: Mapping[str, str]) -> dict[str, str]:
-    usual = {name: setting(variable) for name, variable in host.header_variables.items()}
+def _extra_headers(host: Host, headers: Mapping[str, str]) -> dict[str, str]:
+    usual = {name: getenv(variable) for name, variable in host.header_variables.items()}
     merged = {name: value for name, value in usual.items() if value}
     merged |= {name.lower(): value.strip() for name, value in headers.items()}
     for name, value in merged.items():

@@ -10,7 +10,11 @@ import msgspec
 
 from ..common.thinking import separate_thinking
 from ..records import Call, CaseFailed, Failure, ParameterRefused, Reply, RunStopped
-from .wire import ALTERNATIVES, merge, token
+from .wire import (
+    TOP_LOGPROBS,
+    merge,
+    token_of,
+)
 
 MODEL_FILES = ["*.safetensors", "*.json", "*.jinja"]
 TINY_BYTES = 2 * 10**9  # A billion parameters at 16 bits each.
@@ -95,7 +99,7 @@ class Local:
                 reply.thinking += choice.delta.reasoning_content or ""
                 if chosen := choice.logprobs:
                     others = ((other.bytes or "", other.logprob) for other in chosen.top_logprobs)
-                    tokens.append(token(chosen.token, chosen.logprob, others))
+                    tokens.append(token_of(chosen.token, chosen.logprob, others))
                 if choice.finish_reason == "length":
                     reply.finish = "length"
                 if usage := chunk.usage:
@@ -120,7 +124,7 @@ class Local:
             "stop_seqs": ["<|endoftext|>"],
         }
         if params.logprobs:
-            fields |= {"logprobs": True, "top_logprobs": ALTERNATIVES}
+            fields |= {"logprobs": True, "top_logprobs": TOP_LOGPROBS}
         if params.schema:
             schema = msgspec.json.encode(params.schema).decode()
             fields |= {"grammar": schema, "grammar_type": "json_schema"}

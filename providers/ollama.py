@@ -1,15 +1,10 @@
-"""Ollama's own chat API. Its OpenAI route cuts a long prompt without a word, and this need not."""
-
-from typing import Any
-
-import msgspec
-from msgspec import Struct
+"""Ollama's own chat API. We prefer it to its OpenAI route, which silently cuts long prompts."""
 
 from ..records import Call, CaseFailed, Reply
 from .images import inline
 from .openai import OpenAI, Position, tokens_of
 from .urls import Address
-from .wire import Body, ErrorInside, count, decode, interrupted, merge, model_name, unexplained
+from .wire import Body, Envelope, Shape, decode, interrupted, merge, token_count
 
 OPTIONS = {"max_tokens": "num_predict"} | {
     name: name
@@ -17,23 +12,18 @@ OPTIONS = {"max_tokens": "num_predict"} | {
 }
 
 
-class _Message(Struct, gc=False):
+class _Message(Shape):
     content: str = ""
     thinking: str = ""
 
 
-class _Response(Struct, gc=False):
-    model: Any = None
+class _Response(Envelope):
     message: _Message | None = None
     done: bool = True
     done_reason: str | None = None
     logprobs: list[Position] | None = None
     prompt_eval_count: int | None = None
     eval_count: int | None = None
-    error: Any = None
-
-
-_DECODER = msgspec.json.Decoder(_Response, strict=False)
 
 
 class Ollama(OpenAI):
@@ -54,22 +44,20 @@ class Ollama(OpenAI):
             "options": {"temperature": 1.0, "top_p": 1.0} | options,
         }
         if effort := body.pop("reasoning_effort", None):
-            native["think"] = effort != "none" and effort
+            native["think"] = False if effort == "none" else effort
         if shape := body.pop("response_format", None):
             native["format"] = shape.get("json_schema", {}).get("schema", "json")
-        return merge(native, body | {"messages": list(map(_flat, body["messages"]))})
+        return merge(native, body | {"messages": list(map(_native_message, body["messages"]))})
 
-    def successor(self, status: int, complaint: str) -> str | None:
+    def other_protocol(self, status: int, complaint: str) -> str | None:
         """A gateway in front of Ollama may pass on the OpenAI route alone."""
         no_route = status in (404, 405) and "model" not in complaint
         return "openai" if no_route else None
 
     def reply(self, content: bytes) -> Reply:
-        response = decode(_DECODER, content)
-        if response.error:
-            raise ErrorInside
+        response = decode(content, _Response)
         if response.message is None:
-            raise unexplained()
+            raise interrupted()
         if not response.done or response.done_reason not in ("stop", "length", None):
             raise interrupted(response.done_reason or "it is not done")
         return Reply(
@@ -77,13 +65,14 @@ class Ollama(OpenAI):
             "length" if response.done_reason == "length" else "stop",
             response.message.thinking,
             tokens_of(response.logprobs or ()),
-            count(response.prompt_eval_count),
-            count(response.eval_count),
-            served_by=model_name(response.model),
+            token_count(response.prompt_eval_count),
+            token_count(response.eval_count),
+            served_by=response.served_by,
         )
 
 
-def _flat(turn: Body) -> Body:
+def _native_message(turn: Body) -> Body:
+    """Ollama takes a message's text as one string, and its images beside that."""
     if isinstance(parts := turn["content"], str):
         return turn
     images = [inline(part["image_url"]["url"]) for part in parts if "image_url" in part]

@@ -5,28 +5,25 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-import msgspec
-from msgspec import Struct
-
 from ..records import Call, Image, Quota, Reply, Token, TryAgain
 from .anthropic import CACHE_MARK
 from .hosts import PER_SLOT, Host
-from .http.headers import openai_quota
+from .http.headers import duration, limits, with_remaining
 from .http.response import Header
 from .wire import (
-    ALTERNATIVES,
     CAP_RENAMED,
     MARKS_DROPPED,
+    TOP_LOGPROBS,
     Body,
-    ErrorInside,
+    Envelope,
     Finish,
+    Shape,
     Wire,
-    count,
     decode,
+    given,
     interrupted,
-    model_name,
-    token,
-    unexplained,
+    token_count,
+    token_of,
 )
 
 BREAKPOINT = {"prompt_cache_breakpoint": {"mode": "explicit"}}
@@ -41,31 +38,35 @@ FINISHES: dict[str | None, Finish] = {
 BROKEN_OFF = re.compile(
     r"error|abort|cancel|time_?out|insufficient|repetition|tool|function|malformed", re.IGNORECASE
 )
+REMAINING_HEADERS = [
+    (f"x-ratelimit-remaining-{name}", f"x-ratelimit-reset-{name}")
+    for name in ("requests", "tokens")
+]
 NOT_CHAT = re.compile(r"only supported in v1/responses|use (the )?/?(v1/)?responses")
 
 
-class _Part(Struct, gc=False):
+class _Part(Shape):
     type: str = "text"
     text: str | None = None
 
 
-class _Message(Struct, gc=False):
+class _Message(Shape):
     content: str | list[_Part] | None = None
     refusal: str | None = None
     reasoning: str | None = None
     reasoning_content: str | None = None
 
 
-class _Alternative(Struct, gc=False):
+class _Alternative(Shape):
     token: str | None = None
     logprob: float | None = None
 
 
-class Position(_Alternative, gc=False):
+class Position(_Alternative):
     top_logprobs: list[_Alternative] | None = None
 
 
-class _Logprobs(Struct, gc=False):
+class _Logprobs(Shape):
     content: list[Position] | None = None
     # Together's shape.
     tokens: list[str | None] | None = None
@@ -73,28 +74,28 @@ class _Logprobs(Struct, gc=False):
     top_logprobs: list[dict[str, float | None] | None] | dict[str, Any] | None = None
 
 
-class _Choice(Struct, gc=False):
+class _Choice(Shape):
     message: _Message | None = None
     finish_reason: str | None = None
     logprobs: _Logprobs | None = None
     error: Any = None
 
 
-class Details(Struct, frozen=True, gc=False):
+class TokenDetails(Shape):
     cached_tokens: int | None = None
     cache_write_tokens: int | None = None
     reasoning_tokens: int | None = None
 
 
-class _Costs(Struct, gc=False):
+class _Costs(Shape):
     upstream_inference_cost: Any = None
 
 
-class _Usage(Struct, gc=False):
+class _Usage(Shape):
     prompt_tokens: int | None = None
     completion_tokens: int | None = None
-    prompt_tokens_details: Details | None = None
-    completion_tokens_details: Details | None = None
+    prompt_tokens_details: TokenDetails | None = None
+    completion_tokens_details: TokenDetails | None = None
     cached_tokens: int | None = None
     prompt_cache_hit_tokens: int | None = None
     total_tokens: int | None = None
@@ -103,18 +104,15 @@ class _Usage(Struct, gc=False):
     cost_details: _Costs | None = None
 
 
-class _Completion(Struct, gc=False):
-    model: Any = None
+class _Completion(Envelope):
     choices: list[_Choice] | None = None
     usage: _Usage | None = None
     service_tier: str | None = None
     system_fingerprint: Any = None
     timings: Any = None  # Only llama.cpp has these.
-    error: Any = None
 
 
-_DECODER = msgspec.json.Decoder(_Completion, strict=False)
-_NO_DETAILS = Details()
+_NO_DETAILS = TokenDetails()
 
 
 class OpenAI(Wire):
@@ -132,9 +130,9 @@ class OpenAI(Wire):
         if params.effort is not None:
             body["reasoning_effort"] = params.effort
         if params.logprobs and self.host.name == "together":
-            body["logprobs"] = ALTERNATIVES
+            body["logprobs"] = TOP_LOGPROBS
         elif params.logprobs:
-            body["logprobs"], body["top_logprobs"] = True, ALTERNATIVES
+            body["logprobs"], body["top_logprobs"] = True, TOP_LOGPROBS
         if params.schema:
             shape = {"name": "answer", "schema": params.schema, "strict": True}
             body["response_format"] = {"type": "json_schema", "json_schema": shape}
@@ -145,39 +143,39 @@ class OpenAI(Wire):
 
     def _with_common_fields(self, body: Body, call: Call) -> Body:
         """Add what chat completions and the Responses API spell alike."""
-        if call.params.temperature is not None:
-            body["temperature"] = call.params.temperature
-        if call.params.top_p is not None:
-            body["top_p"] = call.params.top_p
+        body |= given(temperature=call.params.temperature, top_p=call.params.top_p)
         if self.tier:
             body["service_tier"] = self.host.tiers[self.tier]
-        if self._explicit(call) and MARKS_DROPPED not in self.changes:
+        if self._caches_explicitly(call) and MARKS_DROPPED not in self.changes:
             body["prompt_cache_options"] = {"mode": "explicit"}
         return body
 
-    def _explicit(self, call: Call) -> bool:
-        """Left alone, a model that takes marks charges for caching each whole prompt."""
-        return bool(self._marked_from) and self.mark == BREAKPOINT and self._long(call.messages)
+    def _caches_explicitly(self, call: Call) -> bool:
+        """By default a model that takes marks charges for caching each whole prompt."""
+        takes_marks = self._marked_from > 0 and self.mark == BREAKPOINT
+        return takes_marks and self._worth_a_mark(call.messages)
 
     def image_part(self, image: Image) -> Body:
-        detail = {"detail": image.detail} if image.detail else {}
-        return {"type": "image_url", "image_url": {"url": image.url, **detail}}
+        return {"type": "image_url", "image_url": given(url=image.url, detail=image.detail or None)}
 
     def can_change(self, change: str, call: Call) -> bool:
-        if change == MARKS_DROPPED and self._explicit(call):
+        if change == MARKS_DROPPED and self._caches_explicitly(call):
             return True
         return change == CAP_RENAMED or super().can_change(change, call)
 
-    def successor(self, status: int, complaint: str) -> str | None:
+    def other_protocol(self, status: int, complaint: str) -> str | None:
         return "responses" if status in (400, 404) and NOT_CHAT.search(complaint) else None
 
     def quota(self, header: Header) -> Quota | None:
-        return openai_quota(header, self.host.daily_requests)
+        quota = limits(
+            requests=None if self.host.daily_requests else header("x-ratelimit-limit-requests"),
+            tokens=header("x-ratelimit-limit-tokens"),
+            project_tokens=header("x-ratelimit-limit-project-tokens"),
+        )
+        return quota and with_remaining(quota, header, REMAINING_HEADERS, duration)
 
     def reply(self, content: bytes) -> Reply:
-        completion = decode(_DECODER, content)
-        if completion.error:
-            raise ErrorInside
+        completion = decode(content, _Completion)
         if not completion.choices:
             raise TryAgain("server", "The reply holds no choices.")
         choice = completion.choices[0]
@@ -198,41 +196,41 @@ class OpenAI(Wire):
             "refusal" if message.refusal else FINISHES.get(reason, "stop"),
             message.reasoning or message.reasoning_content or "",
             _tokens(choice.logprobs) if choice.logprobs else (),
-            served_by=model_name(completion.model),
+            served_by=completion.served_by,
         )
         if reason is None and not reply.text:
-            raise unexplained()
+            raise interrupted()
         if usage := completion.usage:
-            _count(usage, reply)
+            _add_usage(usage, reply)
             if self._router:
                 reply.cost = _charge(usage)
         if self.tier or completion.service_tier:
-            reply.tier = self.served(completion.service_tier)
+            reply.tier = self.billed_tier(completion.service_tier)
         self.cuts_prompts |= completion.system_fingerprint == "fp_ollama"
         if completion.timings:
             self.prompt_cache = PER_SLOT
         return reply
 
 
-def _count(usage: _Usage, reply: Reply) -> None:
+def _add_usage(usage: _Usage, reply: Reply) -> None:
     read = usage.prompt_tokens_details or _NO_DETAILS
-    reply.input_tokens = count(usage.prompt_tokens)
-    reply.cache_write_tokens = count(read.cache_write_tokens)
-    reply.cache_read_tokens = count(
+    reply.input_tokens = token_count(usage.prompt_tokens)
+    reply.cache_write_tokens = token_count(read.cache_write_tokens)
+    reply.cache_read_tokens = token_count(
         read.cached_tokens or usage.cached_tokens or usage.prompt_cache_hit_tokens
     )
-    written = count(usage.completion_tokens)
-    thinking = count((usage.completion_tokens_details or _NO_DETAILS).reasoning_tokens)
+    written = token_count(usage.completion_tokens)
+    thinking = token_count((usage.completion_tokens_details or _NO_DETAILS).reasoning_tokens)
     # xAI and Gemini leave thinking out of `completion_tokens`, and bill it all the same.
     if reply.input_tokens and usage.total_tokens:
-        uncounted = count(usage.total_tokens - reply.input_tokens - written)
+        uncounted = token_count(usage.total_tokens - reply.input_tokens - written)
     else:
         uncounted = thinking if thinking > written else 0
     reply.output_tokens, reply.thinking_tokens = written + uncounted, max(thinking, uncounted)
 
 
 def _charge(usage: _Usage) -> float | None:
-    """OpenRouter's. With a key of the user's own it is only a fee, and the upstream bills too."""
+    """OpenRouter's charge. With the user's own key it is a fee, and the upstream bills too."""
     parts = [usage.cost]
     if usage.is_byok:
         parts.append(usage.cost_details and usage.cost_details.upstream_inference_cost)
@@ -242,7 +240,7 @@ def _charge(usage: _Usage) -> float | None:
 
 def tokens_of(positions: Iterable[Position]) -> tuple[Token, ...]:
     return tuple(
-        token(
+        token_of(
             position.token or "",
             position.logprob,
             ((other.token or "", other.logprob) for other in position.top_logprobs or ()),
@@ -256,4 +254,4 @@ def _tokens(logprobs: _Logprobs) -> tuple[Token, ...]:
         return tokens_of(logprobs.content)
     tops = logprobs.top_logprobs if isinstance(logprobs.top_logprobs, list) else []
     columns = itertools.zip_longest(logprobs.tokens or (), logprobs.token_logprobs or (), tops)
-    return tuple(token(text or "", value, (top or {}).items()) for text, value, top in columns)
+    return tuple(token_of(text or "", value, (top or {}).items()) for text, value, top in columns)

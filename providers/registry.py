@@ -15,7 +15,7 @@ from .keys import Credentials
 from .local import Local, folder_of
 from .remote import WIRES, Remote
 from .responses import NEEDED_BY
-from .urls import Address, locate, override
+from .urls import Address, custom_address, locate
 
 OTHER_NAMES = {"google": "gemini", "claude": "anthropic", "aws": "bedrock", "hf": "local"}
 
@@ -27,7 +27,7 @@ def describe(kind: str, model: str, base_url: str | None = None) -> Service:
         return Service(url=folder.as_uri() if folder else None, free=True, slots=1)
     if kind not in HOSTS:
         return declared(_factory(kind))
-    address = override(_on_host(kind, model), base_url)
+    address = custom_address(_on_host(kind, model), base_url)
     return replace(_host(kind, model, address).service, url=address.public if address else None)
 
 
@@ -78,7 +78,7 @@ def connect(
     if kind not in HOSTS:
         return _build(kind, arguments or {})
 
-    given = override(_on_host(kind, model), base_url)
+    given = custom_address(_on_host(kind, model), base_url)
     host = _host(kind, model, given)
     credentials = Credentials(host, given, key_env, key, headers)
     address, path = locate(host, model, given, credentials.bearer)

@@ -2,14 +2,13 @@
 
 import asyncio
 
-import msgspec
-
 from ..common.thinking import separate_thinking
 from ..records import Call, Failure, Reply, RunStopped
 from .anthropic import Anthropic
 from .base import PromptCache
 from .errors.body import Fault, read_fault
-from .errors.classify import change_for, check_whole, classify, own_words, ran_out
+from .errors.classify import cap_spent_on_thinking, change_for, check_not_truncated, classify
+from .errors.echo import without_echo
 from .gemini import Gemini
 from .http.response import Header
 from .http.transport import Post, Transport
@@ -18,7 +17,7 @@ from .ollama import Ollama
 from .openai import OpenAI
 from .responses import Responses
 from .urls import Address
-from .wire import ErrorInside, Wire
+from .wire import ErrorInBody, Wire, encode
 
 WIRES: dict[str, type[Wire]] = {
     "openai": OpenAI,
@@ -30,14 +29,12 @@ WIRES: dict[str, type[Wire]] = {
 LONGEST_MESSAGE = 500
 NO_HEADERS: Header = dict[str, str]().get
 
-_encode = msgspec.json.Encoder().encode
-
 
 class Remote:
     """`wire.body(call)` builds a request and `read` decodes its response, with no I/O in either.
 
-    The provider's other endpoints stand at `address.at(path)` and take `headers`. Pass anything
-    that they say through `credentials.redact`.
+    The provider's other endpoints stand at `address.at(path)` and take `headers`. Pass their
+    errors through `failure` or `named`, which take out any credentials.
     """
 
     def __init__(
@@ -66,25 +63,25 @@ class Remote:
         return self.wire.prompt_cache
 
     async def complete(self, call: Call) -> Reply:
-        """One attempt. It resends only to mend our own way of asking, or an expired token."""
+        """One attempt. It is resent only in a form that the server asks for, or with a new key."""
         renewed = False
         while True:
-            wire = self.wire
-            post, changes, notes = self._post or self._open(), wire.changes, wire.notes(call)
-            body = _encode(wire.body(call))
+            wire, post = self.wire, self._post or self._open()
+            changes, adjustments = wire.changes, wire.adjustments(call)
+            body = encode(wire.body(call))
             try:
                 status, header, content = await post(body)
             except Failure as failure:
-                raise self._named(failure) from None
+                raise self.named(failure) from None
             if status != 200:
-                # Other calls in flight may have met the same refusal and mended it already.
+                # Other calls in flight may have met the same refusal and adapted to it already.
                 if self.wire is not wire or self.adapt(status, content, call) - changes:
                     continue
                 if status == 401 and not renewed and await self._renew(post):
                     renewed = True
                     continue
             reply = self.read(status, content, call, header)
-            reply.adjusted = notes
+            reply.adjusted = adjustments
             return reply
 
     def read(
@@ -95,25 +92,40 @@ class Remote:
             try:
                 reply = separate_thinking(self.wire.reply(content), call)
                 if call and self.wire.cuts_prompts:
-                    check_whole(call, reply)
-            except ErrorInside:
+                    check_not_truncated(call, reply)
+            except ErrorInBody:
                 pass
             except Failure as failure:
-                raise self._named(failure) from None
+                raise self.named(failure) from None
             else:
                 reply.quota = self.wire.quota(header)
                 return reply
         fault = read_fault(status, content)
-        if call and ran_out(fault):
+        if call and cap_spent_on_thinking(fault):
             return Reply("", "length", output_tokens=call.cap, thinking_tokens=call.cap)
-        said, fault = self._said(fault), own_words(fault, call)
-        raise classify(fault, said, header, self.wire, call, self.credentials.fix)
+        raise self.failure(fault, call, header)
+
+    def failure(
+        self, fault: Fault, call: Call | None = None, header: Header = NO_HEADERS
+    ) -> Failure:
+        """What an error means, with a message of one line that holds no credentials."""
+        redact = self.credentials.redact
+        # Redacted before it is cut, or the cut could leave half a key.
+        words = " ".join(redact(fault.message).split())
+        shown = "".join(filter(str.isprintable, words[:LONGEST_MESSAGE])).rstrip(".")
+        message = f"{redact(self._name)} answered {fault.status}{': ' if shown else ''}{shown}."
+        fault = without_echo(fault, call)
+        return classify(fault, message, header, self.wire, call, self.credentials.fix)
+
+    def named(self, failure: Failure) -> Failure:
+        """The same failure, with the model's name in its message and no credentials."""
+        return type(failure)(failure.kind, self.credentials.redact(f"{self._name}: {failure}"))
 
     def adapt(self, status: int, content: bytes, call: Call) -> frozenset[str]:
         """Make the change that an error asks of our requests, from now on, and return it."""
-        fault = own_words(read_fault(status, content), call)
-        if protocol := self.wire.successor(status, fault.message.lower()):
-            self.speak(protocol)
+        fault = without_echo(read_fault(status, content), call)
+        if protocol := self.wire.other_protocol(status, fault.message.lower()):
+            self.switch_protocol(protocol)
             return frozenset([protocol])
         change = change_for(fault, self.wire)
         if change is None or not self.wire.can_change(change, call):
@@ -121,7 +133,7 @@ class Remote:
         self.wire.changes |= {change}
         return frozenset([change])
 
-    def speak(self, protocol: str) -> None:
+    def switch_protocol(self, protocol: str) -> None:
         old = self.wire
         self.wire, self._post = WIRES[protocol](old.host, old.model, old.tier), None
 
@@ -134,17 +146,8 @@ class Remote:
         return self._post
 
     async def _renew(self, refused: Post) -> bool:
+        """Whether there is a newer key than the refused one. Calls in flight share one renewal."""
         async with self._renewing:
             if self._post is refused and await asyncio.to_thread(self.credentials.renew):
                 self._open()
         return self._post is not refused
-
-    def _said(self, fault: Fault) -> str:
-        redact = self.credentials.redact
-        # Redacted before it is cut, or the cut could leave half a key.
-        words = " ".join(redact(fault.message).split())
-        shown = "".join(filter(str.isprintable, words[:LONGEST_MESSAGE])).rstrip(".")
-        return f"{redact(self._name)} answered {fault.status}{': ' if shown else ''}{shown}."
-
-    def _named(self, failure: Failure) -> Failure:
-        return type(failure)(failure.kind, self.credentials.redact(f"{self._name}: {failure}"))

@@ -1,15 +1,19 @@
 """OpenAI's Responses API, for the models that chat completions do not serve."""
 
 import re
-from typing import Any
-
-import msgspec
-from msgspec import Struct
 
 from ..records import Call, Image, Reply, TryAgain
-from .openai import Details, OpenAI, Position, tokens_of
+from .openai import OpenAI, Position, TokenDetails, tokens_of
 from .urls import Address
-from .wire import ALTERNATIVES, Body, ErrorInside, count, decode, interrupted, model_name
+from .wire import (
+    TOP_LOGPROBS,
+    Body,
+    Envelope,
+    Shape,
+    decode,
+    interrupted,
+    token_count,
+)
 
 NEEDED_BY = re.compile(
     r"^(o\d|gpt-).*-(pro|codex|deep-research|cyber|law|healthcare|rosalind)\b"
@@ -18,42 +22,37 @@ NEEDED_BY = re.compile(
 SMALLEST_CAP = 16
 
 
-class _Part(Struct, gc=False):
+class _Part(Shape):
     type: str = ""
     text: str | None = None
     refusal: str | None = None
     logprobs: list[Position] | None = None
 
 
-class _Item(Struct, gc=False):
+class _Item(Shape):
     type: str = ""
     phase: str | None = None
     content: list[_Part] | None = None
     summary: list[_Part] | None = None
 
 
-class _Incomplete(Struct, gc=False):
+class _Incomplete(Shape):
     reason: str | None = None
 
 
-class _Usage(Struct, gc=False):
+class _Usage(Shape):
     input_tokens: int | None = None
     output_tokens: int | None = None
-    input_tokens_details: Details | None = None
-    output_tokens_details: Details | None = None
+    input_tokens_details: TokenDetails | None = None
+    output_tokens_details: TokenDetails | None = None
 
 
-class _Response(Struct, gc=False):
-    model: Any = None
+class _Response(Envelope):
     status: str | None = None
     output: list[_Item] | None = None
     incomplete_details: _Incomplete | None = None
     usage: _Usage | None = None
     service_tier: str | None = None
-    error: Any = None
-
-
-_DECODER = msgspec.json.Decoder(_Response, strict=False)
 
 
 class Responses(OpenAI):
@@ -72,7 +71,7 @@ class Responses(OpenAI):
         if params.effort is not None:
             body["reasoning"] = {"effort": params.effort}
         if params.logprobs:
-            body["include"], body["top_logprobs"] = ["message.output_text.logprobs"], ALTERNATIVES
+            body["include"], body["top_logprobs"] = ["message.output_text.logprobs"], TOP_LOGPROBS
         if params.schema:
             shape = {"name": "answer", "schema": params.schema, "strict": True}
             body["text"] = {"format": {"type": "json_schema", **shape}}
@@ -94,13 +93,11 @@ class Responses(OpenAI):
             for index, offset in super().marks(call)
         ]
 
-    def successor(self, status: int, complaint: str) -> str | None:
+    def other_protocol(self, status: int, complaint: str) -> str | None:
         return None
 
     def reply(self, content: bytes) -> Reply:
-        response = decode(_DECODER, content)
-        if response.error:
-            raise ErrorInside
+        response = decode(content, _Response)
         if response.output is None:
             raise TryAgain("server", "The reply holds no output.")
         reply = _answer(response.output)
@@ -109,16 +106,16 @@ class Responses(OpenAI):
             if reason not in ("max_output_tokens", "content_filter"):
                 raise interrupted(reason or response.status or "")
             reply.finish = "length" if reason == "max_output_tokens" else "filtered"
-        reply.served_by = model_name(response.model)
-        reply.tier = self.served(response.service_tier)
+        reply.served_by = response.served_by
+        reply.tier = self.billed_tier(response.service_tier)
         if usage := response.usage:
-            reply.input_tokens = count(usage.input_tokens)
-            reply.output_tokens = count(usage.output_tokens)
+            reply.input_tokens = token_count(usage.input_tokens)
+            reply.output_tokens = token_count(usage.output_tokens)
             if read := usage.input_tokens_details:
-                reply.cache_read_tokens = count(read.cached_tokens)
-                reply.cache_write_tokens = count(read.cache_write_tokens)
+                reply.cache_read_tokens = token_count(read.cached_tokens)
+                reply.cache_write_tokens = token_count(read.cache_write_tokens)
             if written := usage.output_tokens_details:
-                reply.thinking_tokens = count(written.reasoning_tokens)
+                reply.thinking_tokens = token_count(written.reasoning_tokens)
         return reply
 
 

@@ -1,12 +1,12 @@
 """Where a provider's calls go: base URLs as people type them, and the clouds' routes."""
 
-import os
 import re
 from typing import NamedTuple
 from urllib.parse import parse_qsl, quote, unquote, urlencode, urlsplit
 
 from ..records import RunStopped, UsageError
 from .hosts import Host
+from .http.environment import first_set, getenv
 
 VERSION = re.compile(r"/v\d\w{0,10}(/|$)")
 CHAT_PATH = re.compile(
@@ -39,27 +39,23 @@ class Address(NamedTuple):
         return f"{self.base}{path}?{urlencode(self.query)}" if self.query else self.base + path
 
 
-def setting(*variables: str) -> str | None:
-    """The first of these variables that is not blank."""
-    return next(filter(None, (os.environ.get(name, "").strip() for name in variables)), None)
-
-
-def override(host: Host, base_url: str | None) -> Address | None:
+def custom_address(host: Host, base_url: str | None) -> Address | None:
     """The address that a flag or a variable names, unless it is the usual one."""
     source, text = "--base-url", base_url
     if not text:
         variables = host.urls
         # Azure's guide reuses OpenAI's variable, but an Azure key must not follow it elsewhere.
-        if host.name == "azure" and AZURE.match(setting("OPENAI_BASE_URL") or ""):
+        if host.name == "azure" and AZURE.match(getenv("OPENAI_BASE_URL") or ""):
             variables += ("OPENAI_BASE_URL",)
-        source = next(filter(setting, variables), "")
-        if not (text := setting(source)):
+        source = first_set(*variables) or ""
+        if not (text := getenv(source)):
             return None
     address = _parse(text.strip(), source, host)
     return None if address == Address(host.url or "") else address
 
 
 def _parse(text: str, source: str, host: Host) -> Address:
+    """A base URL in its usual form. `source` is the flag or the variable that gave it."""
     bare = source == "OLLAMA_HOST" and "://" not in text
     try:
         parts = urlsplit(f"http://{text}" if bare else text)
@@ -107,7 +103,7 @@ def _azure(deployment: str, given: Address | None) -> Address:
     if given.base.endswith("/v1"):
         return given
     query = dict(given.query)
-    version = query.get("api-version") or setting("OPENAI_API_VERSION")
+    version = query.get("api-version") or getenv("OPENAI_API_VERSION")
     base, named, _ = given.base.partition("/openai/deployments/")
     if not version and not named:
         return given._replace(base=f"{base}/openai/v1")
@@ -118,7 +114,7 @@ def _azure(deployment: str, given: Address | None) -> Address:
 
 def _bedrock(host: Host, model: str, given: Address | None) -> Address:
     if given is None:
-        region = _label("AWS_REGION", "AWS_DEFAULT_REGION")
+        region = _region("AWS_REGION", "AWS_DEFAULT_REGION")
         if not region:
             raise RunStopped("url", "Bedrock needs a region. Set AWS_REGION, such as us-east-1.")
         given = Address(f"https://bedrock-mantle.{region}.api.aws")
@@ -141,9 +137,9 @@ def _vertex(host: Host, model: str, given: Address | None, bearer: bool) -> tupl
     if claude:
         projects.insert(0, "ANTHROPIC_VERTEX_PROJECT_ID")
         regions.insert(0, "CLOUD_ML_REGION")
-    project, location = setting(*projects), "global"
+    project, location = getenv(*projects), "global"
     if project and (bearer or claude):
-        location = _label(*regions) or location
+        location = _region(*regions) or location
         path = f"/projects/{quote(project, safe=':')}/locations/{location}{path}"
     elif (bearer or claude) and not given:
         raise RunStopped("url", "Vertex needs a project for this. Set GOOGLE_CLOUD_PROJECT.")
@@ -154,10 +150,10 @@ def _vertex(host: Host, model: str, given: Address | None, bearer: bool) -> tupl
     return given or Address(f"https://{name}/v1"), path
 
 
-def _label(*variables: str) -> str | None:
-    """A region, which becomes part of a host's name."""
-    value = setting(*variables)
+def _region(*variables: str) -> str | None:
+    """The region is checked because it becomes part of a host's name."""
+    value = getenv(*variables)
     if value and not re.fullmatch(r"[a-z0-9-]+", value):
-        variable = next(filter(setting, variables))
+        variable = first_set(*variables)
         raise RunStopped("url", f"{variable} must be a region's name, and is {value!r}.")
     return value

@@ -1,4 +1,4 @@
-"""What the wire protocols share. A wire builds bodies and reads replies, and sends nothing."""
+"""What the wire protocols share. A wire builds requests and reads replies, and sends nothing."""
 
 import math
 from abc import ABC, abstractmethod
@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, Literal, TypeVar
 
 import msgspec
+import orjson
 
 from ..records import (
     Call,
@@ -24,7 +25,7 @@ from .hosts import Host
 from .http.response import Header
 from .urls import Address
 
-ALTERNATIVES = 20
+TOP_LOGPROBS = 20
 
 # The ways in which a wire can change its requests for a server that refuses them.
 CAP_RENAMED = "output cap renamed"
@@ -32,31 +33,51 @@ SYSTEM_FOLDED = "system prompt sent as user text"
 MARKS_DROPPED = "prompt-cache marks dropped"
 THINKING_RENAMED = "thinking turned off with between_tools"
 
-T = TypeVar("T")
 Body = dict[str, Any]
 Finish = Literal["stop", "length", "refusal", "filtered"]
 
 
-class ErrorInside(Exception):
-    """A 200 whose body is an error."""
+class ErrorInBody(Exception):
+    """The status is 200, but the body holds an error."""
+
+
+class Shape(msgspec.Struct, gc=False):
+    """An object in a reply. Only the fields that we read are declared, and all are optional."""
+
+
+class Envelope(Shape):
+    """The outermost object of a reply."""
+
+    model: Any = None
+    error: Any = None
+
+    @property
+    def served_by(self) -> str | None:
+        """The model that the server says answered. Anything but a name counts as unknown."""
+        return self.model if self.model and isinstance(self.model, str) else None
+
+
+E = TypeVar("E", bound=Envelope)
 
 
 class Wire(ABC):
-    """One model's protocol. `changes` holds what its server has made us do differently.
+    """One model's protocol. `tier` is the service tier to ask for, by our name for it.
 
-    `tier` is the service tier to ask for, by our name for it.
+    `changes` holds what we have learned to send differently, because the server refused it.
+    A mark is a breakpoint: it asks the provider's prompt cache to keep the prompt up to there.
     """
 
     headers: dict[str, str] = {}
     cap_field: str
-    mark: Body = {}  # What a part carries, if the prompt cache is to keep all up to its end.
-    cuts_prompts = False  # Whether the server may drop some of a long prompt, and not say so.
+    mark: Body = {}  # The fields that mark a part of a message.
+    cuts_prompts = False  # Whether the server may silently truncate a long prompt.
     prompt_cache: PromptCache | None = None  # Set if a reply shows that the host's is wrong.
 
     def __init__(self, host: Host, model: str, tier: str | None = None) -> None:
         self.host, self.model, self.tier = host, model, tier
         self.changes: frozenset[str] = frozenset()
         cache = host.service.prompt_cache
+        # The bytes from which a prefix is worth a mark. It is 0 if the provider takes no marks.
         self._marked_from = cache.shortest_bytes if cache and cache.marked else 0
 
     def url(self, address: Address, path: str) -> str:
@@ -85,13 +106,14 @@ class Wire(ABC):
         """Read the body of a 200."""
 
     def quota(self, header: Header) -> Quota | None:
+        """The rate limits that a response's headers state."""
         return None
 
-    def successor(self, status: int, complaint: str) -> str | None:
+    def other_protocol(self, status: int, complaint: str) -> str | None:
         """The protocol to use from now on, if the error says that this is the wrong one."""
         return None
 
-    def served(self, tier: str | None) -> str:
+    def billed_tier(self, tier: str | None) -> str:
         """The tier to price a reply at. If it names none, no discount is assumed."""
         if tier is None:
             asked = self.host.tiers.get(self.tier or "", "")
@@ -106,10 +128,12 @@ class Wire(ABC):
         if call.marks is not None:
             return list(call.marks)
         index, offset = call.breaks[0] if call.breaks else (0, 0)
-        return [(index, offset)] if offset and self._long(call.messages[: index + 1]) else []
+        if offset and self._worth_a_mark(call.messages[: index + 1]):
+            return [(index, offset)]
+        return []
 
-    def _long(self, messages: Sequence[Message]) -> bool:
-        """Whether these messages may well be enough for a cache that takes marks."""
+    def _worth_a_mark(self, messages: Sequence[Message]) -> bool:
+        """Whether these messages may be long enough to be cached. Any image is."""
         size = 0
         for message in messages:
             text = message.content
@@ -123,7 +147,7 @@ class Wire(ABC):
             return any(message.role == "system" for message in call.messages)
         return change == MARKS_DROPPED and bool(self.marks(call))
 
-    def notes(self, call: Call) -> tuple[str, ...]:
+    def adjustments(self, call: Call) -> tuple[str, ...]:
         """How the request differs from the call."""
         if not self.changes:
             return ()
@@ -137,13 +161,14 @@ class Wire(ABC):
             cuts = [offset for place, offset in marks if place == index] if marks else ()
             content = self._parts(message, cuts) if cuts or message.parts else message.content
             turns.append({"role": message.role, "content": content})
-        return self._folded(turns) if SYSTEM_FOLDED in self.changes else turns
+        return self._fold_system(turns) if SYSTEM_FOLDED in self.changes else turns
 
     def parts_of(self, turn: Body) -> list[Body]:
         content: str | list[Body] = turn["content"]
         return [self.text_part(content)] if isinstance(content, str) else content
 
     def _parts(self, message: Message, cuts: Sequence[int]) -> list[Body] | str:
+        """The message's images and then its text, which is cut and marked at each of `cuts`."""
         parts = []
         for part in message.parts:
             if not isinstance(part, Image):
@@ -162,7 +187,7 @@ class Wire(ABC):
             parts.append(self.text_part(text[start:]))
         return parts or text
 
-    def _folded(self, turns: list[Body]) -> list[Body]:
+    def _fold_system(self, turns: list[Body]) -> list[Body]:
         """The turns with the system prompt at the start of the user's first."""
         opening = [turn for turn in turns if turn["role"] == "system"]
         rest = [turn for turn in turns if turn["role"] != "system"]
@@ -190,14 +215,35 @@ def merge(base: Body, extra: Body) -> Body:
     return merged
 
 
-def decode(decoder: "msgspec.json.Decoder[T]", content: bytes) -> T:
+def given(**fields: Any) -> Body:
+    """Those of the fields that are not None."""
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def encode(body: Any) -> bytes:
+    """orjson is several times quicker on a long prompt."""
     try:
-        return decoder.decode(content)
+        return orjson.dumps(body)
+    except orjson.JSONEncodeError:  # --extra may hold numbers as keys, or as large as Python's.
+        return msgspec.json.encode(body)
+
+
+def decode(content: bytes, shape: type[E]) -> E:
+    """The body of a 200. Raises `ErrorInBody`, or `TryAgain` if it cannot be read."""
+    try:
+        envelope = msgspec.json.decode(content, type=shape, strict=False)
     except (ValueError, RecursionError):
-        pass
+        envelope = _decode_leniently(content, shape)
+    if envelope.error:
+        raise ErrorInBody
+    return envelope
+
+
+def _decode_leniently(content: bytes, shape: type[E]) -> E:
+    """On this slower path, half an emoji becomes U+FFFD and NaN becomes null."""
     try:
-        # Half an emoji becomes U+FFFD on this slower path, and NaN becomes null.
-        return decoder.decode(msgspec.json.encode(loads(content.decode(errors="replace"))))
+        repaired = msgspec.json.encode(loads(content.decode(errors="replace")))
+        return msgspec.json.decode(repaired, type=shape, strict=False)
     except msgspec.ValidationError as error:
         raise TryAgain("server", f"The reply is not in the protocol's shape: {error}.") from None
     except (ValueError, RecursionError):
@@ -207,26 +253,17 @@ def decode(decoder: "msgspec.json.Decoder[T]", content: bytes) -> T:
         raise TryAgain("connection", f"The reply is {problem}.") from None
 
 
-def count(tokens: int | None) -> int:
-    """A count that cannot be true, such as -1, is as good as none, and must not be priced."""
+def token_count(tokens: int | None) -> int:
+    """An impossible count, such as -1, becomes 0, so that the engine estimates it instead."""
     return tokens if tokens and 0 < tokens < 2**32 else 0
 
 
-def model_name(reported: object) -> str | None:
-    """The model that a server says answered. Anything but a name counts as unknown."""
-    return reported if reported and isinstance(reported, str) else None
-
-
-def interrupted(reason: str) -> TryAgain:
+def interrupted(reason: str = "it holds no text, and no reason for that") -> TryAgain:
     """An answer that broke off may have been billed, like one lost with its connection."""
     return TryAgain("connection", f"The answer broke off ({reason}).")
 
 
-def unexplained() -> TryAgain:
-    return interrupted("it holds no text, and no reason for that")
-
-
-def token(text: str, logprob: float | None, others: Iterable[tuple[str, float | None]]) -> Token:
+def token_of(text: str, logprob: float | None, others: Iterable[tuple[str, float | None]]) -> Token:
     """Alternatives that are spelt alike are added up, and the chosen one is always among them."""
     top: dict[str, float] = {}
     for spelling, value in others:

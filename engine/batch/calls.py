@@ -9,8 +9,7 @@ from typing import Protocol
 from msgspec.structs import replace
 
 from ...providers.batches import BatchApi, Item
-from ...providers.batches.base import encode
-from ...providers.wire import Body
+from ...providers.wire import Body, encode
 from ...records import Call, Failure, Notice, ParameterRefused, Reply, RunStopped, TryAgain
 from ..adapting import Adapter, as_sent
 from ..cache.overflow import Row
@@ -67,7 +66,7 @@ class Calls:
         wire = self._api.remote.wire
         # 63 characters, of those that Anthropic allows.
         id = f"{batch}-{base64.urlsafe_b64encode(key).decode()[:43]}"
-        sent = Sent(key, batch, cap, size_of(call), "\n".join([*wire.notes(asked), *changes]))
+        sent = Sent(key, batch, cap, size_of(call), "\n".join([*wire.adjustments(asked), *changes]))
         return encode(self._api.line(id, body)) + b"\n", sent
 
     async def trial(self) -> None:

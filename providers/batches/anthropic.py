@@ -48,7 +48,7 @@ class AnthropicBatches(BatchApi):
 
         length = lines.seek(0, os.SEEK_END) - 1 + len(OPENING + CLOSING)
         headers = {"content-type": "application/json", "content-length": str(length)}
-        return await self._ask("POST", PATH, _status, content=body(), headers=headers)
+        return await self._fetch("POST", PATH, _status, content=body(), headers=headers)
 
     async def find(
         self, name: str, calls: int, since: float, others: Container[str]
@@ -65,18 +65,13 @@ class AnthropicBatches(BatchApi):
             more = recent and page["has_more"]
             return list(map(_status, alike)), page["last_id"] if more else None
 
-        params: dict[str, Any] = {"limit": 1000}
         unsure = False
-        while True:
-            alike, last = await self._ask("GET", PATH, read, params=params)
-            for status in alike:
-                if status.id not in others:
-                    if status.ended and await self._is_named(status, name):
-                        return status
-                    unsure |= not status.ended
-            if not last:
-                return "unsure" if unsure else None
-            params["after_id"] = last
+        async for status in self._listing(PATH, read, "after_id", limit=1000):
+            if status.id not in others:
+                if status.ended and await self._is_named(status, name):
+                    return status
+                unsure |= not status.ended
+        return "unsure" if unsure else None
 
     async def _is_named(self, status: Status, name: str) -> bool:
         for path in status.results:
@@ -87,10 +82,10 @@ class AnthropicBatches(BatchApi):
         return False
 
     async def status(self, id: str) -> Status:
-        return await self._ask("GET", f"{PATH}/{quote(id)}", _status)
+        return await self._fetch("GET", f"{PATH}/{quote(id)}", _status)
 
     async def cancel(self, id: str) -> None:
-        await self._tell("POST", f"{PATH}/{quote(id)}/cancel")
+        await self._send("POST", f"{PATH}/{quote(id)}/cancel")
 
     def _item(self, row: Any) -> Item | None:
         result = row["result"]

@@ -7,20 +7,19 @@ from collections.abc import AsyncGenerator, AsyncIterator, Callable, Container
 from typing import IO, Any, Literal, NamedTuple, TypeVar
 
 import httpx
-import msgspec
 from aiolimiter import AsyncLimiter
 
 from ...records import Failure, RunStopped, TryAgain, loads
+from ..errors.body import read_fault
 from ..http.clients import failure_of
 from ..remote import Remote
-from ..wire import Body
+from ..wire import Body, encode
 
 T = TypeVar("T")
 REQUESTS_A_SECOND = 15  # Anthropic's lowest tier allows 1,000 a minute.
-CLOCK_SKEW = 3600.0
+CLOCK_SKEW = 3600.0  # Seconds by which the provider's clock may differ from ours.
+# What reading a document raises if it is not in the shape that the protocol promises.
 MISSHAPEN = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
-
-encode = msgspec.json.Encoder().encode
 
 
 class Missing(RunStopped):
@@ -58,7 +57,7 @@ async def chunks(file: IO[bytes]) -> AsyncIterator[bytes]:
 
 
 class Unread(Exception):
-    """A file of results holds something else."""
+    """What should be a file of results holds no line that can be read."""
 
 
 class BatchApi(ABC):
@@ -69,7 +68,7 @@ class BatchApi(ABC):
 
     def __init__(self, remote: Remote, client: httpx.AsyncClient, timeout: float) -> None:
         self.remote, self._client, self._timeout = remote, client, timeout
-        self._pace = AsyncLimiter(REQUESTS_A_SECOND, 1)
+        self._rate_limit = AsyncLimiter(REQUESTS_A_SECOND, 1)
 
     @abstractmethod
     def line(self, id: str, body: Body) -> Body:
@@ -132,16 +131,30 @@ class BatchApi(ABC):
             if rest.strip():
                 yield _parsed(rest)
 
-    async def _ask(self, method: str, path: str, read: Callable[[Any], T], **request: Any) -> T:
+    async def _fetch(self, method: str, path: str, read: Callable[[Any], T], **request: Any) -> T:
         """Send a request, and `read` its JSON."""
         async with self._open(method, path, **request) as response:
             document = _parsed(await response.aread())
         try:
             return read(document)
         except MISSHAPEN:
-            raise TryAgain("server", self._named("The reply is not the batch API's.")) from None
+            raise self.remote.named(
+                TryAgain("server", "The reply is not the batch API's.")
+            ) from None
 
-    async def _tell(self, method: str, path: str, **request: Any) -> httpx.Headers:
+    async def _listing(
+        self, path: str, read: Callable[[Any], tuple[list[T], Any]], cursor: str, **params: Any
+    ) -> AsyncIterator[T]:
+        """The items of all pages. `read` gives a page's, and the value of `cursor` for the next."""
+        while True:
+            items, params[cursor] = await self._fetch("GET", path, read, params=params)
+            for item in items:
+                yield item
+            if not params[cursor]:
+                return
+
+    async def _send(self, method: str, path: str, **request: Any) -> httpx.Headers:
+        """Send a request whose body is of no interest."""
         async with self._open(method, path, **request) as response:
             await response.aread()
         return response.headers
@@ -166,7 +179,7 @@ class BatchApi(ABC):
                 if own and remote.address.query:
                     url = url.copy_merge_params(remote.address.query)
                 fields = (remote.headers if own else {}) | (headers or {})
-                await self._pace.acquire()
+                await self._rate_limit.acquire()
                 async with self._client.stream(
                     method,
                     url,
@@ -182,30 +195,21 @@ class BatchApi(ABC):
                         raise await self._refusal(response)
                     url = response.next_request.url  # Gemini redirects downloads.
         except httpx.InvalidURL:
-            raise RunStopped("url", self._named("That URL is not valid.")) from None
+            raise remote.named(RunStopped("url", "That URL is not valid.")) from None
         except httpx.RequestError as error:
-            failure = failure_of(error)
-            raise TryAgain(failure.kind, self._named(failure.message)) from None
+            raise remote.named(failure_of(error)) from None
 
     async def _refusal(self, response: httpx.Response) -> Failure:
         status = response.status_code
-        failure = self._failure(status, await response.aread(), response.headers)
+        fault = read_fault(status, await response.aread())
+        failure = self.remote.failure(fault, header=response.headers.get)
         if status == 401 and await asyncio.to_thread(self.remote.credentials.renew):
             return TryAgain("key", failure.message)
         return Missing(failure.kind, failure.message) if status == 404 else failure
 
-    def _failure(
-        self, status: int, content: bytes, headers: httpx.Headers | None = None
-    ) -> Failure:
-        try:
-            self.remote.read(status, content, None, (headers or httpx.Headers()).get)
-        except Failure as failure:
-            return failure
-        raise AssertionError("only a 200 holds a reply")
-
-    def _named(self, message: str) -> str:
-        wire = self.remote.wire
-        return self.remote.credentials.redact(f"{wire.host.name}/{wire.model}: {message}")
+    def _batch_failure(self, status: int, error: Any) -> Failure:
+        """What the error that failed a whole batch means."""
+        return self.remote.failure(read_fault(status, encode({"error": error})))
 
 
 def _parsed(document: bytes) -> Any:

@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from ...records import TryAgain
 from ..wire import Body
-from .base import BatchApi, Item, Status, chunks, encode
+from .base import BatchApi, Item, Status, chunks
 
 STATES = {
     "SUCCEEDED": "completed",
@@ -34,7 +34,7 @@ class GeminiBatches(BatchApi):
     async def upload(self, name: str, lines: IO[bytes]) -> str:
         size = str(lines.seek(0, os.SEEK_END))
         root, _, version = self.remote.address.base.rpartition("/")
-        started = await self._tell(
+        started = await self._send(
             "POST",
             f"{root}/upload/{version}/files",
             json={"file": {"name": f"files/{name}", "mimeType": "application/jsonl"}},
@@ -46,8 +46,8 @@ class GeminiBatches(BatchApi):
             },
         )
         if "x-goog-upload-url" not in started:
-            raise TryAgain("server", self._named("The reply names no place for the upload."))
-        return await self._ask(
+            raise self.remote.named(TryAgain("server", "The reply names no place for the upload."))
+        return await self._fetch(
             "POST",
             started["x-goog-upload-url"],
             lambda reply: str(reply["file"]["name"]),
@@ -62,7 +62,7 @@ class GeminiBatches(BatchApi):
     async def create(self, name: str, file: str, lines: IO[bytes]) -> Status:
         path = self.remote.path.replace(":generateContent", ":batchGenerateContent")
         batch = {"displayName": name, "inputConfig": {"fileName": file}}
-        return await self._ask("POST", path, self._status, json={"batch": batch})
+        return await self._fetch("POST", path, self._status, json={"batch": batch})
 
     async def find(
         self, name: str, calls: int, since: float, others: Container[str]
@@ -74,22 +74,18 @@ class GeminiBatches(BatchApi):
             ]
             return named, page.get("nextPageToken")
 
-        params: dict[str, Any] = {"pageSize": 100}
-        while True:
-            named, params["pageToken"] = await self._ask("GET", "/batches", read, params=params)
-            if named:
-                return await self.status(named[0])
-            if not params["pageToken"]:
-                return None
+        async for id in self._listing("/batches", read, "pageToken", pageSize=100):
+            return await self.status(id)
+        return None
 
     async def status(self, id: str) -> Status:
-        return await self._ask("GET", f"/{quote(id)}", self._status)
+        return await self._fetch("GET", f"/{quote(id)}", self._status)
 
     async def cancel(self, id: str) -> None:
-        await self._tell("POST", f"/{quote(id)}:cancel", json={})
+        await self._send("POST", f"/{quote(id)}:cancel", json={})
 
     async def delete(self, name: str, file: str | None) -> None:
-        await self._tell("DELETE", f"/{quote(file or f'files/{name}')}")
+        await self._send("DELETE", f"/{quote(file or f'files/{name}')}")
 
     def _status(self, operation: Any) -> Status:
         batch = operation["metadata"]
@@ -102,7 +98,7 @@ class GeminiBatches(BatchApi):
             state,  # type: ignore[arg-type]
             int(counts.get("successfulRequestCount", 0)) + int(counts.get("failedRequestCount", 0)),
             (f"/{quote(file)}:download?alt=media",) if file else (),
-            self._failure(_http_status(error), encode({"error": error})) if error else None,
+            self._batch_failure(_http_status(error), error) if error else None,
         )
 
     def _item(self, row: Any) -> Item | None:

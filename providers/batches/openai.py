@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 from ..responses import Responses
 from ..wire import Body
-from .base import CLOCK_SKEW, BatchApi, Item, Status, encode
+from .base import CLOCK_SKEW, BatchApi, Item, Status
 
 STATES = {"in_progress": "running", "finalizing": "running"}
 
@@ -25,7 +25,7 @@ class OpenAIBatches(BatchApi):
 
     async def upload(self, name: str, lines: IO[bytes]) -> str:
         files = {"file": (f"{name}.jsonl", lines, "application/jsonl")}
-        return await self._ask(
+        return await self._fetch(
             "POST", "/files", lambda file: str(file["id"]), data={"purpose": "batch"}, files=files
         )
 
@@ -36,45 +36,38 @@ class OpenAIBatches(BatchApi):
             "completion_window": "24h",
             "metadata": {"judgeline": name},
         }
-        return await self._ask("POST", "/batches", self._status, json=batch)
+        return await self._fetch("POST", "/batches", self._status, json=batch)
 
     async def find(
         self, name: str, calls: int, since: float, others: Container[str]
     ) -> Status | None:
-        async for batch in self._listed("/batches", since):
+        async for batch in self._made_since("/batches", since):
             if (batch.get("metadata") or {}).get("judgeline") == name:
                 return await self.status(batch["id"])
         return None
 
     async def status(self, id: str) -> Status:
-        return await self._ask("GET", f"/batches/{quote(id)}", self._status)
+        return await self._fetch("GET", f"/batches/{quote(id)}", self._status)
 
     async def cancel(self, id: str) -> None:
-        await self._tell("POST", f"/batches/{quote(id)}/cancel")
+        await self._send("POST", f"/batches/{quote(id)}/cancel")
 
     async def delete(self, name: str, file: str | None) -> None:
         if file is None:
-            async for listed in self._listed("/files", 0, purpose="batch"):
+            async for listed in self._made_since("/files", 0, purpose="batch"):
                 if listed.get("filename") == f"{name}.jsonl":
                     return await self.delete(name, listed["id"])
         else:
-            await self._tell("DELETE", f"/files/{quote(file)}")
+            await self._send("DELETE", f"/files/{quote(file)}")
 
-    async def _listed(self, path: str, since: float, **params: str) -> AsyncIterator[Body]:
-        """What was made since then, newest first."""
+    def _made_since(self, path: str, since: float, **params: str) -> AsyncIterator[Body]:
+        """The batches or files that were made since then, newest first."""
 
-        def read(page: Any) -> tuple[list[Body], bool]:
+        def read(page: Any) -> tuple[list[Body], str | None]:
             recent = [row for row in page["data"] if row["created_at"] > since - CLOCK_SKEW]
-            return recent, bool(recent and page.get("has_more"))
+            return recent, recent[-1]["id"] if recent and page.get("has_more") else None
 
-        params["limit"] = "100"
-        while True:
-            rows, more = await self._ask("GET", path, read, params=params)
-            for row in rows:
-                yield row
-            if not more:
-                return
-            params["after"] = rows[-1]["id"]
+        return self._listing(path, read, "after", **params, limit=100)
 
     def _status(self, batch: Any) -> Status:
         state, counts = batch["status"], batch.get("request_counts") or {}
@@ -83,7 +76,7 @@ class OpenAIBatches(BatchApi):
         if state == "failed":
             first = ((batch.get("errors") or {}).get("data") or [{}])[0]
             full = first.get("code") in ("token_limit_exceeded", "request_limit_exceeded")
-            error = self._failure(429 if full else 400, encode({"error": first}))
+            error = self._batch_failure(429 if full else 400, first)
         return Status(
             batch["id"],
             STATES.get(state, state),  # type: ignore[arg-type]
@@ -94,9 +87,9 @@ class OpenAIBatches(BatchApi):
 
     def _item(self, row: Any) -> Item | None:
         if response := row.get("response"):
-            # The run that sent the batch may have learned what this one has not.
+            # The run that sent the batch may have switched to the Responses API.
             if "output" in (response["body"] or ()) and not isinstance(self.remote.wire, Responses):
-                self.remote.speak("responses")
+                self.remote.switch_protocol("responses")
             return Item(row["custom_id"], int(response["status_code"]), response["body"])
         if row["error"].get("code") in ("batch_expired", "batch_cancelled"):
             return None

@@ -7,19 +7,25 @@ from ...records import loads
 from ..http.headers import DURATION, duration
 
 LONGEST_BODY = 2**20
+SEARCHED = 1000  # Characters at the start of a message. The rest may be an echo of the prompt.
 CODE_FIELDS = ("type", "code", "status", "reason", "error_code", "error_type", "quotaId")
-NESTS = ("details", "violations", "metadata", "innererror", "inner_error")
+NESTED_FIELDS = ("details", "violations", "metadata", "innererror", "inner_error")
 WAIT = re.compile(rf"(?:try again|retry) (?:in|after) ({DURATION}|\d{{1,9}}(?= sec))", re.I)
 
 
 class Fault(NamedTuple):
-    """`codes` holds every word meant for programs, in lower case."""
+    """An error as the server gave it. `codes` holds its types and codes, in lower case."""
 
     status: int
     message: str
     codes: frozenset[str] = frozenset()
     param: str = ""
     wait: float | None = None
+
+    @property
+    def text(self) -> str:
+        """The words to search for a cause, in lower case."""
+        return f"{self.message[:SEARCHED]} {self.param[:SEARCHED]}".lower()
 
 
 def read_fault(status: int, content: bytes) -> Fault:
@@ -38,33 +44,34 @@ def read_fault(status: int, content: bytes) -> Fault:
 
     error = document.get("error") or document
     if not isinstance(error, dict):
-        error = document | {"message": ": ".join(map(str, [error, *_said(document, "message")]))}
-    parts = _parts(error, 3)
-    codes = frozenset(code.lower() for part in parts for code in _said(part, *CODE_FIELDS))
+        error = document | {"message": ": ".join(map(str, [error, *_strings(document, "message")]))}
+    parts = _objects(error, 3)
+    codes = frozenset(code.lower() for part in parts for code in _strings(part, *CODE_FIELDS))
     # OpenRouter keeps what its upstream said under `raw`.
-    words = [*_said(error, "message", "Message"), *_detail(error.get("detail"))]
-    words += [raw for part in parts for raw in _said(part, "raw")]
+    words = [*_strings(error, "message", "Message"), *_detail(error.get("detail"))]
+    words += [raw for part in parts for raw in _strings(part, "raw")]
     message = " ".join(words) or (text if not codes else ", ".join(sorted(codes)))
     if status == 200:
         code = str(error.get("code"))
         status = int(code) if re.fullmatch(r"[45]\d\d", code) else 500
     waits = [hint[1]] if (hint := WAIT.search(message)) else []
-    waits += [delay for part in parts for delay in _said(part, "retryDelay")]
+    waits += [delay for part in parts for delay in _strings(part, "retryDelay")]
     wait = duration(waits[0]) if waits else None
-    return Fault(status, message, codes, "".join(_said(error, "param")), wait)
+    return Fault(status, message, codes, "".join(_strings(error, "param")), wait)
 
 
-def _said(part: dict[str, Any], *names: str) -> list[str]:
+def _strings(part: dict[str, Any], *names: str) -> list[str]:
+    """The values of those of these fields that hold text."""
     return [value for name in names if isinstance(value := part.get(name), str) and value]
 
 
-def _parts(value: Any, depth: int) -> list[dict[str, Any]]:
-    """The error, and the objects in it that say more."""
+def _objects(value: Any, depth: int) -> list[dict[str, Any]]:
+    """The error, and the objects nested in it that hold more detail."""
     items = value if isinstance(value, list) else [value]
     found = [item for item in items if isinstance(item, dict)]
     if not depth:
         return found
-    inner = (_parts(item.get(name), depth - 1) for item in found for name in NESTS)
+    inner = (_objects(item.get(name), depth - 1) for item in found for name in NESTED_FIELDS)
     return found + [part for parts in inner for part in parts]
 
 
@@ -72,4 +79,4 @@ def _detail(detail: Any) -> list[str]:
     """FastAPI's errors, less the echo of the request, whose words would mislead."""
     if isinstance(detail, str):
         return [detail]
-    return [f"{part.get('loc')}: {part.get('msg')}" for part in _parts(detail, 0)]
+    return [f"{part.get('loc')}: {part.get('msg')}" for part in _objects(detail, 0)]

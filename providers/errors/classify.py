@@ -10,10 +10,8 @@ from ..http.headers import retry_after
 from ..http.response import Header
 from ..wire import CAP_RENAMED, MARKS_DROPPED, SYSTEM_FOLDED, THINKING_RENAMED, Wire
 from .body import Fault
-from .echo import without_echo, words_of
+from .echo import words_of
 
-# Only the start of a message is searched, since the rest may be an echo of the user's text.
-SEARCHED = 1000
 SMALLEST_CUT = 1000  # Ollama keeps at least half of its context, of 2,048 tokens or more.
 
 # "Exceeded your current quota" is missing on purpose: Gemini says that of a minute's limit.
@@ -72,19 +70,12 @@ PARAMETERS = {
 UNSUPPORTED_CODES = {"unsupported_value", "unsupported_parameter", "unknown_parameter"}
 
 
-def own_words(fault: Fault, call: Call | None) -> Fault:
-    """The fault without its echo of the call. A case may speak of anything, errors included."""
-    if call is None or fault.status == 429 or fault.status > 500:
-        return fault
-    return fault._replace(message=without_echo(fault.message[:SEARCHED], call))
-
-
 def change_for(fault: Fault, wire: Wire) -> str | None:
-    """The change to our own way of asking that the server wants, if that is its complaint."""
+    """The change to the request that would satisfy the server, if the error asks for one."""
     # A chat template that refuses a role fails with a 500 on llama.cpp.
     if fault.status not in (400, 422, 500):
         return None
-    text = _text(fault)
+    text = fault.text
     if re.search(r"cache_control|prompt_cache|prompt caching", text):
         return MARKS_DROPPED
     if "between_tools" in text:
@@ -95,40 +86,40 @@ def change_for(fault: Fault, wire: Wire) -> str | None:
     return CAP_RENAMED if named and not TOO_HIGH.search(text) else None
 
 
-def ran_out(fault: Fault) -> bool:
+def cap_spent_on_thinking(fault: Fault) -> bool:
     """OpenAI may answer 400, not an empty reply, when thinking uses up a small cap."""
-    return fault.status == 400 and "model output limit was reached" in _text(fault)
+    return fault.status == 400 and "model output limit was reached" in fault.text
 
 
-def check_whole(call: Call, reply: Reply) -> None:
+def check_not_truncated(call: Call, reply: Reply) -> None:
     """Raise if the server read too few tokens for this prompt. Prose has about 4 bytes to each."""
     size = sum(len(" ".join(message.content.split())) for message in call.messages)
     if SMALLEST_CUT <= reply.input_tokens < size / 7:
-        said = f"The server cut a prompt of {size:,} characters to {reply.input_tokens:,} tokens."
-        raise CaseFailed("context_length", f"{said} {OLLAMA_FIX}")
+        cut = f"The server cut a prompt of {size:,} characters to {reply.input_tokens:,} tokens."
+        raise CaseFailed("context_length", f"{cut} {OLLAMA_FIX}")
 
 
 def classify(
-    fault: Fault, said: str, header: Header, wire: Wire, call: Call | None, key_fix: str
+    fault: Fault, message: str, header: Header, wire: Wire, call: Call | None, key_fix: str
 ) -> Failure:
-    """`said` is the sentence that reports the fault, and `key_fix` the advice on a bad key."""
-    status, codes, text = fault.status, fault.codes, _text(fault)
+    """`message` is the sentence that reports the fault, and `key_fix` the advice on a bad key."""
+    status, codes, text = fault.status, fault.codes, fault.text
     crowded = "in_flight_budget_exhausted" in codes
     spent = (NO_ALLOWANCE if status == 429 else SPENT).search(text)
     if spent or codes & SPENT_CODES or (status == 402 and not crowded):
-        return RunStopped("quota", f"{said} Add credit or raise the limit.")
+        return RunStopped("quota", f"{message} Add credit or raise the limit.")
     if status == 401 or codes & KEY_CODES:
-        return RunStopped("key", f"{said} {key_fix}")
+        return RunStopped("key", f"{message} {key_fix}")
     if status == 413 or (status == 429 and text.startswith("request too large for")):
-        return CaseFailed("too_large", f"{said} Shorten the case or lower --max-tokens.")
+        return CaseFailed("too_large", f"{message} Shorten the case or lower --max-tokens.")
     if status == 429 and DAILY.search(" ".join([text, *codes])):
-        return RunStopped("quota", f"{said} The day's quota is spent. Wait until it resets.")
+        return RunStopped("quota", f"{message} The day's quota is spent. Wait until it resets.")
     if status in (400, 404) and POLICY.search(text):
-        return RunStopped("model", f"{said} Change those settings, or choose another model.")
+        return RunStopped("model", f"{message} Change those settings, or choose another model.")
     if wire.cuts_prompts and status in (400, 500) and CONTEXT.search(text):
-        return CaseFailed("context_length", f"{said} {OLLAMA_FIX}")
+        return CaseFailed("context_length", f"{message} {OLLAMA_FIX}")
     if status == 400 and "service_tier" in text.replace(" ", "_") and wire.tier:
-        return RunStopped("parameter", f"{said} Change or leave out --service-tier.")
+        return RunStopped("parameter", f"{message} Change or leave out --service-tier.")
 
     slowed = status == 503 and SLOW_DOWN.search(" ".join([text, *codes]))
     limited = status in (429, 498) or crowded or bool(slowed)
@@ -137,39 +128,40 @@ def classify(
     if advice == "true" or ((limited or passing) and advice != "false"):
         kind = "rate_limit" if limited else "timeout" if status in (408, 504) else "server"
         wait = retry_after(header)
-        return TryAgain(kind, said, fault.wait if wait is None else wait, wire.quota(header))
+        return TryAgain(kind, message, fault.wait if wait is None else wait, wire.quota(header))
     if "json_validate_failed" in codes:  # The model broke the schema, and may not next time.
-        return TryAgain("server", said)
+        return TryAgain("server", message)
     if limited or passing:
-        return CaseFailed("rejected", said)
-    return _about_the_call(fault, said, call) or _about_the_run(fault, said, key_fix)
+        return CaseFailed("rejected", message)
+    return _about_the_call(fault, message, call) or _about_the_run(fault, message, key_fix)
 
 
-def _about_the_call(fault: Fault, said: str, call: Call | None) -> Failure | None:
-    codes, text = fault.codes, _text(fault)
+def _about_the_call(fault: Fault, message: str, call: Call | None) -> Failure | None:
+    """The failure, if the call's length, its content or one of its parameters is at fault."""
+    codes, text = fault.codes, fault.text
     if codes & CONTEXT_CODES or CONTEXT.search(text):
         # One long case must not lower the cap for all, so the cap takes the blame only if it
         # fills most of the window by itself.
         window = WINDOW.search(text)
         if call and window and call.cap * 2 > int(window[1]) and str(call.cap) in text:
-            return ParameterRefused("cap", said)
-        return CaseFailed("context_length", said)
+            return ParameterRefused("cap", message)
+        return CaseFailed("context_length", message)
     if codes & FILTER_CODES or (fault.status != 404 and FILTERED.search(text)):
-        return CaseFailed("filtered", said)
+        return CaseFailed("filtered", message)
     if call is None or codes & MODEL_CODES:
         return None
     if re.search(CAP, text) and TOO_HIGH.search(text):
-        return ParameterRefused("cap", said)
-    name = _refused(fault, call)
-    return ParameterRefused(name, said) if name else None
+        return ParameterRefused("cap", message)
+    name = _refused_parameter(fault, call)
+    return ParameterRefused(name, message) if name else None
 
 
-def _refused(fault: Fault, call: Call) -> str | None:
+def _refused_parameter(fault: Fault, call: Call) -> str | None:
     """The parameter at fault, among those that the call carries. Defaults are blamed first."""
     carried = [name for name in PARAMETERS if getattr(call.params, name) is not None]
     if not call.params.logprobs and "logprobs" in carried:
         carried.remove("logprobs")
-    text = fault.param.lower() or _text(fault)
+    text = fault.param.lower() or fault.text
     if "handle the requested parameters" in text:  # OpenRouter does not say which.
         named = carried
     elif fault.status == 404:
@@ -190,24 +182,21 @@ def _refused(fault: Fault, call: Call) -> str | None:
     return min(named, key=lambda name: name in call.pinned, default=None)
 
 
-def _about_the_run(fault: Fault, said: str, key_fix: str) -> Failure:
+def _about_the_run(fault: Fault, message: str, key_fix: str) -> Failure:
+    """A fault that every call would meet stops the run. Any other fails only its case."""
     status, codes = fault.status, fault.codes
-    if status == 404 or codes & MODEL_CODES or NO_MODEL.search(_text(fault)):
-        return RunStopped("model", f"{said} Check the model's name, and the URL if you set one.")
+    if status == 404 or codes & MODEL_CODES or NO_MODEL.search(fault.text):
+        return RunStopped("model", f"{message} Check the model's name, and the URL if you set one.")
     if status == 403:
-        return RunStopped("key", f"{said} The key may lack access to this model. {key_fix}")
+        return RunStopped("key", f"{message} The key may lack access to this model. {key_fix}")
     if "failed_precondition" in codes:
-        return RunStopped("key", f"{said} Check the project's billing and region.")
+        return RunStopped("key", f"{message} Check the project's billing and region.")
     if status == 407:
-        return RunStopped("key", f"{said} Put the proxy's user and password in its variable.")
+        return RunStopped("key", f"{message} Put the proxy's user and password in its variable.")
     if 300 <= status < 400:
-        return RunStopped("url", f"{said} Redirects are not followed: give the final URL.")
+        return RunStopped("url", f"{message} Redirects are not followed: give the final URL.")
     if status == 405:
-        return RunStopped("url", f"{said} Check the URL, which often ends in /v1.")
+        return RunStopped("url", f"{message} Check the URL, which often ends in /v1.")
     if codes & UNSUPPORTED_CODES or status == 501:
-        return RunStopped("parameter", f"{said} Check the model and any extra body fields.")
-    return CaseFailed("rejected", said)
-
-
-def _text(fault: Fault) -> str:
-    return f"{fault.message[:SEARCHED]} {fault.param[:SEARCHED]}".lower()
+        return RunStopped("parameter", f"{message} Check the model and any extra body fields.")
+    return CaseFailed("rejected", message)

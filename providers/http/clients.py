@@ -7,7 +7,7 @@ import httpx
 
 from ...records import RunStopped, TryAgain
 from .environment import proxy_for, tls_context
-from .response import CONNECT_SECONDS, LARGEST_REPLY, Response, lost, too_large
+from .response import CONNECT_SECONDS, LARGEST_REPLY, Response, connection_failure, too_large
 
 
 class _ByEnvironment(httpx.AsyncBaseTransport):
@@ -89,4 +89,4 @@ async def post(
 
 def failure_of(error: httpx.RequestError) -> TryAgain:
     unsent = isinstance(error, httpx.ConnectError | httpx.ConnectTimeout | httpx.ProxyError)
-    return lost(str(error) or type(error).__name__, sent=not unsent)
+    return connection_failure(str(error) or type(error).__name__, sent=not unsent)

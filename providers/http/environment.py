@@ -1,4 +1,4 @@
-"""What the environment says of the way to a server: its proxy, and the certificates to trust."""
+"""Environment variables, and what they say of the proxy to use and the certificates to trust."""
 
 import ipaddress
 import os
@@ -6,10 +6,20 @@ import ssl
 from urllib.parse import urlsplit
 
 from ...records import RunStopped
-from ..urls import setting
 
 CA_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
 PROXY_SCHEMES = ("http", "https", "socks5", "socks5h")
+
+
+def first_set(*variables: str) -> str | None:
+    """The name of the first of these variables that is not blank."""
+    return next((name for name in variables if os.environ.get(name, "").strip()), None)
+
+
+def getenv(*variables: str) -> str | None:
+    """The value of the first of these variables that is not blank."""
+    name = first_set(*variables)
+    return os.environ[name].strip() if name else None
 
 
 def tls_context() -> ssl.SSLContext:
@@ -20,7 +30,7 @@ def tls_context() -> ssl.SSLContext:
     context.set_alpn_protocols(["http/1.1"])
     context.load_default_certs()
     context.load_verify_locations(certifi.where())
-    if variable := next(filter(setting, CA_VARIABLES), None):
+    if variable := first_set(*CA_VARIABLES):
         try:
             context.load_verify_locations(os.environ[variable])
         except OSError as error:
@@ -33,14 +43,14 @@ def proxy_for(url: str) -> str | None:
     """The proxy that the usual variables name for this URL."""
     parts = urlsplit(url)
     variables = (f"{parts.scheme}_proxy", f"{parts.scheme.upper()}_PROXY", "all_proxy", "ALL_PROXY")
-    proxy = setting(*variables)
-    exempt = (setting("no_proxy", "NO_PROXY") or "").lower().replace(",", " ").split()
+    proxy = getenv(*variables)
+    exempt = (getenv("no_proxy", "NO_PROXY") or "").lower().replace(",", " ").split()
     if not proxy or any(_covers(entry, parts.hostname or "", parts.netloc) for entry in exempt):
         return None
     scheme, named, _ = proxy.partition("://")
     if named and scheme.lower() not in PROXY_SCHEMES:
-        variable = next(filter(setting, variables))
-        raise RunStopped("url", f"{variable} must be a URL of {', '.join(PROXY_SCHEMES)}.")
+        schemes = ", ".join(PROXY_SCHEMES)
+        raise RunStopped("url", f"{first_set(*variables)} must be a URL of {schemes}.")
     return proxy if named else f"http://{proxy}"
 
 

@@ -1,4 +1,4 @@
-"""What response headers say about limits and waits. Anything unreadable counts as unknown."""
+"""What response headers say about rate limits and waits. Anything unreadable counts as unknown."""
 
 import functools
 import math
@@ -15,14 +15,6 @@ from .response import Header
 SECONDS = {"ms": 0.001, "s": 1.0, "m": 60.0, "h": 3600.0, "d": 86400.0}
 PART = r"(\d{1,12}(?:\.\d{1,12})?)(ms|s|m|h|d)"
 DURATION = f"(?:{PART}){{1,5}}"
-OPENAI_REMAINING = [
-    (f"x-ratelimit-remaining-{name}", f"x-ratelimit-reset-{name}")
-    for name in ("requests", "tokens")
-]
-ANTHROPIC_REMAINING = [
-    (f"anthropic-ratelimit-{name}-remaining", f"anthropic-ratelimit-{name}-reset")
-    for name in ("requests", "tokens", "input-tokens", "output-tokens")
-]
 
 
 def number(text: str | None) -> float | None:
@@ -51,14 +43,14 @@ def retry_after(header: Header) -> float | None:
     text = header("retry-after")
     if (seconds := duration(text)) is not None or not text:
         return seconds
-    moment = _moment(text)
+    moment = _timestamp(text)
     if moment is None:
         return None
     # Measured on the server's own clock where possible, since ours may be off.
-    return max(0.0, moment - (_moment(header("date") or "") or time.time()))
+    return max(0.0, moment - (_timestamp(header("date") or "") or time.time()))
 
 
-def _moment(text: str) -> float | None:
+def _timestamp(text: str) -> float | None:
     from email.utils import parsedate_to_datetime
 
     try:
@@ -68,32 +60,30 @@ def _moment(text: str) -> float | None:
         return None
 
 
-def openai_quota(header: Header, daily_requests: bool = False) -> Quota | None:
-    quota = _quota(
-        None if daily_requests else header("x-ratelimit-limit-requests"),
-        header("x-ratelimit-limit-tokens"),
-        header("x-ratelimit-limit-project-tokens"),
-        None,
-        None,
-    )
-    return quota and _with_remaining(quota, header, OPENAI_REMAINING, duration)
+def seconds_until(text: str | None) -> float | None:
+    """The time left until a date in ISO 8601."""
+    try:
+        return max(0.0, datetime.fromisoformat(text or "").timestamp() - time.time())
+    except (ValueError, OverflowError):
+        return None
 
 
-def anthropic_quota(header: Header) -> Quota | None:
-    read = header("anthropic-ratelimit-input-tokens-limit")
-    written = header("anthropic-ratelimit-output-tokens-limit")
-    # Beside those two, the plain figure only repeats one of them or their sum.
-    both = None if read or written else header("anthropic-ratelimit-tokens-limit")
-    quota = _quota(header("anthropic-ratelimit-requests-limit"), both, None, read, written)
-    return quota and _with_remaining(quota, header, ANTHROPIC_REMAINING, _seconds_until)
+@functools.lru_cache(maxsize=256)  # A server repeats its limits in every response.
+def limits(**stated: str | None) -> Quota | None:
+    """From the values of headers, by the fields of `Quota`. `project_tokens` caps `tokens`."""
+    found = {name: value for name, text in stated.items() if (value := number(text))}
+    if project := found.pop("project_tokens", None):
+        found["tokens"] = min(project, found.get("tokens", project))
+    return replace(Quota(), **found) if found else None
 
 
-def _with_remaining(
+def with_remaining(
     quota: Quota,
     header: Header,
     names: Sequence[tuple[str, str]],
     seconds: Callable[[str | None], float | None],
 ) -> Quota:
+    """`names` has, for each limit in `Quota`, the headers for what is left and for its reset."""
     remaining = tuple(
         (index, left, reset)
         for index, (left_name, reset_name) in enumerate(names)
@@ -101,18 +91,3 @@ def _with_remaining(
         and (reset := seconds(header(reset_name))) is not None
     )
     return replace(quota, remaining=remaining) if remaining else quota
-
-
-def _seconds_until(text: str | None) -> float | None:
-    try:
-        return max(0.0, datetime.fromisoformat(text or "").timestamp() - time.time())
-    except (ValueError, OverflowError):
-        return None
-
-
-@functools.lru_cache(maxsize=256)
-def _quota(*texts: str | None) -> Quota | None:
-    requests, tokens, project, read, written = limits = [number(text) or None for text in texts]
-    if not any(limits):
-        return None
-    return Quota(requests, min(filter(None, (tokens, project)), default=None), read, written)

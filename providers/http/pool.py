@@ -13,7 +13,7 @@ from urllib.parse import quote, urlsplit
 import aiohappyeyeballs
 import httptools
 
-from .response import CONNECT_SECONDS, LARGEST_REPLY, Response, lost, too_large
+from .response import CONNECT_SECONDS, LARGEST_REPLY, Response, connection_failure, too_large
 
 IDLE_SECONDS = 90  # A router may have forgotten a connection that has rested for longer.
 PROBE_SECONDS = 30  # Probes keep it from forgetting one that waits for a slow reply.
@@ -47,7 +47,7 @@ class Connection(asyncio.Protocol):
 
     def send(self, request: bytes) -> asyncio.Future[Response]:
         if self.transport.is_closing():
-            raise lost("the server closed the connection at once", sent=False)
+            raise connection_failure("the server closed the connection at once", sent=False)
         self._response = self._loop.create_future()
         self.transport.write(request)
         return self._response
@@ -62,13 +62,13 @@ class Connection(asyncio.Protocol):
         try:
             self._parser.feed_data(data)
         except (httptools.HttpParserError, httptools.HttpParserUpgrade) as error:
-            self._fail(lost(f"the reply is not valid HTTP ({error})", sent=True))
+            self._fail(connection_failure(f"the reply is not valid HTTP ({error})", sent=True))
 
     def connection_lost(self, error: Exception | None) -> None:
         framed = self._headers.keys() & {b"content-length", b"transfer-encoding"}
         if self._status and not framed and not error:
             self.on_message_complete()  # Such a body ends where its connection does.
-        self._fail(lost(str(error or "the server closed it"), sent=True))
+        self._fail(connection_failure(str(error or "the server closed it"), sent=True))
         del self._parser  # It refers back to this object, whose buffers would await a collection.
         self.closed.set_result(None)
 
@@ -148,27 +148,27 @@ class Pool:
         loop = self._loop
         try:
             async with asyncio.timeout(CONNECT_SECONDS):
-                places = await loop.getaddrinfo(self._host, self._port, type=socket.SOCK_STREAM)
-                line = await aiohappyeyeballs.start_connection(
-                    places, happy_eyeballs_delay=0.25, socket_factory=_socket
+                found = await loop.getaddrinfo(self._host, self._port, type=socket.SOCK_STREAM)
+                sock = await aiohappyeyeballs.start_connection(
+                    found, happy_eyeballs_delay=0.25, socket_factory=_socket
                 )
                 _, connection = await loop.create_connection(
                     lambda: Connection(loop),
-                    sock=line,
+                    sock=sock,
                     ssl=self._tls,
                     server_hostname=self._host if self._tls else None,
                 )
         except OSError as error:
-            raise lost(str(error) or "no answer in time", sent=False) from None
+            raise connection_failure(str(error) or "no answer in time", sent=False) from None
         self._open.add(connection)
         connection.closed.add_done_callback(lambda _: self._open.discard(connection))
         return connection
 
 
-def _socket(place: aiohappyeyeballs.AddrInfoType) -> socket.socket:
-    line = socket.socket(*place[:3])
-    line.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+def _socket(address: aiohappyeyeballs.AddrInfoType) -> socket.socket:
+    sock = socket.socket(*address[:3])
+    sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
     for name in ("TCP_KEEPIDLE", "TCP_KEEPALIVE"):  # The second is its name on macOS.
         if hasattr(socket, name):
-            line.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), PROBE_SECONDS)
-    return line
+            sock.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), PROBE_SECONDS)
+    return sock

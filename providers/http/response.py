@@ -14,7 +14,7 @@ Response = tuple[int, Header, bytes]
 """The status, the headers and the body."""
 
 
-def lost(reason: str, *, sent: bool) -> TryAgain:
+def connection_failure(reason: str, *, sent: bool) -> TryAgain:
     """A request that was `sent` may be billed, though its reply is lost."""
     if sent:
         return TryAgain("connection", f"The connection broke: {reason}.")

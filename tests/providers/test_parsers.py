@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from fakes import Response, completion
 from judgeline.common.thinking import separate_thinking
 from judgeline.providers import Transport, connect, describe
-from judgeline.providers.http.headers import anthropic_quota, duration, openai_quota, retry_after
+from judgeline.providers.http.headers import duration, retry_after
 from judgeline.records import Call, Failure, Message, Params, Quota, Reply, UsageError
 
 
@@ -38,6 +38,7 @@ LEAVES = st.none() | st.integers() | st.floats() | VALUES | joined("\ud83d", "tr
 DOCUMENTS = st.recursive(
     LEAVES, lambda inner: st.lists(inner, max_size=2) | st.dictionaries(FIELDS, inner, max_size=4)
 )
+UNUSED = "http://unused.test"
 CALL = Call("any/m", (Message("user", "Hello."),), Params(0.0, logprobs=True))
 
 
@@ -63,7 +64,8 @@ def test_any_headers_give_finite_figures_or_none(headers):
     wait = retry_after(headers.get)
 
     assert wait is None or 0 <= wait < math.inf
-    for quota in filter(None, (openai_quota(headers.get), anthropic_quota(headers.get))):
+    remotes = (connect(kind, "m", Transport(), base_url=UNUSED) for kind in ("openai", "anthropic"))
+    for quota in filter(None, (remote.wire.quota(headers.get) for remote in remotes)):
         limits = [limit for limit in msgspec.structs.astuple(quota)[:4] if limit is not None]
         assert limits
         assert all(0 < limit < math.inf for limit in limits)
@@ -152,7 +154,7 @@ def spoil(draw, value):
 
 @given(st.sampled_from(list(SOUND)), st.data())
 def test_a_spoilt_reply_can_be_cached_or_is_a_failure(kind, data):
-    remote = connect(kind, "m", Transport(), base_url="http://unused.test")
+    remote = connect(kind, "m", Transport(), base_url=UNUSED)
     body = json.dumps(spoil(data.draw, SOUND[kind])).encode()
 
     with contextlib.suppress(Failure):
@@ -167,7 +169,7 @@ def test_a_spoilt_reply_can_be_cached_or_is_a_failure(kind, data):
     | (DOCUMENTS | DOCUMENTS.map(lambda inner: {"error": inner})).map(json.dumps).map(str.encode),
 )
 def test_any_error_body_gives_a_failure_of_one_line(status, body):
-    remote = connect("openai", "m", Transport(), base_url="http://unused.test")
+    remote = connect("openai", "m", Transport(), base_url=UNUSED)
 
     with pytest.raises(Failure) as raised:
         remote.read(status, body, CALL)

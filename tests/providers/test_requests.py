@@ -62,6 +62,13 @@ async def test_our_way_of_asking_changes_once_and_is_recorded(
     assert provider.prompts[-1].split() == f"{RUBRIC.content} {CASE.content}".split()
 
 
+async def test_extra_fields_may_have_numbers_as_keys_and_numbers_of_any_size(ask, provider):
+    await ask("openai/m", params=Params(extra={"logit_bias": {7: -100}, "seed": 2**70}))
+
+    body = provider.requests[0].body
+    assert (body["logit_bias"], body["seed"]) == ({"7": -100}, 2**70)
+
+
 async def test_thinking_is_turned_off_the_way_that_the_server_names(ask, provider):
     complaint = error(400, 'thinking.type: "disabled" is not supported. Use "between_tools".')
     provider.answer = lambda request: complaint if b"disabled" in request.raw else "7"
