@@ -5,7 +5,7 @@ import hashlib
 import json
 import re
 from collections.abc import Awaitable, Callable, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import orjson
 from msgspec import Struct
@@ -518,24 +518,6 @@ class Scorer(Struct, frozen=True):
             with contextlib.suppress(JudgelineError):  # No question fits the case.
                 result.question = self.describe(case)
         return result
-
-
-class Flag(NamedTuple):
-    """Marks a field of an options struct as a flag, a key of judgeline.toml and a Python keyword.
-
-    Write `Annotated[int | None, Flag("Help text.", "N")]`. `takes` is the type on the command
-    line, where that is narrower. With `file`, a path is read and the field gets the file's text.
-    `heading` opens a section of the help, for this flag and those after it. A `common` flag is
-    listed ahead of the sections instead.
-    """
-
-    help: str
-    metavar: str | None = None
-    short: str | None = None
-    takes: Any = None
-    file: bool = False
-    heading: str | None = None
-    common: bool = False
 
 
 def scrub(value: Any) -> Any:

@@ -4,19 +4,19 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
-from msgspec import Struct
-
-from ..records import Flag, UsageError
+from ..records import UsageError
 from .conditions import Requirement
-from .ranges import require_count, require_share
+from .options import COUNT, SHARE, Flag, OptionGroup, Range
+
+_CHANCE = Range("above 0 and below 1", lambda chance: 0 < chance < 1)
 
 
-def _one_format(json: bool, markdown: bool) -> None:
+def _check_one_format(json: bool, markdown: bool) -> None:
     if json and markdown:
         raise UsageError("--json and --markdown both go to standard output. Choose one.")
 
 
-class ReportOptions(Struct, kw_only=True):
+class ReportOptions(OptionGroup, kw_only=True):
     """The report"""
 
     by: Annotated[
@@ -33,14 +33,16 @@ class ReportOptions(Struct, kw_only=True):
         Flag("Rate the models as if their length or markdown were equal. Repeatable.", "STYLE"),
     ] = ()
     min_coverage: Annotated[
-        float | None, Flag("Fail if a smaller share of the cases was scored, such as 0.95.", "PART")
+        float | None,
+        Flag("Fail if a smaller share of the cases was scored, such as 0.95.", "PART"),
+        SHARE,
     ] = None
     require: Annotated[
         Sequence[str],
         Flag("Fail unless this holds: 'accuracy>=0.9', 'win_rate.low>0.5'. Repeatable.", "GATE"),
     ] = ()
 
-    def __post_init__(self) -> None:
+    def check(self) -> None:
         self.by, self.require, control = (
             (given,) if isinstance(given, str) else given
             for given in (self.by, self.require, self.control)
@@ -48,8 +50,7 @@ class ReportOptions(Struct, kw_only=True):
         self.control = sorted({name.strip() for given in control for name in given.split(",")})
         if unknown := set(self.control) - {"length", "markdown"}:
             raise UsageError(f"--control takes length, markdown or both, not {min(unknown)!r}.")
-        _one_format(self.json, self.markdown)
-        require_share(self, "min_coverage")
+        _check_one_format(self.json, self.markdown)
         self.gates()
 
     def gates(self) -> list[Requirement]:
@@ -59,7 +60,7 @@ class ReportOptions(Struct, kw_only=True):
         return gates
 
 
-class CompareOptions(Struct, kw_only=True):
+class CompareOptions(OptionGroup, kw_only=True):
     """The comparison"""
 
     pick: Annotated[
@@ -73,16 +74,17 @@ class CompareOptions(Struct, kw_only=True):
         Flag("Fail unless this holds: 'win_rate.difference.low>=-2%'. Repeatable.", "GATE"),
     ] = ()
     min_coverage: Annotated[
-        float | None, Flag("Fail if either side scored a smaller share, such as 0.95.", "PART")
+        float | None,
+        Flag("Fail if either side scored a smaller share, such as 0.95.", "PART"),
+        SHARE,
     ] = None
 
-    def __post_init__(self) -> None:
+    def check(self) -> None:
         if len(self.pick) > 2:
             raise UsageError(
                 f"A comparison has two sides, but --pick was given {len(self.pick)} times."
             )
-        _one_format(self.json, self.markdown)
-        require_share(self, "min_coverage")
+        _check_one_format(self.json, self.markdown)
         self.gates()
 
     def gates(self) -> list[Requirement]:
@@ -92,7 +94,7 @@ class CompareOptions(Struct, kw_only=True):
         return gates
 
 
-class CalibrateOptions(Struct, kw_only=True):
+class CalibrateOptions(OptionGroup, kw_only=True):
     """Calibration"""
 
     model: Annotated[
@@ -106,21 +108,17 @@ class CalibrateOptions(Struct, kw_only=True):
     strategy: Annotated[
         str | None, Flag("The strategy to use, if the results hold several.", "LAYERS", "-s")
     ] = None
-    target: Annotated[float, Flag("The share of answers that must match the label.", "SHARE")] = 0.9
-    risk: Annotated[float, Flag("The chance that the cascade misses the target.", "SHARE")] = 0.05
+    target: Annotated[
+        float, Flag("The share of answers that must match the label.", "SHARE"), _CHANCE
+    ] = 0.9
+    risk: Annotated[
+        float, Flag("The chance that the cascade misses the target.", "SHARE"), _CHANCE
+    ] = 0.05
 
-    def __post_init__(self) -> None:
-        for name, value in (("target", self.target), ("risk", self.risk)):
-            if not 0 < value < 1:
-                raise UsageError(f"--{name} must be above 0 and below 1, not {value:g}.")
 
-
-class ReviewOptions(Struct, kw_only=True):
+class ReviewOptions(OptionGroup, kw_only=True):
     """Review sheet"""
 
-    sample: Annotated[int, Flag("The number of cases.", "N")] = 100
+    sample: Annotated[int, Flag("The number of cases.", "N"), COUNT] = 100
     doubtful: Annotated[bool, Flag("Take the most doubtful cases, not a random sample.")] = False
     seed: Annotated[int, Flag("Fixes the sample and the order of the outputs.", "N")] = 0
-
-    def __post_init__(self) -> None:
-        require_count(self, "sample")

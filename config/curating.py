@@ -4,14 +4,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Literal
 
-from msgspec import Struct
-
-from ..records import Flag, UsageError
-from .ranges import require_not_negative, require_share
+from ..records import UsageError
+from .options import SHARE, Flag, OptionGroup, at_least
 from .run import destination
 
 
-class FilterOptions(Struct, kw_only=True):
+class FilterOptions(OptionGroup, kw_only=True):
     """Filtering"""
 
     keep: Annotated[
@@ -29,7 +27,7 @@ class FilterOptions(Struct, kw_only=True):
     dry_run: Annotated[bool, Flag("Estimate calls, tokens, cost and time. Call nothing.")] = False
     quiet: Annotated[bool, Flag("Show no progress.", short="-q")] = False
 
-    def __post_init__(self) -> None:
+    def check(self) -> None:
         self.output = destination(self.output)
         named = [path for path in (*self.targets().values(), self.results) if path]
         if Path("-") in named or len({path.resolve() for path in named}) < len(named):
@@ -41,7 +39,7 @@ class FilterOptions(Struct, kw_only=True):
         return {"kept": self.output} | {fate: path for fate, path in others.items() if path}
 
 
-class ExportOptions(Struct, kw_only=True):
+class ExportOptions(OptionGroup, kw_only=True):
     """Export"""
 
     format: Annotated[
@@ -52,17 +50,17 @@ class ExportOptions(Struct, kw_only=True):
         ),
     ] = "dpo"
     min_margin: Annotated[
-        float, Flag("Leave out pairs with a smaller margin, from 0 to 1.", "SHARE")
+        float, Flag("Leave out pairs with a smaller margin, from 0 to 1.", "SHARE"), SHARE
     ] = 0.0
     min_gap: Annotated[
-        float, Flag("Leave out cases whose best and worst scores are closer.", "POINTS")
+        float,
+        Flag("Leave out cases whose best and worst scores are closer.", "POINTS"),
+        at_least(0),
     ] = 0.0
     min_score: Annotated[
         float | None, Flag("Leave out cases whose best score is lower.", "SCORE")
     ] = None
 
-    def __post_init__(self) -> None:
-        require_share(self, "min_margin")
-        require_not_negative(self, "min_gap")
+    def check(self) -> None:
         if self.format == "csv" and (self.min_gap or self.min_score is not None):
             raise UsageError("--format csv writes every result, and takes no --min-gap or score.")

@@ -4,28 +4,24 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
-from msgspec import Struct
-
-from ..records import Flag, UsageError
-from .ranges import require_not_negative, require_positive
+from ..records import UsageError
+from .options import POSITIVE, Flag, OptionGroup, at_least, positive_up_to
 
 TIERS = ("standard", "flex", "priority", "fast", "auto")
 TIMEOUT, FLEX_TIMEOUT = 180.0, 900.0
 
 
-class Limits(Struct, kw_only=True):
+class Limits(OptionGroup, kw_only=True):
     """Limits that the user states. Each holds for one model at one endpoint."""
 
     rpm: Annotated[
         float | None,
         Flag("Requests a minute, for each model. Learned if not given.", "N", common=True),
+        POSITIVE,
     ] = None
-    tpm: Annotated[float | None, Flag("Tokens a minute, for each model.", "N")] = None
-    input_tpm: Annotated[float | None, Flag("Input tokens a minute.", "N")] = None
-    output_tpm: Annotated[float | None, Flag("Output tokens a minute.", "N")] = None
-
-    def __post_init__(self) -> None:
-        require_positive(self, *Limits.__struct_fields__)
+    tpm: Annotated[float | None, Flag("Tokens a minute, for each model.", "N"), POSITIVE] = None
+    input_tpm: Annotated[float | None, Flag("Input tokens a minute.", "N"), POSITIVE] = None
+    output_tpm: Annotated[float | None, Flag("Output tokens a minute.", "N"), POSITIVE] = None
 
     def per_minute(self) -> tuple[float | None, ...]:
         return self.rpm, self.tpm, self.input_tpm, self.output_tpm
@@ -35,11 +31,13 @@ class EngineOptions(Limits, kw_only=True):
     """Calls, limits and cost"""
 
     share: Annotated[
-        float, Flag("The part of each stated or reported limit to use, such as 0.5.", "PART")
+        float,
+        Flag("The part of each stated or reported limit to use, such as 0.5.", "PART"),
+        positive_up_to(1),
     ] = 1.0
-    concurrency: Annotated[int, Flag("A ceiling on calls in flight.", "N")] = 512
-    timeout: Annotated[float, Flag("The deadline of one attempt.", "SECONDS")] = TIMEOUT
-    retries: Annotated[int, Flag("Further attempts after a fault.", "N")] = 8
+    concurrency: Annotated[int, Flag("A ceiling on calls in flight.", "N"), POSITIVE] = 512
+    timeout: Annotated[float, Flag("The deadline of one attempt.", "SECONDS"), POSITIVE] = TIMEOUT
+    retries: Annotated[int, Flag("Further attempts after a fault.", "N"), at_least(0)] = 8
     base_url: Annotated[str | None, Flag("Send every model's calls to this server.", "URL")] = None
     cache: Annotated[
         Path | None,
@@ -47,7 +45,9 @@ class EngineOptions(Limits, kw_only=True):
     ] = None
     offline: Annotated[bool, Flag("Use the cache alone. A miss is an error result.")] = False
     max_cost: Annotated[
-        float | None, Flag("Stop before this run spends more than this.", "USD", common=True)
+        float | None,
+        Flag("Stop before this run spends more than this.", "USD", common=True),
+        POSITIVE,
     ] = None
     price: Annotated[
         str | None, Flag("The model's price, in US dollars a million tokens.", "IN,OUT")
@@ -70,21 +70,18 @@ class EngineOptions(Limits, kw_only=True):
             heading="Batch APIs and Ray",
         ),
     ] = False
-    poll: Annotated[float, Flag("How often to ask after a batch.", "SECONDS")] = 30.0
+    poll: Annotated[float, Flag("How often to ask after a batch.", "SECONDS"), POSITIVE] = 30.0
     detach: Annotated[
         bool, Flag("Submit the batches and leave. The same command collects them later.")
     ] = False
     ray: Annotated[
         str | None, Flag("Send the calls from a Ray cluster: HOST:PORT, auto or local.", "ADDRESS")
     ] = None
-    workers: Annotated[int | None, Flag("The number of Ray workers: 2 by default.", "N")] = None
+    workers: Annotated[
+        int | None, Flag("The number of Ray workers: 2 by default.", "N"), POSITIVE
+    ] = None
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        require_positive(self, "concurrency", "timeout", "max_cost", "poll", "workers")
-        if not 0 < self.share <= 1:
-            raise UsageError(f"--share must be above 0 and at most 1, not {self.share:g}.")
-        require_not_negative(self, "retries")
+    def check(self) -> None:
         if self.service_tier not in (None, *TIERS):
             raise UsageError(f"--service-tier is one of {', '.join(TIERS)}.")
         if self.batch and self.service_tier:

@@ -5,14 +5,14 @@ import difflib
 import tomllib
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import msgspec
 from msgspec import Struct
 
 from ..records import UsageError
 from .engine import Limits
-from .ranges import require_positive
+from .options import POSITIVE
 
 DEFAULT_PATH = Path("judgeline.toml")
 CONFIG_FORMAT = 1
@@ -22,11 +22,7 @@ T = TypeVar("T", bound=Struct)
 
 
 class Capacity(Limits, kw_only=True):
-    concurrency: int | None = None
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        require_positive(self, "concurrency")
+    concurrency: Annotated[int | None, POSITIVE] = None
 
 
 class EndpointTable(Capacity, kw_only=True):
@@ -74,6 +70,7 @@ class Config(Struct):
     models: dict[str, ModelTable] = {}
 
     def model_params(self) -> dict[str, dict[str, Any]]:
+        """What each model's table says to ask it for."""
         return {
             model: {
                 name: value for name in MODEL_PARAMS if (value := getattr(table, name)) is not None
@@ -81,8 +78,8 @@ class Config(Struct):
             for model, table in self.models.items()
         }
 
-    def yielding_to(self, flags: Iterable[str]) -> "Config":
-        """A copy without what single providers and models say of options given as flags."""
+    def without_options(self, flags: Iterable[str]) -> "Config":
+        """A copy in which no provider or model sets any of these options, so that the flag wins."""
         config = copy.deepcopy(self)
         endpoints = [table for pool in config.providers.values() for table in pool.endpoints]
         for name in {*Limits.__struct_fields__, "price", "service_tier"}.intersection(flags):
@@ -110,17 +107,23 @@ def _table(values: Any, shape: type[T], where: str) -> T:
         raise UsageError(f"{where}{error}") from None
 
 
+def read_text(path: Path, option: str) -> str:
+    """The text of the file that an option names."""
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise UsageError(f"Cannot read {path} for {option}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise UsageError(f"{path} is not UTF-8. Save it as UTF-8 to use it for {option}.") from None
+
+
 def load_config(chosen: Path | None) -> Config:
     """The file chosen, or judgeline.toml in the working folder if there is one."""
     path = chosen or DEFAULT_PATH
     if chosen is None and not path.exists():
         return Config()
     try:
-        values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        raise UsageError(f"{path} is not UTF-8, as TOML must be. Save it as UTF-8.") from None
+        values = tomllib.loads(read_text(path, "config"))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise UsageError(f"{path} is not valid TOML: {error}.") from None
     if isinstance(version := values.get("format"), int) and version > CONFIG_FORMAT:

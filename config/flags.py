@@ -9,8 +9,7 @@ import typer
 from msgspec import Struct
 from typer.core import TyperCommand
 
-from ..records import Flag
-from .settings import Option, options_of
+from .options import Flag, Option, options_of
 
 _OFF = "off_"
 
@@ -68,7 +67,8 @@ def _sections(shape: type[Struct]) -> Iterator[inspect.Parameter]:
             yield from _flags(option, flag, "Common options" if flag.common else heading)
 
 
-def _built(function: Callable[..., None], shapes: Sequence[type[Struct]]) -> Any:
+def _build_command(function: Callable[..., None], shapes: Sequence[type[Struct]]) -> Any:
+    """typer reads flags from a signature, so this makes one that has the options of `shapes`."""
     own = inspect.signature(function).parameters.values()
     parameters = [parameter for parameter in own if parameter.kind != parameter.VAR_KEYWORD]
     flags = [parameter for shape in shapes for parameter in _sections(shape)]
@@ -94,10 +94,10 @@ def command(
     """Register a command, whose `**flags` are the fields of `shapes` that the user gave."""
 
     def register(function: Callable[..., None]) -> None:
-        built = functools.cache(lambda: _built(function, shapes))
+        built = functools.cache(lambda: _build_command(function, shapes))
 
         class Deferred(_Grouped):
-            """It gets its flags when it is used. Those of all commands take 0.1 s to build."""
+            """Builds its flags on first use, since those of all commands would take 0.1 s."""
 
             def __init__(self, **settings: Any) -> None:
                 super().__init__(**settings)

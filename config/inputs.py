@@ -5,13 +5,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Literal
 
-from msgspec import Struct
-
-from ..records import Flag, UsageError
-from .ranges import require_count
+from ..records import UsageError
+from .options import COUNT, Flag, OptionGroup
 
 
-class InputOptions(Struct, kw_only=True):
+class InputOptions(OptionGroup, kw_only=True):
     """Input"""
 
     field: Annotated[
@@ -47,22 +45,22 @@ class InputOptions(Struct, kw_only=True):
     limit: Annotated[
         int | None,
         Flag("Judge only the first N cases. A benchmark draws them at random.", "N", common=True),
+        COUNT,
     ] = None
     shuffle: Annotated[bool, Flag("Judge in seeded random order.", heading="Which cases")] = False
     shard: Annotated[str | None, Flag("Judge only this part of N, such as 2/8.", "I/N")] = None
     difficulty: Annotated[bool, Flag("Add each instruction's difficulty to meta.")] = False
     balanced: Annotated[
-        int | None, Flag("Draw N cases, evenly from the levels of difficulty.", "N")
+        int | None, Flag("Draw N cases, evenly from the levels of difficulty.", "N"), COUNT
     ] = None
 
-    def __post_init__(self) -> None:
+    def check(self) -> None:
         if self.baseline and self.all_pairs:
             raise UsageError("Give --baseline or --all-pairs, not both.")
         if self.group and (self.baseline or self.all_pairs):
             raise UsageError("--group goes with neither --baseline nor --all-pairs.")
         if self.join and not (self.baseline or self.all_pairs):
             raise UsageError("--join goes with --baseline FILE or --all-pairs.")
-        require_count(self, "limit", "balanced")
         self.part()
 
     def selects(self) -> bool:
@@ -77,13 +75,13 @@ class InputOptions(Struct, kw_only=True):
         return int(shard[1]) % int(shard[2]), int(shard[2])
 
 
-class DataOptions(Struct, kw_only=True):
+class DataOptions(OptionGroup, kw_only=True):
     """Benchmark data"""
 
     data: Annotated[Path | None, Flag("Use this local copy, and download nothing.", "DIR")] = None
 
 
-class CandidateOptions(Struct, kw_only=True):
+class CandidateOptions(OptionGroup, kw_only=True):
     """Generating outputs"""
 
     candidate: Annotated[

@@ -5,14 +5,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
 
-from msgspec import Struct
-
-from ..records import Flag, UsageError
-from .ranges import require_count, require_positive
+from ..records import UsageError
+from .options import COUNT, POSITIVE, Flag, OptionGroup, at_least, between, positive_up_to
 
 MOST_SAMPLES = 1000
 MOST_CRITERIA = 200
-LEAST_MEMORY = 64
 
 
 class Document(NamedTuple):
@@ -22,7 +19,7 @@ class Document(NamedTuple):
     text: str
 
 
-class JudgeOptions(Struct, kw_only=True):
+class JudgeOptions(OptionGroup, kw_only=True):
     """Judges and strategies"""
 
     model: Annotated[
@@ -65,9 +62,15 @@ class JudgeOptions(Struct, kw_only=True):
             common=True,
         ),
     ] = None
-    samples: Annotated[int | None, Flag("Judge this many times, and pool the votes.", "N")] = None
+    samples: Annotated[
+        int | None,
+        Flag("Judge this many times, and pool the votes.", "N"),
+        between(1, MOST_SAMPLES),
+    ] = None
     criteria_per_call: Annotated[
-        int | None, Flag("Check this many criteria or claims in one call: 1 by default.", "N")
+        int | None,
+        Flag("Check this many criteria or claims in one call: 1 by default.", "N"),
+        between(1, MOST_CRITERIA),
     ] = None
     turns: Annotated[
         Literal["last", "all"] | None,
@@ -126,13 +129,16 @@ class JudgeOptions(Struct, kw_only=True):
             "T",
             heading="What the model is asked for",
         ),
+        between(0, 100),
     ] = None
-    top_p: Annotated[float | None, Flag("The probability mass for nucleus sampling.", "P")] = None
+    top_p: Annotated[
+        float | None, Flag("The probability mass for nucleus sampling.", "P"), positive_up_to(1)
+    ] = None
     effort: Annotated[str | None, Flag("The reasoning effort, such as low or high.", "LEVEL")] = (
         None
     )
     max_tokens: Annotated[
-        int | None, Flag("A fixed output cap. By default it starts small and grows.", "N")
+        int | None, Flag("A fixed output cap. By default it starts small and grows.", "N"), COUNT
     ] = None
     extra: Annotated[Any, Flag("More fields for the request's body.", "JSON", takes=str)] = None
     logprobs: Annotated[bool, Flag("Weight votes and scores by token probabilities.")] = False
@@ -145,38 +151,27 @@ class JudgeOptions(Struct, kw_only=True):
         Flag(
             "The time for one response's tests.", "SECONDS", heading="Functional tests (-m tests)"
         ),
+        POSITIVE,
     ] = 10.0
-    test_memory: Annotated[int, Flag("The memory for each process of a test.", "MB")] = 1024
+    test_memory: Annotated[
+        int, Flag("The memory for each process of a test.", "MB"), at_least(64)
+    ] = 1024
     unsafe_no_sandbox: Annotated[
         bool, Flag("If no sandbox works, run responses' code with all your own rights.")
     ] = False
 
-    def __post_init__(self) -> None:
-        if self.samples is not None and not 1 <= self.samples <= MOST_SAMPLES:
-            raise UsageError(f"--samples must be from 1 to {MOST_SAMPLES}, not {self.samples}.")
+    def check(self) -> None:
         if self.system and not self.template:
             raise UsageError("--system goes with --template. To add to our prompt, use --rubric.")
         if self.questionnaire and self.preset:
             raise UsageError("Give --questionnaire or --preset, not both.")
         if self.categories and (self.scale or self.questionnaire or self.preset):
             raise UsageError("--categories goes with no --scale, --questionnaire or --preset.")
-        if self.criteria_per_call is not None and not 1 <= self.criteria_per_call <= MOST_CRITERIA:
-            raise UsageError(f"--criteria-per-call must be from 1 to {MOST_CRITERIA}.")
         if not all(isinstance(text, str) and text.strip() for text in self.rubrics().values()):
             raise UsageError("The file for --rubric is empty.")
         for name in ("rules", "categories", "questionnaire", "template"):
             if (text := getattr(self, name)) is not None and not text.strip():
                 raise UsageError(f"The file for --{name} is empty.")
-        require_count(self, "max_tokens")
-        if self.temperature is not None and not 0 <= self.temperature <= 100:
-            raise UsageError(f"--temperature must be 0 or more, not {self.temperature:g}.")
-        if self.top_p is not None and not 0 < self.top_p <= 1:
-            raise UsageError(f"--top-p must be above 0 and at most 1, not {self.top_p:g}.")
-        require_positive(self, "test_timeout")
-        if self.test_memory < LEAST_MEMORY:
-            raise UsageError(
-                f"--test-memory must be at least {LEAST_MEMORY} (MB), not {self.test_memory}."
-            )
 
     def rubrics(self) -> dict[str, str]:
         """Each rubric under its file's name, the path if two share one, or else its number."""

@@ -11,9 +11,9 @@ from ..records import UsageError
 from .file import ProviderTable
 from .syntax import parse_call, split
 
-# These only open the door, so a new one must not make the cache go cold.
+# Credentials do not change a reply, so they stay out of the cache key.
 CREDENTIAL = re.compile(r"(^|_)(api_?key|(access|auth|api)_token|password|secret)$", re.IGNORECASE)
-SUSPECT = re.compile(r"key|token|secret|auth|pass|pwd|cred|sig|header", re.IGNORECASE)
+MAYBE_SECRET = re.compile(r"key|token|secret|auth|pass|pwd|cred|sig|header", re.IGNORECASE)
 PLAIN = re.compile(r"[A-Za-z ]{1,12}")
 
 
@@ -30,11 +30,13 @@ def public_name(provider: str, arguments: Mapping[str, Any]) -> str:
         if CREDENTIAL.search(name):
             continue
         word = isinstance(value, str) and PLAIN.fullmatch(value)
-        if (word or isinstance(value, int | float | None)) and not SUSPECT.search(name):
+        if (word or isinstance(value, int | float | None)) and not MAYBE_SECRET.search(name):
             shown.append(f"{name}={value}")
         else:
             hidden[name] = value
-    return f"{provider}({','.join([*shown, f'#{digest(hidden)[:8]}'] if hidden else shown)})"
+    if hidden:
+        shown.append(f"#{digest(hidden)[:8]}")
+    return f"{provider}({','.join(shown)})"
 
 
 def with_named_providers(judge: str, providers: dict[str, ProviderTable]) -> str:

@@ -4,10 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
-from msgspec import Struct
-
-from ..records import Flag, UsageError
-from .ranges import require_positive
+from ..records import UsageError
+from .options import POSITIVE, Flag, OptionGroup, positive_up_to
 
 
 def destination(path: Path | None) -> Path | None:
@@ -15,7 +13,7 @@ def destination(path: Path | None) -> Path | None:
     return None if path == Path("-") else path
 
 
-class StopOptions(Struct, kw_only=True):
+class StopOptions(OptionGroup, kw_only=True):
     """Stopping early"""
 
     stop_when_decided: Annotated[
@@ -24,21 +22,17 @@ class StopOptions(Struct, kw_only=True):
     stop_width: Annotated[
         float | None,
         Flag("Stop once the interval is this narrow: a share such as 0.1, or points.", "WIDTH"),
+        POSITIVE,
     ] = None
-    stop_risk: Annotated[float, Flag("The chance of a wrong conclusion.", "SHARE")] = 0.05
+    stop_risk: Annotated[
+        float, Flag("The chance of a wrong conclusion.", "SHARE"), positive_up_to(0.5)
+    ] = 0.05
 
     def wanted(self) -> bool:
         return self.stop_when_decided or self.stop_width is not None
 
-    def __post_init__(self) -> None:
-        require_positive(self, "stop_width")
-        if not 0 < self.stop_risk <= 0.5:
-            raise UsageError(
-                f"--stop-risk must be above 0 and at most 0.5, not {self.stop_risk:g}."
-            )
 
-
-class OutputOptions(Struct, kw_only=True):
+class OutputOptions(OptionGroup, kw_only=True):
     """Output"""
 
     inputs: Sequence[str] = ()
@@ -50,7 +44,7 @@ class OutputOptions(Struct, kw_only=True):
     ] = False
     quiet: Annotated[bool, Flag("Show no progress and no summary.", short="-q")] = False
 
-    def __post_init__(self) -> None:
+    def check(self) -> None:
         self.output = destination(self.output)
         if self.output and self.output.suffix.lower() in (".csv", ".tsv", ".xlsx", ".parquet"):
             raise UsageError(

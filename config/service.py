@@ -3,17 +3,17 @@
 from pathlib import Path
 from typing import Annotated
 
-from msgspec import Struct
-
-from ..records import Flag, UsageError
-from .ranges import require_positive, require_share
+from ..records import UsageError
+from .options import POSITIVE, SHARE, Flag, OptionGroup, at_least, between
 
 
-class RewardOptions(Struct, kw_only=True):
+class RewardOptions(OptionGroup, kw_only=True):
     """Rewards"""
 
     deadline: Annotated[
-        float, Flag("The time for one step. What is not judged by then has failed.", "SECONDS")
+        float,
+        Flag("The time for one step. What is not judged by then has failed.", "SECONDS"),
+        POSITIVE,
     ] = 300.0
     on_failure: Annotated[
         str,
@@ -24,12 +24,12 @@ class RewardOptions(Struct, kw_only=True):
         ),
     ] = "mean"
     max_failures: Annotated[
-        float, Flag("Stop when more than this share of recent completions has failed.", "PART")
+        float,
+        Flag("Stop when more than this share of recent completions has failed.", "PART"),
+        SHARE,
     ] = 0.5
 
-    def __post_init__(self) -> None:
-        require_positive(self, "deadline")
-        require_share(self, "max_failures")
+    def check(self) -> None:
         if self.on_failure not in ("mean", "raise"):
             try:
                 valid = 0 <= float(self.on_failure) <= 1
@@ -41,37 +41,31 @@ class RewardOptions(Struct, kw_only=True):
                 )
 
 
-class TrainerOptions(Struct, kw_only=True):
+class TrainerOptions(OptionGroup, kw_only=True):
     """What only a reward function in Python takes. `judgeline.reward` describes each."""
 
     relative: bool = False
-    num_generations: int | None = None
+    num_generations: Annotated[int | None, POSITIVE] = None
     log: Path | None = None
     name: str = "judgeline"
     server: str | None = None
 
-    def __post_init__(self) -> None:
-        require_positive(self, "num_generations")
 
-
-class ServeOptions(Struct, kw_only=True):
+class ServeOptions(OptionGroup, kw_only=True):
     """Server"""
 
     host: Annotated[
         str, Flag("Listen here, not on 127.0.0.1. Needs a token in $JUDGELINE_TOKEN.", "ADDRESS")
     ] = "127.0.0.1"
-    port: Annotated[int, Flag("The port. 0 takes a free one.", "N")] = 8642
-    max_body: Annotated[float, Flag("The largest request.", "MB")] = 16.0
+    port: Annotated[int, Flag("The port. 0 takes a free one.", "N"), between(0, 65535)] = 8642
+    max_body: Annotated[float, Flag("The largest request.", "MB"), POSITIVE] = 16.0
     max_queue: Annotated[
-        int, Flag("The most cases held at once. One client may hold half of the room.", "N")
+        int,
+        Flag("The most cases held at once. One client may hold half of the room.", "N"),
+        at_least(2),
     ] = 20_000
-    drain: Annotated[float, Flag("The time for open requests after SIGTERM.", "SECONDS")] = 300.0
+    drain: Annotated[
+        float, Flag("The time for open requests after SIGTERM.", "SECONDS"), POSITIVE
+    ] = 300.0
     output: Annotated[Path | None, Flag("Append every result to this file.", "FILE", "-o")] = None
     quiet: Annotated[bool, Flag("Show no summary at the end.", short="-q")] = False
-
-    def __post_init__(self) -> None:
-        require_positive(self, "max_body", "drain")
-        if not 0 <= self.port < 2**16:
-            raise UsageError(f"--port must be from 0 to 65535, not {self.port}.")
-        if self.max_queue < 2:
-            raise UsageError(f"--max-queue must be 2 or more, not {self.max_queue}.")

@@ -1,23 +1,21 @@
-"""Fills options structs from flags or keywords, a named sweep and [run], in that order of rank."""
+"""Gathers the options of a run. Flags or keywords come first, then a named sweep, then [run]."""
 
-import collections.abc
-import functools
 import os
 import re
-import types
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple, TypeVar, Union, get_args, get_origin
+from typing import Annotated, Any, TypeVar
 
 import msgspec
 from msgspec import Struct
 
-from ..records import Flag, UsageError
+from ..records import UsageError
 from .adaptive import RankOptions, TuneOptions
 from .engine import EngineOptions, Limits
-from .file import Config, check_names, load_config
+from .file import Config, check_names, load_config, read_text
 from .inputs import BenchOptions, CandidateOptions, DataOptions, InputOptions
 from .judging import Document, JudgeOptions
+from .options import Flag, Option, OptionGroup, options_of
 from .providers import with_named_providers
 from .run import OutputOptions, StopOptions
 from .service import RewardOptions, ServeOptions
@@ -25,7 +23,7 @@ from .service import RewardOptions, ServeOptions
 T = TypeVar("T", bound=Struct)
 
 
-class ConfigOptions(Struct, kw_only=True):
+class ConfigOptions(OptionGroup, kw_only=True):
     """Configuration"""
 
     config: Annotated[Path | None, Flag("Read this file, not ./judgeline.toml.", "FILE")] = None
@@ -49,60 +47,23 @@ SESSION_ONLY = (
 )  # fmt: skip
 
 
-class Option(NamedTuple):
-    """A field of an options struct. `takes` is the type of one value as a user writes it."""
-
-    name: str
-    flag: Flag | None
-    takes: Any
-    repeats: bool
-    default: Any
-
-
-@functools.cache
-def options_of(shape: type[Struct]) -> dict[str, Option]:
-    options = {}
-    for field in msgspec.structs.fields(shape):
-        takes, flag = field.type, None
-        if get_origin(takes) is Annotated:
-            takes, flag = get_args(takes)[:2]
-        if flag and (flag.file or flag.takes):
-            takes = flag.takes or Path
-        if get_origin(takes) in (Union, types.UnionType):
-            takes = get_args(takes)[0]
-        if repeats := get_origin(takes) in (list, tuple, collections.abc.Sequence):
-            takes = get_args(takes)[0]
-        default = None if field.default is msgspec.NODEFAULT else field.default
-        options[field.name] = Option(field.name, flag, takes, repeats, default)
-    return options
-
-
-def _read(path: Path, name: str) -> str:
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise UsageError(f"Cannot read {path} for {name}: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        raise UsageError(f"{path} is not UTF-8. Save it as UTF-8 to use it for {name}.") from None
-
-
 def _value(option: Option, value: Any, folder: Path | None, where: str) -> Any:
     """Check a plain value's type. `folder` is set for a config file, whose paths start there."""
-    takes = option.takes
+    takes, is_file = option.takes, option.flag and option.flag.file
     if option.name == "inputs":
         return str(folder / value) if folder and value != "-" else os.fspath(value)
-    if option.flag and option.flag.file and not folder and isinstance(value, str):
+    if is_file and not folder and isinstance(value, str):
         if os.path.isfile(value) or re.fullmatch(r"\S+\.(md|txt|toml|jsonl?)", value):
             raise UsageError(f"{option.name} takes text or a Path. Pass Path({value!r}).")
         return value
     if takes is Path and isinstance(value, str | os.PathLike):
         path = (folder or Path()) / Path(value).expanduser()
-        if not (option.flag and option.flag.file):
+        if not is_file:
             return path
-        text = _read(path, option.name)
+        text = read_text(path, option.name)
         return Document(path, text) if option.repeats else text
     if not isinstance(value, str | int | float) and (not option.flag or option.flag.takes):
-        return value
+        return value  # An object from Python, which the part that uses it checks.
     try:
         return msgspec.convert(value, str if takes is Path else takes)
     except msgspec.ValidationError as error:
@@ -140,24 +101,13 @@ class Settings:
         self._shapes = shapes
         self.given = given = {name: value for name, value in given.items() if value is not None}
         self.values = _checked(given, known, None, "")
-        # Files that options name are inputs too, which -o must not overwrite.
-        named = (given[name] for name in given if name not in ("output", "cache"))
-        listed = (value if isinstance(value, list) else [value] for value in named)
-        self.read = [path for paths in listed for path in paths if isinstance(path, Path)]
+        self.read = _input_paths(given)
         choosing = self.of(ConfigOptions)
         self._loaded = config or load_config(choosing.config)
-        self.config = self._loaded.yielding_to(given)
-        in_file = _known(*_IN_FILE, *shapes)
-        del in_file["config"], in_file["sweep"]
-        self.values = self._from_file(choosing.sweep, in_file) | self.values
+        self.config = self._loaded.without_options(given)
+        self.values = self._from_file(choosing.sweep) | self.values
         self._name_providers()
         self.values.setdefault("model_params", self.config.model_params())
-        # The file's rule for stopping is for run and bench. All else needs every result.
-        if OutputOptions not in shapes or RankOptions in shapes:
-            for name in {"stop_when_decided", "stop_width"} - set(given):
-                self.values.pop(name, None)
-        if BenchOptions not in shapes and "candidate" not in given:
-            self.values.pop("candidate", None)  # The file's candidates are for benchmarks alone.
         if self.of(StopOptions).wanted():
             if self.values.get("balanced"):
                 raise UsageError("Stopping early needs a random order, so leave out --balanced.")
@@ -186,8 +136,10 @@ class Settings:
             self.values[name] = named(self.values[name])
         self.config = msgspec.structs.replace(self.config, providers=providers)
 
-    def _from_file(self, sweep: str | None, known: Mapping[str, Option]) -> dict[str, Any]:
-        config = self.config
+    def _from_file(self, sweep: str | None) -> dict[str, Any]:
+        """The options that [run] and the sweep set, of those that were not given."""
+        config, known = self.config, _known(*_IN_FILE, *self._shapes)
+        del known["config"], known["sweep"]
         keys = [name for name, option in known.items() if option.flag or name == "inputs"]
         tables = {"run": config.run} | {f"sweeps.{name}": t for name, t in config.sweeps.items()}
         for name, table in tables.items():
@@ -196,11 +148,28 @@ class Settings:
             check_names([sweep], config.sweeps, "sweep", f"{config.path}: ")
         values = config.run | config.sweeps.get(sweep or "", {})
         wanted = {name: value for name, value in values.items() if name not in self.values}
-        return _checked(wanted, known, config.path.parent, f"{config.path}: ")
+        checked = _checked(wanted, known, config.path.parent, f"{config.path}: ")
+        # The file's rule for stopping is for run and bench. All else needs every result.
+        if OutputOptions not in self._shapes or RankOptions in self._shapes:
+            checked.pop("stop_when_decided", None)
+            checked.pop("stop_width", None)
+        if BenchOptions not in self._shapes:
+            checked.pop("candidate", None)  # The file's candidates are for benchmarks alone.
+        return checked
 
     def of(self, shape: type[T]) -> T:
         values = self.values
         return shape(**{name: values[name] for name in shape.__struct_fields__ if name in values})
+
+
+def _input_paths(given: Mapping[str, Any]) -> list[Path]:
+    """The files that options name. They are inputs too, which -o must not overwrite."""
+    paths: list[Path] = []
+    for name, value in given.items():
+        if name not in ("output", "cache"):
+            values = value if isinstance(value, list) else [value]
+            paths += (path for path in values if isinstance(path, Path))
+    return paths
 
 
 def _known(*shapes: type[Struct]) -> dict[str, Option]:

@@ -19,11 +19,16 @@ class Arguments(NamedTuple):
 
 def split(text: str, separator: str) -> list[str]:
     """The parts between the separators that stand outside all brackets and quotes."""
-    outside, depth, done = "", 0, 0
+    outside = ""  # The text so far, with all that is in brackets or quotes blanked out.
+    depth = done = 0
     for mark in _NESTING.finditer(text):
         before = text[done : mark.start()]
         outside += (" " * len(before) if depth else before) + " " * len(mark[0])
-        depth, done = depth + (mark[0] in "([{") - (mark[0] in ")]}"), mark.end()
+        done = mark.end()
+        if mark[0] in "([{":
+            depth += 1
+        elif mark[0] in ")]}":
+            depth -= 1
         if not 0 <= depth <= DEEPEST:
             break
     if depth:

@@ -10,11 +10,7 @@ import msgspec
 
 from ..common.thinking import separate_thinking
 from ..records import Call, CaseFailed, Failure, ParameterRefused, Reply, RunStopped
-from .wire import (
-    TOP_LOGPROBS,
-    merge,
-    token_of,
-)
+from .wire import TOP_LOGPROBS, merge, token_of
 
 MODEL_FILES = ["*.safetensors", "*.json", "*.jinja"]
 TINY_BYTES = 2 * 10**9  # A billion parameters at 16 bits each.

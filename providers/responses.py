@@ -5,15 +5,7 @@ import re
 from ..records import Call, Image, Reply, TryAgain
 from .openai import OpenAI, Position, TokenDetails, tokens_of
 from .urls import Address
-from .wire import (
-    TOP_LOGPROBS,
-    Body,
-    Envelope,
-    Shape,
-    decode,
-    interrupted,
-    token_count,
-)
+from .wire import TOP_LOGPROBS, Body, Envelope, Shape, decode, interrupted, token_count
 
 NEEDED_BY = re.compile(
     r"^(o\d|gpt-).*-(pro|codex|deep-research|cyber|law|healthcare|rosalind)\b"

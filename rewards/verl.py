@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ..config.judging import JudgeOptions
-from ..config.settings import options_of
+from ..config.options import options_of
 from ..readers.values import builtin
 from ..records import UsageError
 from .completions import as_reference

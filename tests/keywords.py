@@ -7,8 +7,9 @@ import sys
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
+from judgeline.config.options import options_of
 from judgeline.config.service import RewardOptions, TrainerOptions
-from judgeline.config.settings import KEYWORDS, options_of
+from judgeline.config.settings import KEYWORDS
 
 TARGET = Path(__file__).parents[1] / "config/keywords.py"
 HEAD = '''"""The options as Python keywords. `make keywords` writes this file."""

@@ -86,3 +86,22 @@ def test_a_flag_turns_off_what_the_file_turns_on(config, cli, provider, jsonl):
 def test_the_options_of_rank_and_tune_do_not_stop_another_command(config, judge):
     config("[run]\ntop = 1\nrisk = 0.1\ntolerance = 0.2\nwriter = 'a/b'\nrounds = 2")
     assert [result.winner for result in judge([pair(0)])] == [1]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"rpm": float("inf")}, "--rpm must be above zero, not inf"),
+        ({"share": 1.5}, "--share must be above 0 and at most 1, not 1.5"),
+        ({"retries": -1}, "--retries must be 0 or more, not -1"),
+        ({"samples": 1_000_000}, "--samples must be from 1 to 1000, not 1000000"),
+        ({"temperature": float("nan")}, "--temperature must be from 0 to 100, not nan"),
+        ({"test_memory": 1}, "--test-memory must be 64 or more, not 1"),
+        ({"limit": 0}, "--limit must be 1 or more, not 0"),
+    ],
+)
+def test_a_number_out_of_range_is_refused_before_any_call(judge, provider, options, message):
+    with pytest.raises(UsageError, match=message):
+        judge([pair(0)], **options)
+
+    assert not provider.requests
