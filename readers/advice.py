@@ -1,4 +1,4 @@
-"""What a field holds, and which --field would read it: the words for notices and refusals."""
+"""Suggestions for error messages and notices: which --field or --rows would read a file."""
 
 import itertools
 import re
@@ -9,7 +9,7 @@ from typing import Any
 from .fields import fields_of, name_of
 from .images import looks_like_image
 from .messages import is_chat, reply_in, role_of
-from .values import Steps, simple, unpacked
+from .values import Row, Steps, simple, unpacked
 
 DEEPEST_SUGGESTION = 5
 MOST_SUGGESTIONS = 3
@@ -39,7 +39,7 @@ def hints_at(part: str, name: Any) -> bool:
     return bool(re.search(hints, str(name), re.I) and not re.search(r"[_ ]id$|Id$", str(name)))
 
 
-def holding(value: Any, depth: int = 0) -> str | None:
+def content_kind(value: Any, depth: int = 0) -> str | None:
     """What a value holds that a judge could read. None for a number, an id or a short tag."""
     value = unpacked(value)
     if looks_like_image(value):
@@ -54,11 +54,13 @@ def holding(value: Any, depth: int = 0) -> str | None:
     if isinstance(first, Mapping) and role_of(first):
         return "messages"
     inner = itertools.islice(value.values() if isinstance(value, Mapping) else value, LOOKED_AT)
-    kinds = {holding(item, depth + 1) for item in inner} - {None}
+    kinds = {content_kind(item, depth + 1) for item in inner} - {None}
     if isinstance(value, Mapping):
         return "text" if kinds else None
     several = isinstance(first, Mapping) or (isinstance(first, str) and len(value) > 1)
-    return "images" if kinds == {"images"} else "a list" if kinds or several else None
+    if kinds == {"images"}:
+        return "images"
+    return "a list" if kinds or several else None
 
 
 def _is_tool(item: Mapping[Any, Any]) -> bool:
@@ -70,7 +72,7 @@ def _is_tool(item: Mapping[Any, Any]) -> bool:
 def _texts(value: Any, steps: Steps) -> Iterator[tuple[Steps, Any]]:
     """Each place within a value that could be read as a text. `*` stands for a longer list."""
     value = unpacked(value)
-    if isinstance(value, str) or holding(value) == "messages" or reply_in(value) is not value:
+    if isinstance(value, str) or content_kind(value) == "messages" or reply_in(value) is not value:
         yield steps, value
     elif len(steps) < DEEPEST_SUGGESTION and isinstance(value, Mapping):
         for key, item in itertools.islice(value.items(), LOOKED_AT):
@@ -87,9 +89,9 @@ def _candidates(part: str, fields: Fields) -> list[str]:
     ranks = {}
     for steps, value in found:
         last = next(step for step in reversed(steps) if step not in ("*", "0") or step is steps[0])
-        unlikely = not (hints_at(part, name_of(steps)) or holding(value))
+        unlikely = not (hints_at(part, name_of(steps)) or content_kind(value))
         gold = part != "reference" and hints_at("reference", name_of(steps))
-        vague = not hints_at(part, last), simple(last) == "answer", not holding(value)
+        vague = not hints_at(part, last), simple(last) == "answer", not content_kind(value)
         ranks[name_of(steps)] = (unlikely, gold, *vague)
     nested = [path for path in ranks if "." in path and len(fields) == 1]
     likely = [path for path in ranks if not ranks[path][0]] or nested
@@ -102,17 +104,19 @@ def _flag_for(part: str, path: str) -> str:
     return flag("output" if part == "outputs" else part, path.replace(".*", ".0"))
 
 
-def remedy(part: str, fields: Fields) -> str:
+def suggest_field(part: str, fields: Fields) -> str:
     """The flags that would read a part from these fields."""
     flags = [_flag_for(part, path) for path in _candidates(part, fields)[:MOST_SUGGESTIONS]]
     return f"Try {', or '.join(flags)}." if flags else f"Name it with --field {part}=NAME."
 
 
-def _pair_remedy(fields: Fields) -> str:
+def _suggest_pair(fields: Fields) -> str:
     """The flags for fields whose names differ only in their side, as reply_0 and reply_1 do."""
     families: dict[str, list[str]] = {}
     for name, value in fields:
-        if holding(value) in ("text", "messages") or (isinstance(value, str) and _sided(name)):
+        if content_kind(value) in ("text", "messages") or (
+            isinstance(value, str) and _names_a_side(name)
+        ):
             families.setdefault(_SIDE.sub("", name.lower()), []).append(name)
     for first, second, *more in (names for names in families.values() if names[1:]):
         pair = f"{flag('output_1', first)} {flag('output_2', second)}"
@@ -120,34 +124,34 @@ def _pair_remedy(fields: Fields) -> str:
     return ""
 
 
-def _sided(name: str) -> bool:
+def _names_a_side(name: str) -> bool:
     return hints_at("output", name) and bool(_SIDE.search(name.lower()))
 
 
-def lacking(part: str, row: Mapping[Any, Any], unused: Iterable[Any]) -> str:
+def explain_missing(part: str, row: Row, unused: Iterable[Any]) -> str:
     """Why a row is refused that has no field for a part, and what would mend it."""
     fields = [(str(key), row[key]) for key in unused]
     if part == "input":
-        advice = nesting(row) or _listed(fields) or remedy(part, fields)
+        advice = suggest_rows(row) or _suggest_list_as_rows(fields) or suggest_field(part, fields)
     elif part.startswith("output"):
-        pair = " For a pair, name output_1 and output_2." * (part == "output")
-        advice = _pair_remedy(fields) or remedy(part, fields) + pair
+        pair = " For a pair, name output_1 and output_2." if part == "output" else ""
+        advice = _suggest_pair(fields) or suggest_field(part, fields) + pair
     else:
-        advice = remedy(part, fields)
+        advice = suggest_field(part, fields)
     return f"No field holds the {part}. {advice} {fields_of(row)}"
 
 
-def _listed(fields: Fields) -> str:
+def _suggest_list_as_rows(fields: Fields) -> str:
     """If the likeliest input is in each item of a list, those items are the rows."""
     place, within, _ = next(iter(_candidates("input", fields)), "").partition(".*.")
-    return within and _rows_at(place)
+    return _rows_at(place) if within else ""
 
 
 def _rows_at(place: str) -> str:
     return f"Use --rows {shlex.quote(place)} if it holds many cases."
 
 
-def is_columnar(row: Mapping[Any, Any]) -> bool:
+def is_columnar(row: Row) -> bool:
     """Whether this is a whole table: columns of one length, or rows under their ids."""
     if len(row) < 2 or not all(isinstance(held, list | dict) for held in row.values()):
         return False
@@ -156,11 +160,11 @@ def is_columnar(row: Mapping[Any, Any]) -> bool:
     return alike or {"columns", "data"} <= row.keys()
 
 
-def nesting(row: Mapping[Any, Any]) -> str:
+def suggest_rows(row: Row) -> str:
     """The --rows that would find the cases, if this looks like a document that holds them."""
     lists = _row_lists((str(key), value) for key, value in row.items())
     place = "." if is_columnar(row) else max(lists, default=(0, ""))[1]
-    return place and _rows_at(place)
+    return _rows_at(place) if place else ""
 
 
 def _row_lists(fields: Iterable[tuple[str, Any]], depth: int = 0) -> Iterator[tuple[int, str]]:
@@ -169,7 +173,7 @@ def _row_lists(fields: Iterable[tuple[str, Any]], depth: int = 0) -> Iterator[tu
         if isinstance(value, Mapping) and depth < DEEPEST_SUGGESTION:
             inner = itertools.islice(value.items(), LOOKED_AT)
             yield from _row_lists(((f"{name}.{key}", item) for key, item in inner), depth + 1)
-        elif isinstance(value, list) and value and holding(value) != "messages":
+        elif isinstance(value, list) and value and content_kind(value) != "messages":
             paths = [name_of(steps) for steps, _ in _texts(value[0], ())]
             if all(any(hints_at(part, path) for path in paths) for part in ("input", "output")):
                 yield len(paths) * len(value), name

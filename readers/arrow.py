@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from ..records import UsageError, loads
-from .limits import Numbered
+from .limits import NumberedRows
 
 ARROW = (b"PAR1", b"ARROW1", b"\xff\xff\xff\xff")
 """How Parquet, an Arrow file and an Arrow stream begin."""
@@ -14,7 +14,7 @@ BATCH = 256
 _SHARD = re.compile(r"(^|[-_/])\d{4,5}(-of-\d{5}.*)?$")
 
 
-def arrow_rows(path: str, file: IO[bytes], head: bytes) -> Numbered:
+def arrow_rows(path: str, file: IO[bytes], head: bytes) -> NumberedRows:
     try:
         import pyarrow
         import pyarrow.parquet

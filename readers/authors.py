@@ -6,15 +6,13 @@ from typing import Any
 from ..records import Text
 from .fields import Layout
 from .limits import RowError
-from .values import portable, unpacked
+from .values import Row, portable, unpacked
 
 
-def stated_authors(plan: Layout, parts: Mapping[str, Any]) -> tuple[str, ...]:
+def stated_authors(layout: Layout, parts: Mapping[str, Any]) -> tuple[str, ...]:
     """Who wrote a pair or a single output, as `model_1` and `model_2` or `model` say."""
-    paired = "output_1" in plan.parts or "output_2" in plan.parts
-    if ("model_1" if paired else "model") not in parts:
-        return ()
-    return _names([parts.get("model_1"), parts.get("model_2")] if paired else [parts["model"]])
+    sides = ("model_1", "model_2") if layout.paired else ("model",)
+    return _names([parts.get(side) for side in sides]) if sides[0] in parts else ()
 
 
 def _names(authors: list[Any]) -> tuple[str, ...]:
@@ -23,18 +21,18 @@ def _names(authors: list[Any]) -> tuple[str, ...]:
 
 
 def listed_authors(
-    row: Mapping[Any, Any], plan: Layout, outputs: tuple[Text, ...], stated: tuple[str, ...]
+    row: Row, layout: Layout, outputs: tuple[Text, ...], stated: tuple[str, ...]
 ) -> tuple[str, ...]:
     """Who wrote a list of outputs: as `models` says, or else as their keys or columns do."""
-    fields = plan.values(row, "outputs")
-    if "models" in plan.parts and (len(outputs) > 2 or "models" in plan.named):
-        given = [unpacked(value) for _, value in plan.values(row, "models")]
+    fields = layout.values(row, "outputs")
+    if "models" in layout.parts and (len(outputs) > 2 or "models" in layout.named):
+        given = [unpacked(value) for _, value in layout.values(row, "models")]
         names = [name for each in given for name in (each if isinstance(each, list) else [each])]
         if len(names) == len(outputs):
             return _names(names)
         if any(names):
             raise RowError(
-                f"{plan.name('models')} names {len(names)} models for {len(outputs)} outputs. If "
+                f"{layout.name('models')} names {len(names)} models for {len(outputs)} outputs. If "
                 "they are not the authors, use --field models=none."
             )
     if isinstance(keyed := unpacked(fields[0][1]), dict) and len(fields) == 1:

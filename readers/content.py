@@ -64,12 +64,12 @@ def pieces_of(content: Any, origin: Origin, depth: int = 0) -> Iterator[Piece]:
             yield from pieces_of(part, origin, depth + 1)
     elif isinstance(content, Mapping):
         kind = content.get("type")
-        yield from _typed(kind, content, origin) if kind else _keyed(content, origin)
+        yield from _by_type(kind, content, origin) if kind else _by_keys(content, origin)
     elif content is not None:
         yield as_text(content)
 
 
-def _typed(kind: Any, part: Mapping[Any, Any], origin: Origin) -> list[Piece]:
+def _by_type(kind: Any, part: Mapping[Any, Any], origin: Origin) -> list[Piece]:
     kind = str(kind)[:40]
     if kind in _IMAGES:
         if not is_placeholder(part):
@@ -95,7 +95,7 @@ def _typed(kind: Any, part: Mapping[Any, Any], origin: Origin) -> list[Piece]:
     return [text]
 
 
-def _keyed(part: Mapping[Any, Any], origin: Origin) -> list[Piece]:
+def _by_keys(part: Mapping[Any, Any], origin: Origin) -> list[Piece]:
     """Gemini's parts, and Arena-Hard's answers, are told by their keys."""
     if call := part if _is_call(part) else first_of(part, "functionCall", "function_call"):
         return calls_in(call, origin)
@@ -147,7 +147,7 @@ def result_in(holder: Mapping[Any, Any], content: Any, origin: Origin) -> list[P
     parts = content if isinstance(content, list) and any(map(_is_media, content)) else [content]
     for part in parts:
         if _is_media(part):
-            pieces += _typed(part["type"], part, origin)
+            pieces += _by_type(part["type"], part, origin)
         elif part is not None:
             pieces.append(as_text(part))
     error = holder.get("error")

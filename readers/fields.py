@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from ..records import UsageError
 from .limits import RowError
-from .values import Steps, dig, simple, steps_of
+from .values import Row, Steps, dig, simple, steps_of
 
 _SIDES = ("output", "response", "answer", "completion", "conversation")
 _INSTRUCTIONS = ("instruction", "prompt", "question", "query")
@@ -132,8 +132,8 @@ class Layout(NamedTuple):
     """
 
     parts: dict[str, Place]
-    meta: tuple[Any, ...]
-    chosen_first: bool
+    meta: tuple[Any, ...]  # The keys of the fields that are kept in `Case.meta`.
+    chosen_first: bool  # The first output is a field called "chosen", so the label is 1.
     mirrored: bool
     plain: Callable[[Any], tuple[Any, ...]] | None
     id: Steps | None
@@ -142,16 +142,26 @@ class Layout(NamedTuple):
     lists: tuple[str, ...]  # The parts that are read on request.
     bare: bool  # There is nothing to read but the texts, the id and `meta`.
 
+    @property
+    def paired(self) -> bool:
+        return "output_1" in self.parts or "output_2" in self.parts
+
     def name(self, part: str) -> str:
         """The part's place, as --field would name it."""
         return "+".join(map(name_of, self.parts.get(part, [(part,)])))
 
-    def values(self, row: Mapping[Any, Any], part: str) -> list[tuple[str, Any]]:
+    def values(self, row: Row, part: str) -> list[tuple[str, Any]]:
         """The name and the value of each field that makes up a part."""
         return [
             (name_of(steps), dig(row, steps)) if steps[1:] else (str(steps[0]), row.get(steps[0]))
             for steps in self.parts[part]
         ]
+
+    def other_values(self, row: Row) -> dict[str, Any]:
+        return {
+            part: dig(row, steps) if steps[1:] else row.get(steps[0])
+            for part, steps in self.others.items()
+        }
 
 
 def name_of(steps: Steps) -> str:
@@ -186,7 +196,8 @@ class _Keys:
         return steps_of(name)
 
 
-def layout(keys: tuple[Any, ...], mapping: Mapping[str, str], preset: Preset) -> Layout:
+def layout_of(keys: tuple[Any, ...], mapping: Mapping[str, str], preset: Preset) -> Layout:
+    # --field may cross the sides, as in output_1=response_b.
     crossed = [part for part in _OTHER if simple(mapping.get(part, "")) in NAMES[_OTHER[part]]]
     mirrored = {"output_1", "output_2"} <= set(crossed)
     if mirrored:
@@ -248,23 +259,25 @@ def _places(keys: _Keys, mapping: Mapping[str, str], preset: Preset) -> dict[str
                 f"Both {rivals[0]!r} and {rivals[1]!r} could be the input. Choose with --field "
                 f"input={rivals[0]}, or join them with --field input={rivals[0]}+{rivals[1]}."
             )
-        # Alpaca's layout splits one request into an instruction and its input.
-        before = (*preset.before.get(part, ()), *["instruction"] * (found[0] == "input"))
+        before = preset.before.get(part, ())
+        if found[0] == "input":  # Alpaca's layout splits a request into instruction and input.
+            before += ("instruction",)
         parts[part] = (*((keys.only(name),) for name in before if name in free), *parts[part])
-    # Of the three ways to hold outputs, one is read: that which --field names, or else the fullest.
-    ways = [("output_1", "output_2"), ("outputs",), ("output",)]
-    named = [way for way in (ways[2], *ways[:2]) if any(part in mapping for part in way)]
-    chosen = next((way for way in (*named, *ways) if any(part in parts for part in way)), ())
-    unread = {*OUTPUTS} - {*chosen} | ({"models"} - {*mapping} if chosen != ways[1] else set())
+    return _with_one_kind_of_outputs(parts, mapping)
+
+
+def _with_one_kind_of_outputs(
+    parts: dict[str, Place], mapping: Mapping[str, str]
+) -> dict[str, Place]:
+    """Of a pair, a list and a single output, read what --field names, or else the first found."""
+    pair, several, single = ("output_1", "output_2"), ("outputs",), ("output",)
+    named = [kind for kind in (single, pair, several) if mapping.keys() & kind]
+    chosen = next((kind for kind in (*named, pair, several, single) if parts.keys() & kind), ())
+    unread = set(OUTPUTS).difference(chosen)
+    if chosen != several and "models" not in mapping:
+        unread.add("models")
     return {part: place for part, place in parts.items() if part not in unread}
 
 
-def taken(row: Mapping[Any, Any], places: dict[str, Steps]) -> dict[str, Any]:
-    return {
-        part: row.get(steps[0]) if len(steps) == 1 else dig(row, steps)
-        for part, steps in places.items()
-    }
-
-
-def fields_of(row: Mapping[Any, Any]) -> str:
+def fields_of(row: Row) -> str:
     return f"The row has: {', '.join(str(key)[:40] for key in list(row)[:20]) or 'no fields'}."

@@ -10,7 +10,8 @@ from msgspec.structs import replace
 from ..common.sorting import merged_on_disk
 from ..records import Case, Problem
 from ..strategies.choosing import MOST_OUTPUTS
-from .limits import bad
+from .join import trimmed_input
+from .limits import input_problem
 
 
 def grouped(cases: Iterable[Case]) -> Iterator[Case]:
@@ -23,8 +24,7 @@ def _key(case: Case, number: int) -> bytes | int:
     """Rows belong together only if the judge would be shown the same around their outputs."""
     if case.problem:
         return number
-    asked = case.input.strip() if isinstance(case.input, str) else case.input
-    shown = (asked, case.context, case.criteria, case.images, case.tools)
+    shown = (trimmed_input(case), case.context, case.criteria, case.images, case.tools)
     return hashlib.sha256(msgspec.json.encode(shown)).digest()[:16]
 
 
@@ -56,7 +56,9 @@ def _problem(outputs: int, rows: int) -> Problem | None:
     if outputs < 2:
         return Problem("unmatched", "No other row has this instruction, so nothing is compared.")
     if outputs > MOST_OUTPUTS:
-        return bad(f"{rows:,} rows have this instruction, and the limit is {MOST_OUTPUTS} outputs.")
+        return input_problem(
+            f"{rows:,} rows have this instruction, and the limit is {MOST_OUTPUTS} outputs."
+        )
     return None
 
 
@@ -65,5 +67,7 @@ def _best(rows: tuple[Case, ...]) -> int | str | None:
     ratings = [row.label for row in rows if isinstance(row.label, int | float)]
     if len(ratings) < len(rows):
         return None
-    top = ratings.count(max(ratings))
-    return ratings.index(max(ratings)) + 1 if top == 1 else "tie" if top == len(rows) else None
+    best = [number for number, rating in enumerate(ratings, 1) if rating == max(ratings)]
+    if len(best) == 1:
+        return best[0]
+    return "tie" if len(best) == len(rows) else None

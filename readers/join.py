@@ -11,7 +11,8 @@ import msgspec
 from msgspec.structs import replace
 
 from ..common.sorting import groups_on_disk
-from ..records import Case, Notice, Problem, UsageError, final
+from ..records import Case, Notice, Problem, Text, UsageError, final
+from .limits import input_problem
 
 NAMED = 5
 SHARED = ("reference", "context", "criteria", "images", "tools")
@@ -40,7 +41,7 @@ def beside(baseline: Path | None, paths: Sequence[str]) -> list[str]:
 def matchups(count: int, baseline: bool) -> list[tuple[int, int]]:
     """The first file against each of the others, or all against all."""
     pairs = itertools.combinations(range(count), 2)
-    return [pair for pair in pairs if not (baseline and pair[0])]
+    return [(first, second) for first, second in pairs if first == 0 or not baseline]
 
 
 class Aligned(NamedTuple):
@@ -102,7 +103,7 @@ def joined(files: Aligned, baseline: bool, notice: Notice) -> Iterator[Case]:
                         examples[lacking].append(repr(shown))
                 yield case
     for path, count in unmatched.items():
-        more = ", ..." * (count > NAMED)
+        more = ", ..." if count > NAMED else ""
         notice(f"{count:,} row(s) have no partner in {path}: {', '.join(examples[path])}{more}")
 
 
@@ -110,9 +111,9 @@ def _checked(case: Case, by: str, where: str) -> Case:
     if case.problem:
         return case
     if len(case.outputs) != 1:
-        return replace(case, problem=Problem("input", f"{where}: A row to join has one output."))
+        return replace(case, problem=input_problem(f"{where}: A row to join has one output."))
     if case.id is None if by == "id" else not case.input:
-        return replace(case, problem=Problem("input", f"{where}: There is no {by} to join by."))
+        return replace(case, problem=input_problem(f"{where}: There is no {by} to join by."))
     return case
 
 
@@ -123,15 +124,11 @@ def _key(case: Case, by: str, otherwise: str) -> str | int:
         return int(text) if text.isdecimal() and text == str(int(text[:18])) else text
     if by == "id" or not case.input:
         return otherwise
-    return hashlib.sha256(msgspec.json.encode(_trimmed(case))).hexdigest()[:16]
+    return hashlib.sha256(msgspec.json.encode(trimmed_input(case))).hexdigest()[:16]
 
 
-def _trimmed(case: Case) -> object:
+def trimmed_input(case: Case) -> Text:
     return case.input.strip() if isinstance(case.input, str) else case.input
-
-
-def _differ(first: object, second: object) -> bool:
-    return bool(first and second and first != second)
 
 
 def _pair(
@@ -147,18 +144,26 @@ def _pair(
         meta={name: value for row in rows for name, value in row.meta.items()},
         **{name: getattr(first, name) or getattr(second, name) for name in SHARED},
     )
-    problem = next((row.problem for row in rows if row.problem), None)
+    problem = next((row.problem for row in rows if row.problem), None) or _mismatch(sides, by)
+    return replace(case, problem=problem, outputs=() if problem else first.outputs + second.outputs)
+
+
+def _mismatch(sides: Mapping[str, list[Case]], by: str) -> Problem | None:
+    """Why the rows of two files are no pair, if they are not."""
     for path, held in sides.items():
         if not held:
-            problem = problem or Problem("unmatched", f"{path} has no row with this {by}.")
-        elif len(held) > 1:
-            problem = problem or Problem("input", f"{path} has {len(held)} rows with this {by}.")
-    if not case.input:
-        problem = problem or Problem("input", "Neither file gives the input. Name it with --field.")
-    elif first.input and second.input and _trimmed(first) != _trimmed(second):
+            return Problem("unmatched", f"{path} has no row with this {by}.")
+        if len(held) > 1:
+            return input_problem(f"{path} has {len(held)} rows with this {by}.")
+    (first,), (second,) = sides.values()
+    if not (first.input or second.input):
+        return input_problem("Neither file gives the input. Name it with --field.")
+    if first.input and second.input and trimmed_input(first) != trimmed_input(second):
         message = "The rows with this id have different instructions. Try --join instruction."
-        problem = problem or Problem("input", message)
-    elif differing := [n for n in SHARED[1:] if _differ(getattr(first, n), getattr(second, n))]:
-        message = f"The rows with this {by} differ in their {differing[0]}, which a pair shares."
-        problem = problem or Problem("input", message)
-    return replace(case, problem=problem, outputs=() if problem else first.outputs + second.outputs)
+        return input_problem(message)
+    for part in SHARED[1:]:
+        one, other = getattr(first, part), getattr(second, part)
+        if one and other and one != other:
+            message = f"The rows with this {by} differ in their {part}, which a pair shares."
+            return input_problem(message)
+    return None

@@ -7,18 +7,20 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
-from ..records import PASSES, Label, UsageError
+from ..records import PASSES, Label, Notice, UsageError, loads
+from .fields import Layout
 from .limits import RowError
-from .values import from_cell, is_blank, simple
+from .lookahead import Lookahead
+from .values import dig, from_cell, is_blank, simple
 
 _BLANKS = ("-", "na", "n/a", "#n/a", "nan", "<na>", "null", "none")
 _TIES = ("tie", "tiebothbad", "draw", "equal")
 _OUTPUT = re.compile(r"(?:output|response|answer|model)?(?:([1-9][0-9]?)|([a-z]))")
 _COMPARISON = re.compile(r"\[*([ab]) ?(>>?|<<?|=) ?(?!\1)[ab]\]*")
-_REMEDY = "Translate the labels with --map-labels, or leave them out with --field label=none."
+_ADVICE = "Translate the labels with --map-labels, or leave them out with --field label=none."
 
 
-class Shifted(RowError):
+class ZeroBasedLabel(RowError):
     """A number below 1 names an output, so the file's other numbers may not mean what they seem."""
 
 
@@ -35,7 +37,7 @@ class Labelling(NamedTuple):
         text = _spelling(value)
         if text in self.translation:
             text = self.translation[text]
-        elif self.translation and count > 1 and is_number(text):
+        elif self.translation and count > 1 and _is_number(text):
             raise RowError(f"label is {text}, which --map-labels leaves out. Add it.")
         return _winner(text, count, models) if count > 1 else _rating(text, self.categories)
 
@@ -59,6 +61,90 @@ class Labelling(NamedTuple):
         return labels
 
 
+class LabelReader:
+    """Reads the labels of one file or list.
+
+    Outputs count from 1. If any row has a label below that, the file may count from 0, and a 1 may
+    mean the second output. All its numbers are then left out, unless --map-labels explains them.
+    """
+
+    def __init__(self, labelling: Labelling, ahead: Lookahead, notice: Notice) -> None:
+        self._labelling, self._ahead, self._notice = labelling, ahead, notice
+        self._zero_based: bool | None = None  # None until the rows have been searched.
+
+    def read(
+        self,
+        parts: Mapping[str, Any],
+        layout: Layout,
+        count: int,
+        models: tuple[str, ...],
+        cells: bool,
+        row_number: int,
+    ) -> tuple[Any, tuple[Label, ...]]:
+        """The known answer for a row with `count` outputs, and single raters' answers."""
+        given, raters = parts.get("label"), parts.get("labels")
+        if given is None and raters is None:
+            return 1 if layout.chosen_first else None, ()
+        usual = type(given) is int and count > 1 and 0 < given <= count and raters is None
+        if usual and self._zero_based is False and not layout.chosen_first:
+            return given, ()
+        if isinstance(given, list | tuple | dict) or (isinstance(given, str) and _is_list(given)):
+            given, raters = None, given
+        if isinstance(raters, str) and (_is_list(raters) or (cells and "," in raters)):
+            raters = from_cell(raters)
+        try:
+            label = self._labelling.label(given, count, models)
+            labels = () if raters is None else tuple(self._labelling.labels(raters, count, models))
+        except ZeroBasedLabel:
+            if self._zero_based is False and not self._ahead.reread:
+                raise UsageError(
+                    f"Row {row_number} has a label below 1, so the labels before it may be off by "
+                    "one. Run again with --map-labels, such as 0=1,1=2,2=tie, or --field "
+                    "label=none."
+                ) from None
+            self._leave_numbers_out()
+            raise
+        if layout.chosen_first:
+            if label not in (None, 1):
+                raise RowError(
+                    f"label is {label}, but the chosen output is number 1. To keep the two "
+                    "without any label, use --field label=none."
+                )
+            return 1, labels
+        if count > 1 and self._zero_based is not False and not self._labelling.translation:
+            numbered = _is_number(given) or any(_is_number(one.value) for one in labels)
+            if numbered and self._is_zero_based(layout):
+                return None, ()
+        return label, labels
+
+    def _is_zero_based(self, layout: Layout) -> bool:
+        if self._zero_based is None:
+            places = [layout.others[part] for part in ("label", "labels") if part in layout.others]
+            key = re.escape(str(places[0][-1]).encode())
+            has_1_or_2 = re.compile(b'"%s": ?[12][,}]' % key).search
+
+            def parse(line: bytes) -> Any:  # Most lines need not be parsed.
+                return {} if len(places) == 1 and has_1_or_2(line) else loads(line)
+
+            rows = filter(None, self._ahead.rows(parse))
+            self._zero_based = any(_is_below_one(dig(row, at)) for row in rows for at in places)
+            if self._zero_based:
+                self._leave_numbers_out()
+        return self._zero_based
+
+    def _leave_numbers_out(self) -> None:
+        self._zero_based = True
+        self._notice(
+            "Some labels are below 1, and outputs count from 1, so all numbers are left out as "
+            "labels. Say what they mean with --map-labels, such as 0=1,1=2,2=tie."
+        )
+
+
+def _is_list(text: str) -> bool:
+    """`[[A]]` is a verdict, and no list."""
+    return text.lstrip().startswith(("[", "{")) and not text.lstrip().startswith("[[")
+
+
 def parse_translation(given: Iterable[str] | Mapping[Any, Any]) -> dict[str, str]:
     """From --map-labels 0=1,1=2,2=tie. The last = divides, since A=B is a label."""
     if isinstance(given, Mapping):
@@ -76,19 +162,19 @@ def _number(text: str) -> float:
         return math.nan
 
 
-def is_number(value: Any) -> bool:
+def _is_number(value: Any) -> bool:
     return type(value) is int or math.isfinite(_number(str(value)))
 
 
-def is_shifted(value: Any) -> bool:
+def _is_below_one(value: Any) -> bool:
     """Whether a label, or one of several, is a number that no output has."""
     if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
         with contextlib.suppress(RowError):
             value = from_cell(value)
     if isinstance(value, Mapping):
-        return any(map(is_shifted, [value["value"]] if "value" in value else value.values()))
+        return any(map(_is_below_one, [value["value"]] if "value" in value else value.values()))
     if isinstance(value, list | tuple):
-        return any(map(is_shifted, value))
+        return any(map(_is_below_one, value))
     return _number(str(value)) < 1
 
 
@@ -106,7 +192,7 @@ def _winner(text: str, count: int, models: tuple[str, ...]) -> int | str | None:
     if text in _BLANKS:
         return None
     if _number(text) < 1:
-        raise Shifted(
+        raise ZeroBasedLabel(
             f"label is {text!r}, but outputs count from 1. If the file counts from 0, use "
             "--map-labels 0=1,1=2,2=tie. If 0 is a tie, use --map-labels 0=tie,1=1,2=2."
         )
@@ -116,7 +202,7 @@ def _winner(text: str, count: int, models: tuple[str, ...]) -> int | str | None:
         return 1 if (compared[1] == "a") == compared[2].startswith(">") else 2
     if simple(text) in _TIES:
         return "tie"
-    if named := _OUTPUT.fullmatch(text if is_number(text) else simple(text)):
+    if named := _OUTPUT.fullmatch(text if _is_number(text) else simple(text)):
         number = int(named[1]) if named[1] else ord(named[2]) - ord("a") + 1
         if number <= count:
             return number
@@ -124,12 +210,12 @@ def _winner(text: str, count: int, models: tuple[str, ...]) -> int | str | None:
     if len(authors) == 1:
         return authors[0]
     allowed = "1, 2, A, B" if count == 2 else f"a number from 1 to {count}, a letter"
-    raise RowError(f"label is {text[:40]!r}. It must be {allowed}, a model or tie. {_REMEDY}")
+    raise RowError(f"label is {text[:40]!r}. It must be {allowed}, a model or tie. {_ADVICE}")
 
 
 @functools.lru_cache(1024)
 def _rating(text: str, categories: tuple[str, ...]) -> float | str | None:
-    for spelling in (_spelling,) if is_number(text) else (_spelling, simple):
+    for spelling in (_spelling,) if _is_number(text) else (_spelling, simple):
         named = [name for name in categories if spelling(name) == spelling(text)]
         if len(named) == 1 and spelling(text):
             return named[0]
@@ -139,6 +225,8 @@ def _rating(text: str, categories: tuple[str, ...]) -> float | str | None:
         return int(number) if number.is_integer() and abs(number) < 1e15 else number
     if text in PASSES:
         return PASSES[text]
-    allowed = "a number, pass or fail, unless --scale names categories"
-    allowed = f"one of {', '.join(categories)}" if categories else allowed
-    raise RowError(f"label is {text[:40]!r}. For one output it must be {allowed}. {_REMEDY}")
+    if categories:
+        allowed = f"one of {', '.join(categories)}"
+    else:
+        allowed = "a number, pass or fail, unless --scale names categories"
+    raise RowError(f"label is {text[:40]!r}. For one output it must be {allowed}. {_ADVICE}")

@@ -1,4 +1,4 @@
-"""The limits on a row of input, and the words for a row that cannot be read."""
+"""The limits on a row of input, and the errors of a row that cannot be read."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -15,7 +15,7 @@ TOO_LARGE = f"The row is larger than the limit of {LARGEST_ROW >> 20} MB. Shorte
 TOO_DEEP = f"The row is nested deeper than the limit of {DEEPEST} levels. Flatten it."
 NOT_UTF8 = 'The row is not UTF-8. Save the file as UTF-8 (in Excel, "CSV UTF-8").'
 
-Numbered = Iterator[tuple[int | str, Any]]
+NumberedRows = Iterator[tuple[int | str, Any]]
 """Rows, each with its line or its place in a document. A row that cannot be read is a `Problem`."""
 
 
@@ -23,7 +23,7 @@ class RowError(Exception):
     """A row is no case. The message names the field."""
 
 
-def bad(message: str) -> Problem:
+def input_problem(message: str) -> Problem:
     return Problem("input", message)
 
 

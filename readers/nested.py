@@ -4,47 +4,53 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from ..records import Problem, UsageError
-from .advice import nesting
-from .limits import Numbered, bad
-from .tables import Wanted
+from .advice import suggest_rows
+from .limits import NumberedRows, input_problem
+from .tables import IsFieldName
 from .values import dig, steps_of
 
 ROOT = "."
 
 
-class Within(NamedTuple):
+class RowsPath(NamedTuple):
     """`named` is --rows. The `usual` paths are tried in a document that is not itself a row."""
 
     named: str | None = None
     usual: tuple[str, ...] = ()
 
 
-def nested_rows(path: str, documents: Numbered, wanted: Wanted, within: Within) -> Numbered:
+def nested_rows(
+    path: str, documents: NumberedRows, is_field: IsFieldName, rows_path: RowsPath
+) -> NumberedRows:
     for number, (line, document) in enumerate(documents):
-        place = None if isinstance(document, Problem) else _place(document, wanted, within)
+        place = None if isinstance(document, Problem) else _place(document, is_field, rows_path)
         if place is None:
             yield line, document
             continue
         held = document if place == ROOT else dig(document, steps_of(place))
         if not isinstance(held, list | dict):
-            message = f"There are no rows at {place!r}. {nesting(document)}".strip()
+            message = f"There are no rows at {place!r}. {suggest_rows(document)}".strip()
             if not number:
                 raise UsageError(f"{path}: {message}")
-            yield line, bad(message)
+            yield line, input_problem(message)
             continue
-        prefix = f"{line}:" * bool(number) + f"{place}." * (place != ROOT)
-        for key, row in _items(held, wanted, place.count("*")):
-            problem = None if isinstance(row, dict) else bad("A row must be a JSON object.")
+        prefix = f"{line}:" if number else ""
+        if place != ROOT:
+            prefix += f"{place}."
+        for key, row in _items(held, is_field, place.count("*")):
+            problem = (
+                None if isinstance(row, dict) else input_problem("A row must be a JSON object.")
+            )
             yield f"{prefix}{key}", problem or row
 
 
-def _place(document: Mapping[str, Any], wanted: Wanted, within: Within) -> str | None:
-    if within.named or any(map(wanted, document)):
-        return within.named
-    return next((place for place in within.usual if dig(document, steps_of(place))), None)
+def _place(document: Mapping[str, Any], is_field: IsFieldName, rows_path: RowsPath) -> str | None:
+    if rows_path.named or any(map(is_field, document)):
+        return rows_path.named
+    return next((place for place in rows_path.usual if dig(document, steps_of(place))), None)
 
 
-def _items(held: list[Any] | dict[str, Any], wanted: Wanted, depth: int) -> Iterable[Any]:
+def _items(held: list[Any] | dict[str, Any], is_field: IsFieldName, depth: int) -> Iterable[Any]:
     """The rows of a list, of an object that has each under its id, or of a table from pandas."""
     if isinstance(held, list):
         for _ in range(depth):
@@ -53,7 +59,7 @@ def _items(held: list[Any] | dict[str, Any], wanted: Wanted, depth: int) -> Iter
     if isinstance(names := held.get("columns"), list) and isinstance(held.get("data"), list):
         lists = (row if isinstance(row, list) else [] for row in held["data"])
         return enumerate(dict(zip(map(str, names), row, strict=False)) for row in lists)
-    if not any(map(wanted, held)):
+    if not any(map(is_field, held)):
         return ((key, _identified(row, key)) for key, row in held.items())
     columns = {
         name: column if isinstance(column, dict) else dict(enumerate(column))

@@ -4,16 +4,14 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from ..records import Notice
-from .advice import flag, hints_at, holding
+from .advice import content_kind, flag, hints_at
 from .fields import OUTPUTS, Layout, name_of
 from .messages import is_reply
-from .values import Steps, as_text, dig, is_blank, simple, unpacked
+from .values import Row, Steps, as_text, dig, is_blank, simple, unpacked
 
 MOST_NAMED = 12
 TELLING_ROWS = 5  # From so many rows on, a short field that hardly repeats is no tag.
 _SHOWN = ("input", *OUTPUTS, "context", "criteria", "image", "tools")
-
-Row = Mapping[Any, Any]
 
 
 class Overview:
@@ -35,40 +33,40 @@ class Overview:
             self._said.add(line)
             self._notice(line)
 
-    def look_over(self, rows: Sequence[Row], plan: Layout, first: bool) -> None:
+    def look_over(self, rows: Sequence[Row], layout: Layout, first: bool) -> None:
         """`rows` are the first few that have this layout, and `first` tells a file's first."""
         left = {
             name: values
-            for name, values in _left_over(rows, plan).items()
+            for name, values in _left_over(rows, layout).items()
             if name not in self._named and simple(name) not in self._used
         }
-        outputs = [value for row in rows for value in _values(row, plan, OUTPUTS)]
-        terse = bool(outputs) and not any(map(holding, outputs))
+        outputs = [value for row in rows for value in _values(row, layout, OUTPUTS)]
+        terse = bool(outputs) and not any(map(content_kind, outputs))
         unseen = {name: held[0] for name, held in left.items() if _is_content(name, held, terse)}
-        renamed = any(simple(plan.name(part)) != simple(part) for part in plan.parts)
-        routine = _summary(plan, {}, ())
+        renamed = any(simple(layout.name(part)) != simple(part) for part in layout.parts)
+        routine = _summary(layout, {}, ())
         if unseen or (first and renamed and self._routine and routine not in self._said):
             self._named |= left.keys()
             short = [name for name in left if name not in unseen]
-            self.say(_summary(plan, unseen, short, settled=self._settled))
+            self.say(_summary(layout, unseen, short, settled=self._settled))
             self._said.add(routine)
-        for line in _doubts(rows, plan) if first else ():
+        for line in _warnings(rows, layout) if first else ():
             self.say(line)
 
 
-def _values(row: Row, plan: Layout, parts: Sequence[str]) -> list[Any]:
-    return [dig(row, steps) for part in parts for steps in plan.parts.get(part, ())]
+def _values(row: Row, layout: Layout, parts: Sequence[str]) -> list[Any]:
+    return [dig(row, steps) for part in parts for steps in layout.parts.get(part, ())]
 
 
-def _left_over(rows: Sequence[Row], plan: Layout) -> dict[str, list[Any]]:
+def _left_over(rows: Sequence[Row], layout: Layout) -> dict[str, list[Any]]:
     """The values of each field that no part is read from, unless the judge gets them anyway."""
-    paths = {steps for place in plan.parts.values() for steps in place}
+    paths = {steps for place in layout.parts.values() for steps in place}
     left: dict[str, list[Any]] = {}
     for row in rows:
-        shown = _values(row, plan, _SHOWN)
-        for steps in _unread([(key,) for key in plan.meta], row, paths):
+        shown = _values(row, layout, _SHOWN)
+        for steps in _unread([(key,) for key in layout.meta], row, paths):
             value = dig(row, steps)
-            if not is_blank(value) and not (holding(value) and _repeats(value, shown)):
+            if not is_blank(value) and not (content_kind(value) and _repeats(value, shown)):
                 left.setdefault(name_of(steps), []).append(value)
     return left
 
@@ -93,69 +91,74 @@ def _repeats(value: Any, shown: list[Any]) -> bool:
 
 
 def _is_content(name: str, values: list[Any], terse: bool) -> bool:
-    """Whether a field holds something to read, or short answers that could be the real outputs."""
-    if any(map(holding, values)):
+    """Whether a field holds something to read, or short answers that could be the real outputs.
+
+    `terse` says that the outputs which are read are short too.
+    """
+    if any(map(content_kind, values)):
         return True
     words = [one for one in values if isinstance(one, str) and not any(map(str.isdigit, one[:99]))]
     varied = len(words) >= TELLING_ROWS and len(set(words)) > 0.75 * len(values)
-    return varied or (bool(words) + terse + hints_at("output", name) >= 2)
+    signs = [bool(words), terse, hints_at("output", name)]
+    return varied or signs.count(True) >= 2
 
 
-def _listed(names: Sequence[str]) -> str:
-    more = f" and {len(names) - MOST_NAMED} more" * (len(names) > MOST_NAMED)
+def _join_names(names: Sequence[str]) -> str:
+    more = f" and {len(names) - MOST_NAMED} more" if len(names) > MOST_NAMED else ""
     return ", ".join(name[:60] for name in names[:MOST_NAMED]) + more
 
 
 def _summary(
-    plan: Layout, unseen: Mapping[str, Any], short: Sequence[str], settled: Sequence[str] = ()
+    layout: Layout, unseen: Mapping[str, Any], short: Sequence[str], settled: Sequence[str] = ()
 ) -> str:
-    shown = [f"{part}={plan.name(part)}" for part in _SHOWN if part in plan.parts]
-    others = [f"{part}={plan.name(part)}" for part in plan.parts if part not in _SHOWN]
-    uses = [use for name, value in unseen.items() if (use := _use(name, value, plan))]
+    shown = [f"{part}={layout.name(part)}" for part in _SHOWN if part in layout.parts]
+    others = [f"{part}={layout.name(part)}" for part in layout.parts if part not in _SHOWN]
+    uses = [use for name, value in unseen.items() if (use := _likely_part(name, value, layout))]
     uses = [(part, name) for part, name in uses if part not in settled]
     flags = ", ".join(flag(part, name) for part, name in dict(reversed(uses)).items())
-    sentences = [
-        f"The judge sees {', '.join(shown)}" + f", and not {_listed([*unseen])}" * bool(unseen),
-        unseen and f"To change that, use {flags or '--field'}",
-        others and f"Also read: {', '.join(others)}",
-        short and f"Only kept in meta: {_listed(short)}",
-    ]
-    return " ".join(f"{sentence}." for sentence in sentences if sentence)
+    summary = f"The judge sees {', '.join(shown)}"
+    if unseen:
+        summary += f", and not {_join_names([*unseen])}. To change that, use {flags or '--field'}"
+    if others:
+        summary += f". Also read: {', '.join(others)}"
+    if short:
+        summary += f". Only kept in meta: {_join_names(short)}"
+    return f"{summary}."
 
 
-def _use(name: str, value: Any, plan: Layout) -> tuple[str, str] | None:
+def _likely_part(name: str, value: Any, layout: Layout) -> tuple[str, str] | None:
     """The part that a field is likely to be meant for, and the value for its --field."""
-    kind = holding(value)
+    kind = content_kind(value)
     if kind in ("images", "tools"):
         return "tools" if kind == "tools" else "image", name
     if kind == "messages" and is_reply(unpacked(value)):
         return "input", name
     if kind == "messages" or "system" in simple(name):
-        return "input", f"{name}+{plan.name('input')}"
+        return "input", f"{name}+{layout.name('input')}"
     for part in ("criteria", "context", "reference"):
-        if hints_at(part, name) and part not in plan.parts:
+        if hints_at(part, name) and part not in layout.parts:
             return part, name
     if hints_at("output", name) and isinstance(value, str | int | float):
-        if "output_1" in plan.parts:
-            return "outputs", f"{plan.name('output_1')}+{plan.name('output_2')}+{name}"
+        if "output_1" in layout.parts:
+            return "outputs", f"{layout.name('output_1')}+{layout.name('output_2')}+{name}"
         return "reference" if simple(name) == "answer" else "output", name
     return None
 
 
-def _doubts(rows: Sequence[Row], plan: Layout) -> Iterator[str]:
+def _warnings(rows: Sequence[Row], layout: Layout) -> Iterator[str]:
     """What is read as it stands, though it looks like a mistake."""
     where = "the first row" if len(rows) == 1 else f"each of the first {len(rows)} rows"
-    for part in filter(plan.parts.__contains__, OUTPUTS):
-        values = [value for row in rows for value in _values(row, plan, [part])]
+    for part in filter(layout.parts.__contains__, OUTPUTS):
+        values = [value for row in rows for value in _values(row, layout, [part])]
         if all(isinstance(value, str) and is_blank(value) for value in values):
             yield (
-                f"{plan.name(part)} is blank in {where}, and is judged as empty text. If the "
+                f"{layout.name(part)} is blank in {where}, and is judged as empty text. If the "
                 f"outputs are in another field, name it with --field {part}=NAME."
             )
-    asked, outputs = _values(rows[0], plan, ["input"]), _values(rows[0], plan, OUTPUTS)
+    asked, outputs = _values(rows[0], layout, ["input"]), _values(rows[0], layout, OUTPUTS)
     if len(asked) != 1 or not outputs:
         return
-    name = plan.name("input")
+    name = layout.name("input")
     if all(map(_is_list_in_text, [*asked, *outputs])):
         yield (
             f"{name} and the outputs are lists written as text, and are judged as they stand. For "

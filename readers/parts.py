@@ -35,7 +35,8 @@ def _each(items: Sequence[Any], field: str, read: Callable[[Any], Any]) -> Itera
         try:
             yield read(item)
         except RowError as error:
-            raise RowError(f"{field}{f', item {number}' * (len(items) > 1)}: {error}") from None
+            where = f"{field}, item {number}" if len(items) > 1 else field
+            raise RowError(f"{where}: {error}") from None
 
 
 def criteria_of(value: Any, field: str, origin: Origin) -> tuple[Criterion, ...]:

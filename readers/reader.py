@@ -1,5 +1,6 @@
 """Reads cases as a run's options say: from files, from a data frame, or from a program's rows."""
 
+import functools
 import itertools
 import os
 import re
@@ -11,7 +12,7 @@ from msgspec.structs import replace
 
 from ..config.inputs import InputOptions
 from ..config.judging import JudgeOptions
-from ..records import Case, Notice, loads, no_notice
+from ..records import Case, Notice, no_notice
 from ..strategies.choosing import categories_of
 from .cases import Converter, read_cases, rows_for
 from .fields import PRESETS, Preset, parse_mapping
@@ -19,6 +20,7 @@ from .group import grouped
 from .join import Aligned, aligned, joined
 from .labels import Labelling, parse_translation
 from .overview import Overview
+from .rows import skim
 from .values import builtin, simple
 
 _READ_BY_JUDGES = {
@@ -49,10 +51,12 @@ class Reader:
         self._mapping = parse_mapping(options.field)
         self._preset = PRESETS.get(judging.preset or "", Preset())
         self._labelling = Labelling(parse_translation(options.map_labels), categories_of(judging))
-        self._used = _used(judging)
+        self._used = _fields_used(judging)
         self._joins = bool(options.baseline or options.all_pairs)
         self._unanswered = unanswered
-        self._optional = ("input",) * self._joins + ("output",) * unanswered
+        self._optional = {"input"} if self._joins else set()
+        if unanswered:
+            self._optional.add("output")
         self._overview = notice and Overview(notice, self._used, self._mapping, routine=not quiet)
 
     def converter(self, path: str | None = None, several: bool = False) -> Converter:
@@ -73,8 +77,8 @@ class Reader:
             optional=self._optional,
         )
         if path and stored:
-            rows = self.options.rows
-            converter.again = lambda parse: (r for _, r in rows_for(path, converter, rows, parse))
+            numbered = functools.partial(rows_for, path, converter, self.options.rows)
+            converter.ahead.reread = lambda parse: (row for _, row in numbered(parse))
         return converter
 
     def files(self, paths: Sequence[str]) -> Iterator[Case]:
@@ -96,13 +100,9 @@ class Reader:
         return cases
 
     def count(self, paths: Sequence[str]) -> int:
-        """How many cases `files` gives. Of JSONL, only lines that may be blank are parsed."""
+        """How many cases `files` gives."""
         if self._joins or self.options.group:
             return sum(1 for _ in self.files(paths))
-
-        def skim(line: bytes) -> Any:
-            return {} if b"{" in line else loads(line)
-
         converter, rows = self.converter(), self.options.rows
         return sum(1 for path in paths for _ in rows_for(path, converter, rows, skim))
 
@@ -111,7 +111,7 @@ class Reader:
         converter = self.converter()
         converter.table = table
         if isinstance(given, list | tuple):
-            converter.again = lambda parse: given
+            converter.ahead.reread = lambda parse: given
         cases = map(converter, given)
         return grouped(cases) if self.options.group else cases
 
@@ -121,13 +121,13 @@ def is_frame(given: Any) -> bool:
 
 
 def records(frame: Any) -> Any:
-    """pandas holds a list, such as chat messages from Parquet, as an array."""
+    """The rows of a data frame. pandas may hold a list, such as chat messages, as an array."""
     if hasattr(frame, "to_dicts"):
         return frame.to_dicts()
     return [{name: builtin(cell) for name, cell in row.items()} for row in frame.to_dict("records")]
 
 
-def _used(judging: JudgeOptions) -> set[str]:
+def _fields_used(judging: JudgeOptions) -> set[str]:
     """The fields, by their simple names, that reach the judge without being a part of the case."""
     named = " ".join(str(each) for each in (*judging.model, *judging.strategy))
     fields = [

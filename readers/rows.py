@@ -19,17 +19,26 @@ import msgspec
 from ..records import Problem, UsageError, loads, scrub
 from .arrow import ARROW, arrow_rows, dataset_files
 from .fields import is_known
-from .limits import LARGEST_EXPORT, LARGEST_ROW, NOT_UTF8, TOO_DEEP, TOO_LARGE, Numbered, bad
-from .nested import Within, nested_rows
-from .tables import Verbatim, Wanted, csv_rows
+from .limits import (
+    LARGEST_EXPORT,
+    LARGEST_ROW,
+    NOT_UTF8,
+    TOO_DEEP,
+    TOO_LARGE,
+    NumberedRows,
+    input_problem,
+)
+from .nested import RowsPath, nested_rows
+from .tables import IsFieldName, Verbatim, csv_rows
 from .workbooks import WORKBOOK, workbook_rows
 
 T = TypeVar("T")
+Parse = Callable[[bytes], Any]
 BOM = b"\xef\xbb\xbf"
 CHUNK = 1 << 16
 CUT = "The last line is cut off."
 FORMATS = "JSONL, JSON, CSV, TSV, Excel, Parquet or Arrow"
-_UNREAD = (".yaml", ".yml", ".xml", ".html", ".pdf", ".pkl", ".zst", ".bz2", ".xz")
+_OTHER_FORMATS = (".yaml", ".yml", ".xml", ".html", ".pdf", ".pkl", ".zst", ".bz2", ".xz")
 _BETWEEN = re.compile(r"[\s,]*")
 
 
@@ -65,12 +74,12 @@ def typed(row: dict[str, Any], shape: type[T], where: str, what: str) -> T:
 
 def numbered_rows(
     path: str | Path,
-    wanted: Wanted = is_known,
-    parse: Callable[[bytes], Any] = loads,
-    within: Within = Within(),  # noqa: B008
+    is_field: IsFieldName = is_known,
+    parse: Parse = loads,
+    rows_path: RowsPath = RowsPath(),  # noqa: B008
     verbatim: Verbatim | None = None,
-    preview: Callable[[Callable[[], Numbered]], None] = lambda head: None,
-) -> Numbered:
+    preview: Callable[[Callable[[], NumberedRows]], None] = lambda head: None,
+) -> NumberedRows:
     """Each row with its line, or the `Problem` that keeps it from being read.
 
     `parse` reads a line of JSONL. `verbatim` is kept up to date with the text of each row.
@@ -78,27 +87,40 @@ def numbered_rows(
     """
     try:
         if os.path.isdir(path):
-            shards = (numbered_rows(file) for file in dataset_files(Path(path), within.named))
+            shards = (numbered_rows(file) for file in dataset_files(Path(path), rows_path.named))
             yield from enumerate((row for shard in shards for _, row in shard), 1)
             return
         with _opened(path) as file:
             head = file.peek(CHUNK)[:CHUNK]
             if head.startswith(WORKBOOK):
-                yield from workbook_rows(str(path), file, wanted, within.named)
+                yield from workbook_rows(str(path), file, is_field, rows_path.named)
             elif head.startswith(ARROW):
-                if within.named:
-                    raise UsageError(f"--rows does not apply to {path}, which is a plain table.")
+                _refuse_rows_path(path, rows_path)
                 yield from arrow_rows(str(path), file, head)
             else:
-                preview(lambda: _text_rows(str(path), _buffer(head), wanted, loads, within, None))
-                yield from _text_rows(str(path), file, wanted, parse, within, verbatim)
+                preview(
+                    lambda: _text_rows(
+                        str(path), _whole_lines(head), is_field, loads, rows_path, None
+                    )
+                )
+                yield from _text_rows(str(path), file, is_field, parse, rows_path, verbatim)
     except (OSError, EOFError, zlib.error) as error:
         raise UsageError(
             f"Cannot read {path}: {getattr(error, 'strerror', '') or error}."
         ) from None
 
 
-def _buffer(head: bytes) -> Any:
+def skim(line: bytes) -> Any:
+    """A `parse` for counting rows. It parses only the lines that may be blank."""
+    return {} if b"{" in line else loads(line)
+
+
+def _refuse_rows_path(path: str | Path, rows_path: RowsPath) -> None:
+    if rows_path.named:
+        raise UsageError(f"--rows does not apply to {path}, which is a plain table.")
+
+
+def _whole_lines(head: bytes) -> Any:
     return io.BufferedReader(io.BytesIO(head[: head.rfind(b"\n") + 1]), CHUNK)
 
 
@@ -114,26 +136,27 @@ def _opened(path: str | Path) -> Iterator[Any]:
 def _text_rows(
     path: str,
     file: io.BufferedReader,
-    wanted: Wanted,
-    parse: Callable[[bytes], Any],
-    within: Within,
+    is_field: IsFieldName,
+    parse: Parse,
+    rows_path: RowsPath,
     verbatim: Verbatim | None,
-) -> Numbered:
+) -> NumberedRows:
+    """A table, JSON or JSONL, as the file's suffix says, or else its first line."""
     head, kind = file.peek(CHUNK)[:CHUNK], Path(path.lower().removesuffix(".gz")).suffix
     _check_is_text(path, head, kind)
     first = head.removeprefix(BOM).lstrip().partition(b"\n")[0].strip()
     lines = kind in (".jsonl", ".ndjson")
     if kind in (".csv", ".tsv") or not (lines or kind == ".json" or first[:1] in b"[{"):
-        if within.named:
-            raise UsageError(f"--rows does not apply to {path}, which is a plain table.")
+        _refuse_rows_path(path, rows_path)
         text = io.TextIOWrapper(file, "utf-8", "surrogateescape", newline="")
-        return csv_rows(path, text, wanted, verbatim)
-    if within.named or (within.usual and kind == ".json"):
-        return nested_rows(path, _documents(path, file, LARGEST_EXPORT), wanted, within)
-    spread = first == b"{" or (not lines and b"\n" in head.strip() and not first.endswith(b"}"))
-    if spread or (first.startswith(b"[") and (not lines or first[1:].lstrip()[:1] in b"{")):
-        return _documents(path, file, LARGEST_ROW)
-    return _lines(path, file, parse, verbatim)
+        return csv_rows(path, text, is_field, verbatim)
+    if rows_path.named or (rows_path.usual and kind == ".json"):
+        return nested_rows(path, _json_rows(path, file, LARGEST_EXPORT), is_field, rows_path)
+    indented = first == b"{" or (not lines and b"\n" in head.strip() and not first.endswith(b"}"))
+    array = first.startswith(b"[") and (not lines or first[1:].lstrip()[:1] in b"{")
+    if indented or array:
+        return _json_rows(path, file, LARGEST_ROW)
+    return _jsonl_rows(path, file, parse, verbatim)
 
 
 def _check_is_text(path: str, head: bytes, kind: str) -> None:
@@ -141,13 +164,17 @@ def _check_is_text(path: str, head: bytes, kind: str) -> None:
         raise UsageError(f"{path} is a Git LFS pointer, not the data. Run `git lfs pull`.")
     if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or b"\0" in head[:2]:
         raise UsageError(f"{path} is not UTF-8 text; it may be UTF-16. Save it as UTF-8.")
-    if b"\0" in head[:64] or kind in _UNREAD or (head and kind in (".parquet", ".arrow", ".xlsx")):
+    if (
+        b"\0" in head[:64]
+        or kind in _OTHER_FORMATS
+        or (head and kind in (".parquet", ".arrow", ".xlsx"))
+    ):
         raise UsageError(f"{path} is not {FORMATS}. Convert or unpack it.")
 
 
-def _lines(
-    path: str, file: IO[bytes], parse: Callable[[bytes], Any], verbatim: Verbatim | None
-) -> Numbered:
+def _jsonl_rows(
+    path: str, file: IO[bytes], parse: Parse, verbatim: Verbatim | None
+) -> NumberedRows:
     for number in itertools.count(1):
         line = file.readline(LARGEST_ROW + 1)
         if not line:
@@ -156,15 +183,15 @@ def _lines(
             verbatim.row = line if len(line) <= LARGEST_ROW else b""
         if len(line) > LARGEST_ROW:
             _skip_rest(f"{path}:{number}", file, line)
-            yield number, bad(TOO_LARGE)
+            yield number, input_problem(TOO_LARGE)
             continue
         try:
             row = parse(line)
         except (ValueError, RecursionError) as error:
             if not line.removeprefix(BOM).strip():
                 continue
-            row = _fault(error, whole=line.endswith(b"\n"))
-        yield number, row if type(row) is dict else _object(row)
+            row = _problem_of(error, whole=line.endswith(b"\n"))
+        yield number, row if type(row) is dict else _checked_object(row)
 
 
 def _skip_rest(where: str, file: IO[bytes], line: bytes) -> None:
@@ -175,28 +202,28 @@ def _skip_rest(where: str, file: IO[bytes], line: bytes) -> None:
     raise UsageError(f"{where}: {TOO_LARGE}")
 
 
-def _fault(error: Exception, whole: bool = True) -> Problem:
+def _problem_of(error: Exception, whole: bool = True) -> Problem:
     if isinstance(error, RecursionError):
-        return bad(TOO_DEEP)
+        return input_problem(TOO_DEEP)
     if isinstance(error, json.JSONDecodeError):
         ending = "" if whole else f" {CUT}"
         if error.msg == "Extra data":
             ending = " Put each object on a line of its own, with no comma after it."
-        return bad(
+        return input_problem(
             f"This is not JSON: {error.msg.removesuffix(' at')} at column {error.colno}.{ending}"
         )
     if isinstance(error, UnicodeError):
-        return bad(NOT_UTF8 if whole or error.args[3] < len(error.args[1]) else CUT)
-    return bad(f"This row cannot be read: {error}.")
+        return input_problem(NOT_UTF8 if whole or error.args[3] < len(error.args[1]) else CUT)
+    return input_problem(f"This row cannot be read: {error}.")
 
 
-def _object(row: Any) -> Any:
+def _checked_object(row: Any) -> Any:
     if row is None or isinstance(row, list | str | int | float):
-        return bad("A row must be a JSON object, with a name for each field.")
+        return input_problem("A row must be a JSON object, with a name for each field.")
     return row
 
 
-def _documents(path: str, raw: IO[bytes], largest: int) -> Numbered:
+def _json_rows(path: str, raw: IO[bytes], largest: int) -> NumberedRows:
     """The items of an array, or objects one after another, however they are spread over lines."""
     decode = json.JSONDecoder().raw_decode
     file = io.TextIOWrapper(raw, "utf-8-sig", "surrogateescape")
@@ -224,9 +251,16 @@ def _documents(path: str, raw: IO[bytes], largest: int) -> Numbered:
                 return
             line += text.count("\n", at, getattr(error, "pos", at))
             cut = short and not text[getattr(error, "pos", at) :].rstrip().endswith(("}", "]"))
-            reason = "The file ends in the middle of its JSON." if cut else _fault(error).message
+            reason = (
+                "The file ends in the middle of its JSON." if cut else _problem_of(error).message
+            )
             raise UsageError(f"{path}:{line}: {reason}") from None
-        yield line, _checked(text[at:end], row) if end - at <= largest else bad(_too_large(largest))
+        yield (
+            line,
+            _checked_document(text[at:end], row)
+            if end - at <= largest
+            else input_problem(_too_large(largest)),
+        )
         line, at = line + text.count("\n", at, end), end
 
 
@@ -236,9 +270,9 @@ def _too_large(limit: int) -> str:
     return f"The document is larger than the limit of {limit >> 20:,} MB. Save its rows as JSONL."
 
 
-def _checked(source: str, row: Any) -> Any:
+def _checked_document(source: str, row: Any) -> Any:
     try:
         source.encode()
-        return _object(scrub(row) if "\\ud" in source or "\\uD" in source else row)
+        return _checked_object(scrub(row) if "\\ud" in source or "\\uD" in source else row)
     except (UnicodeError, RecursionError) as error:
-        return _fault(error)
+        return _problem_of(error)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import IO, Any
 
 from ..records import Problem, UsageError
-from .limits import LARGEST_ROW, NOT_UTF8, TOO_LARGE, Numbered, bad
+from .limits import LARGEST_ROW, NOT_UTF8, TOO_LARGE, NumberedRows, input_problem
 
 SEPARATORS = ",;\t|"
 TITLE_LINES = 30
@@ -15,11 +15,11 @@ QUOTING = 'Put the cell in double quotes, and write each " inside it as "".'
 BOM = "\ufeff"
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
-Wanted = Callable[[str], bool]
+IsFieldName = Callable[[str], bool]
 """Whether a name is that of a field to be read, which tells a table's header from its title."""
 
 
-class Cells(dict[str, Any]):
+class TableRow(dict[str, Any]):
     """A table's row, in which every value is text, or None if the row ends before it."""
 
 
@@ -32,7 +32,7 @@ class Verbatim:
     header = row = b""
 
 
-def _bounded(path: str, file: IO[str]) -> Iterator[str]:
+def _bounded_lines(path: str, file: IO[str]) -> Iterator[str]:
     for number in itertools.count(1):
         line = file.readline(LARGEST_ROW + 1)
         if len(line) > LARGEST_ROW:
@@ -42,34 +42,36 @@ def _bounded(path: str, file: IO[str]) -> Iterator[str]:
         yield line
 
 
-def header_among(rows: Iterable[Sequence[str]], wanted: Wanted) -> int:
+def header_among(rows: Iterable[Sequence[str]], is_field: IsFieldName) -> int:
     """The first row that names two fields, or else the first that names one or has two cells."""
     first = None
     for index, cells in enumerate(itertools.islice(rows, TITLE_LINES)):
-        if (named := sum(map(wanted, cells))) >= 2:
+        if (named := sum(map(is_field, cells))) >= 2:
             return index
         if first is None and (named or sum(bool(cell.strip()) for cell in cells) >= 2):
             first = index
     return first or 0
 
 
-def _split(line: str, wanted: Wanted) -> tuple[str, list[str]]:
+def _split_line(line: str, is_field: IsFieldName) -> tuple[str, list[str]]:
     """The likeliest separator of a line, and its cells."""
     splits = (
         (each, next(csv.reader([line], delimiter=each, skipinitialspace=True), []))
         for each in SEPARATORS
     )
-    return max(splits, key=lambda split: (sum(map(wanted, split[1])), len(split[1])))
+    return max(splits, key=lambda split: (sum(map(is_field, split[1])), len(split[1])))
 
 
-def csv_rows(path: str, file: IO[str], wanted: Wanted, verbatim: Verbatim | None) -> Numbered:
+def csv_rows(
+    path: str, file: IO[str], is_field: IsFieldName, verbatim: Verbatim | None
+) -> NumberedRows:
     """`file` leaves the ends of lines as they are."""
     csv.field_size_limit(max(LARGEST_ROW, csv.field_size_limit()))
-    lines, probe = itertools.tee(_bounded(path, file))
-    skipped = header_among((_split(line.lstrip(BOM), wanted)[1] for line in probe), wanted)
+    lines, probe = itertools.tee(_bounded_lines(path, file))
+    skipped = header_among((_split_line(line.lstrip(BOM), is_field)[1] for line in probe), is_field)
     del probe  # Or it would keep every line.
     head = list(itertools.islice(lines, skipped + 1)) or [""]
-    separator, taken = _split(head[-1].lstrip(BOM), wanted)[0], head[:-1]
+    separator, taken = _split_line(head[-1].lstrip(BOM), is_field)[0], head[:-1]
 
     def unified() -> Iterator[str]:
         for number, line in enumerate(itertools.chain(head[-1:], lines)):
@@ -78,7 +80,7 @@ def csv_rows(path: str, file: IO[str], wanted: Wanted, verbatim: Verbatim | None
             line = line if number else line.lstrip(BOM)
             yield line.rstrip("\r\n") + "\n" if "\r" in line else line
 
-    def records() -> Numbered:
+    def records() -> NumberedRows:
         spaced = f"{separator} " in head[-1]
         reader = csv.reader(unified(), delimiter=separator, strict=True, skipinitialspace=spaced)
         while True:
@@ -102,10 +104,10 @@ def _misquoted(path: str, line: int, last: int, error: csv.Error) -> Problem:
     if "field limit" in str(error):
         raise UsageError(f"{path}:{line}: {TOO_LARGE} Is a quote left open?") from None
     span = f", which runs to line {last}," if last > line else ""
-    return bad(f"A quote in this row{span} is not closed where its cell ends. {QUOTING}")
+    return input_problem(f"A quote in this row{span} is not closed where its cell ends. {QUOTING}")
 
 
-def named_rows(path: str, records: Numbered, separator: str = "") -> Numbered:
+def named_rows(path: str, records: NumberedRows, separator: str = "") -> NumberedRows:
     """Lists of cells as rows, under the names in the first."""
     names: list[str] | None = None
     for line, cells in records:
@@ -116,30 +118,35 @@ def named_rows(path: str, records: Numbered, separator: str = "") -> Numbered:
         elif not joined.isascii() and _UNDECODED.search(joined):
             if names is None:
                 raise UsageError(f"{path}:{line}: {NOT_UTF8}")
-            yield line, bad(NOT_UTF8)
+            yield line, input_problem(NOT_UTF8)
         elif names is None:
-            names = _names(f"{path}:{line}", cells)
-        elif separator == "\t" and _swallowed(cells):
-            yield line, bad(f"A cell that starts with a quote has swallowed whole rows. {QUOTING}")
+            names = _column_names(f"{path}:{line}", cells)
+        elif separator == "\t" and _swallowed_rows(cells):
+            yield (
+                line,
+                input_problem(
+                    f"A cell that starts with a quote has swallowed whole rows. {QUOTING}"
+                ),
+            )
         elif any(cell.strip() for cell in cells[len(names) :]):
             counts = f"The row has {len(cells)} cells and the header {len(names)}"
-            yield line, bad(f"{counts}: a cell may hold a {separator!r}. {QUOTING}")
+            yield line, input_problem(f"{counts}: a cell may hold a {separator!r}. {QUOTING}")
         elif [cell.strip().lstrip(BOM) for cell in cells] != names:
             named = (
                 (name or f"column_{place}", cell)
                 for place, (name, cell) in enumerate(itertools.zip_longest(names, cells), 1)
                 if name or (cell and cell.strip())
             )
-            yield line, Cells(named)
+            yield line, TableRow(named)
 
 
-def _swallowed(cells: list[str]) -> bool:
+def _swallowed_rows(cells: list[str]) -> bool:
     """TSV is often written with no quoting. Then every line of a long "row" is a whole row."""
     lines = "\t".join(cells).split("\n")
     return len(lines) > 1 and {line.count("\t") for line in lines} == {len(cells) - 1} != {0}
 
 
-def _names(where: str, cells: list[str]) -> list[str]:
+def _column_names(where: str, cells: list[str]) -> list[str]:
     names = [cell.strip() for cell in cells]
     seen: set[str] = set()
     for name in filter(None, names):

@@ -8,25 +8,25 @@ from typing import Any
 
 from ..records import Message, Text, ToolCall, ToolResult, final, scrub
 from ..strategies.choosing import MOST_OUTPUTS
-from .advice import flag, lacking, remedy
+from .advice import explain_missing, flag, suggest_field
 from .fields import Layout
 from .images import Origin
 from .limits import RowError, check_count
 from .messages import ROLES, is_chat, messages_of, plain_messages, reply_in
-from .values import as_text, from_cell, is_blank, unpacked
+from .values import Row, as_text, from_cell, is_blank, unpacked
 
 _CHAT_IN_A_CELL = re.compile(r"""\s*\[\s*\{\s*["'](?:role|content|from|value|parts|type)["']""")
 
 
-class Lacking(RowError):
+class MissingPart(RowError):
     """No field holds a part that every case needs."""
 
-    def __init__(self, part: str, row: Mapping[Any, Any], plan: Layout) -> None:
+    def __init__(self, part: str, row: Row, layout: Layout) -> None:
         sides = (
-            steps[0] for side in ("output_1", "output_2") for steps in plan.parts.get(side, ())
+            steps[0] for side in ("output_1", "output_2") for steps in layout.parts.get(side, ())
         )
-        free = {*plan.meta, *(sides if part.startswith("output_") else ())}
-        super().__init__(lacking(part, row, filter(free.__contains__, row)))
+        free = {*layout.meta, *(sides if part.startswith("output_") else ())}
+        super().__init__(explain_missing(part, row, filter(free.__contains__, row)))
 
 
 def text_of(value: Any, field: str, part: str, origin: Origin) -> Text:
@@ -44,14 +44,14 @@ def text_of(value: Any, field: str, part: str, origin: Origin) -> Text:
         return plain
     said = reply_in(value)
     if not is_chat(said):
-        advice = remedy(part, [(field, value)])
+        advice = suggest_field(part, [(field, value)])
         if part in ("output_1", "output_2") and isinstance(value, list):
             advice += " To judge all the items of two lists, use --field outputs=NAME+NAME."
         raise RowError(f"{field} must be text or chat messages. {advice}")
     items = said if isinstance(said, list | tuple) else [said]
     speaker = "user" if part == "input" else "assistant"
     messages = tuple(messages_of(items, field, speaker, origin))
-    return messages if _has_roles(items) else _short(messages, speaker)
+    return messages if _has_roles(items) else _as_text_if_plain(messages, speaker)
 
 
 def _has_roles(items: Any) -> bool:
@@ -72,7 +72,7 @@ def optional_text(value: Any, field: str, part: str, origin: Origin) -> Text | N
     return text_of(value, field, part, origin) or None
 
 
-def listed(outputs: Any, field: str, origin: Origin) -> list[Text]:
+def outputs_in(outputs: Any, field: str, origin: Origin) -> list[Text]:
     """A list of outputs, or an object that has each under its model's name."""
     outputs = unpacked(outputs)
     if isinstance(outputs, Mapping):
@@ -86,16 +86,18 @@ def listed(outputs: Any, field: str, origin: Origin) -> list[Text]:
     check_count(len(named), MOST_OUTPUTS, f"outputs in {field}")
     for _, output in named:
         if isinstance(output, Mapping | list) and not is_chat(reply_in(output)):
-            raise RowError(f"{field} must hold texts. {remedy('outputs', [(field, outputs)])}")
+            raise RowError(
+                f"{field} must hold texts. {suggest_field('outputs', [(field, outputs)])}"
+            )
     return [text_of(output, name, "output", origin) for name, output in named]
 
 
 def texts_of(
-    row: Mapping[Any, Any], plan: Layout, origin: Origin, optional: Collection[str]
+    row: Row, layout: Layout, origin: Origin, optional: Collection[str]
 ) -> tuple[Text, tuple[Text, ...]]:
     """`optional` holds "input" or "output", if that part may be absent."""
-    if plan.plain:
-        for text in (texts := plan.plain(row)):
+    if layout.plain:
+        for text in (texts := layout.plain(row)):
             if type(text) is not str or not text or text.isspace():
                 break
             if origin.cells and _CHAT_IN_A_CELL.match(text):
@@ -104,77 +106,79 @@ def texts_of(
                 break
         else:  # Most rows have nothing to convert or to refuse.
             return texts[0], texts[1:]
-    outputs, asked = _outputs(row, plan, origin), _input(row, plan, origin)
+    outputs, asked = _outputs(row, layout, origin), _input(row, layout, origin)
     if asked is None:
         outputs = list(map(_transcript, outputs))
     asked, outputs = _split_turns(asked, outputs)
     if asked is None and "input" not in optional:
-        raise Lacking("input", row, plan)
+        raise MissingPart("input", row, layout)
     if not outputs and "output" not in optional:
-        if isinstance(asked, tuple) and any(map(_is_acting, asked)):
-            name = plan.name("input")
+        if isinstance(asked, tuple) and any(map(_uses_tools, asked)):
+            name = layout.name("input")
             raise RowError(
                 f"{name} ends with the user's turn, and no field holds an output. To judge what "
                 f"came before, use {flag('input', name + '[:-1]')}."
             )
-        raise Lacking("output", row, plan)
+        raise MissingPart("output", row, layout)
     if isinstance(asked, str) and is_blank(asked) and not origin.with_images:
-        raise RowError(f"{plan.name('input')} is empty.")
+        raise RowError(f"{layout.name('input')} is empty.")
     if len(outputs) > 1 and not any(outputs):
         both = "output_1 and output_2 are both" if len(outputs) == 2 else "The outputs are all"
         raise RowError(f"{both} empty.")
     return asked or "", tuple(outputs)
 
 
-def _outputs(row: Mapping[Any, Any], plan: Layout, origin: Origin) -> list[Text]:
-    if "outputs" in plan.parts:
-        fields = plan.values(row, "outputs")
+def _outputs(row: Row, layout: Layout, origin: Origin) -> list[Text]:
+    if "outputs" in layout.parts:
+        fields = layout.values(row, "outputs")
         outputs: list[Text] = []
         for name, value in fields:
-            if isinstance(unpacked(value), Mapping) and "outputs" not in plan.named:
+            if isinstance(unpacked(value), Mapping) and "outputs" not in layout.named:
+                advice = suggest_field("output", [(name, value)])
                 raise RowError(
-                    f"{name} is an object. {remedy('output', [(name, value)])} If it has each "
-                    f"model's output under its name, use {flag('outputs', name)}."
+                    f"{name} is an object. {advice} If it has each model's output under its name, "
+                    f"use {flag('outputs', name)}."
                 )
             many = isinstance(value, list | tuple) and not is_chat(value)
             if many or len(fields) == 1:
-                outputs += listed(value, name, origin)
+                outputs += outputs_in(value, name, origin)
             else:
                 outputs.append(text_of(value, name, "output", origin))
-        check_count(len(outputs), MOST_OUTPUTS, f"outputs in {plan.name('outputs')}")
+        check_count(len(outputs), MOST_OUTPUTS, f"outputs in {layout.name('outputs')}")
         return outputs
-    paired = "output_1" in plan.parts or "output_2" in plan.parts
+    if not layout.paired and "output" not in layout.parts:
+        return []
     outputs = []
-    for part in ("output_1", "output_2") if paired else ("output",) * ("output" in plan.parts):
-        if part not in plan.parts:
-            raise Lacking(part, row, plan)
-        *earlier, (name, value) = plan.values(row, part)
+    for part in ("output_1", "output_2") if layout.paired else ("output",):
+        if part not in layout.parts:
+            raise MissingPart(part, row, layout)
+        *earlier, (name, value) = layout.values(row, part)
         output = text_of(value, name, part, origin)
         for name, value in reversed(earlier):
-            output = _after(optional_text(unpacked(value), name, part, origin), output)
+            output = _join_outputs(optional_text(unpacked(value), name, part, origin), output)
         outputs.append(output)
     return outputs
 
 
-def _after(first: Text | None, second: Text) -> Text:
+def _join_outputs(first: Text | None, second: Text) -> Text:
     """Two fields as one output, such as the tool calls and then the answer."""
     if not first or (isinstance(first, str) and isinstance(second, str)):
-        return _in_turn(first, second) or ""
+        return _join_inputs(first, second) or ""
     turns = ([Message("assistant", t)] if isinstance(t, str) else t for t in (first, second))
     return tuple(message for turn in turns for message in turn)
 
 
-def _input(row: Mapping[Any, Any], plan: Layout, origin: Origin) -> Text | None:
-    if "input" not in plan.parts:
+def _input(row: Row, layout: Layout, origin: Origin) -> Text | None:
+    if "input" not in layout.parts:
         return None
-    fields = plan.values(row, "input")
+    fields = layout.values(row, "input")
     if len(fields) == 1:
         return text_of(fields[0][1], fields[0][0], "input", origin)
     texts = (optional_text(value, name, "input", origin) for name, value in fields)
-    return functools.reduce(_in_turn, texts) or ""
+    return functools.reduce(_join_inputs, texts) or ""
 
 
-def _in_turn(first: Text | None, second: Text | None) -> Text | None:
+def _join_inputs(first: Text | None, second: Text | None) -> Text | None:
     """Two fields as one input. A text in front of a conversation is its system message."""
     if not first or not second or first == second:
         return first or second
@@ -193,12 +197,12 @@ def _transcript(text: Text) -> Text:
     return tuple(map(Message, (ROLES[role.lower()] for role in parts[1::2]), parts[2::2]))
 
 
-def _short(messages: tuple[Message, ...], role: str) -> Text:
+def _as_text_if_plain(messages: tuple[Message, ...], role: str) -> Text:
     plain = len(messages) == 1 and messages[0].role == role and not messages[0].parts
     return messages[0].content if plain else messages
 
 
-def _is_acting(message: Message) -> bool:
+def _uses_tools(message: Message) -> bool:
     parts = message.parts
     return bool(parts) and any(isinstance(part, ToolCall | ToolResult) for part in parts)
 
@@ -208,11 +212,11 @@ def _last_turn(chat: tuple[Message, ...]) -> int:
     start = len(chat)
     while start and chat[start - 1].role in ("assistant", "tool"):
         start -= 1
-    return start if any(map(_is_acting, chat[start:])) else len(chat) - 1
+    return start if any(map(_uses_tools, chat[start:])) else len(chat) - 1
 
 
 def _is_answered(chat: Text | None) -> bool:
-    return isinstance(chat, tuple) and (chat[-1].role == "assistant" or _is_acting(chat[-1]))
+    return isinstance(chat, tuple) and (chat[-1].role == "assistant" or _uses_tools(chat[-1]))
 
 
 def _split_turns(asked: Text | None, outputs: list[Text]) -> tuple[Text | None, list[Text]]:
@@ -234,5 +238,5 @@ def _split_turns(asked: Text | None, outputs: list[Text]) -> tuple[Text | None, 
         before = (Message("user", asked),) if isinstance(asked, str) else asked or ()
         if opening:
             asked = opening if set(before) <= set(opening) else before + opening
-        outputs = [_short(chat[shared:], "assistant") for chat in chats]
-    return _short(asked, "user") if isinstance(asked, tuple) else asked, outputs
+        outputs = [_as_text_if_plain(chat[shared:], "assistant") for chat in chats]
+    return _as_text_if_plain(asked, "user") if isinstance(asked, tuple) else asked, outputs

@@ -12,6 +12,9 @@ import msgspec
 from ..records import loads, scrub
 from .limits import DEEPEST, TOO_DEEP, RowError
 
+Row = Mapping[Any, Any]
+"""One record of the input, by the names of its fields."""
+
 Steps = tuple[Any, ...]
 """The way to a nested value: keys, positions in lists, slices, and `*` for every item."""
 
@@ -37,11 +40,12 @@ def from_cell(text: str) -> Any:
     with contextlib.suppress(ValueError, RecursionError):
         return loads(text)
     # numpy leaves out the commas, and Python would then run neighbouring texts together.
-    listed = _ITEM.sub(lambda item: item[1] + ", " * bool(item[2]), text.strip())
+    listed = _ITEM.sub(lambda item: f"{item[1]}, " if item[2] else item[1], text.strip())
     try:
         with warnings.catch_warnings(action="ignore"):
             value = ast.literal_eval(listed)
-        if not (isinstance(value, list) and ... in value):
+        abridged = isinstance(value, list) and ... in value  # As numpy prints a long array.
+        if not abridged:
             return value
     except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
         pass

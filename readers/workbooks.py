@@ -7,18 +7,20 @@ import zipfile
 from typing import IO, Any
 
 from ..records import UsageError
-from .limits import LARGEST_EXPORT, Numbered
-from .tables import Wanted, header_among, named_rows
+from .limits import LARGEST_EXPORT, NumberedRows
+from .tables import IsFieldName, header_among, named_rows
 
 WORKBOOK = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 """How .xlsx and .ods begin, and how .xls does."""
 
 
-def workbook_rows(path: str, file: IO[bytes], wanted: Wanted, sheet: str | None) -> Numbered:
+def workbook_rows(
+    path: str, file: IO[bytes], is_field: IsFieldName, sheet: str | None
+) -> NumberedRows:
     """The rows of `sheet`, or else of the one visible sheet whose header names two fields."""
     sheets = _sheets(path, io.BytesIO(file.read(LARGEST_EXPORT)), sheet)
-    starts = {name: header_among(rows, wanted) for name, rows in sheets.items() if rows}
-    likely = [name for name, start in starts.items() if sum(map(wanted, sheets[name][start])) > 1]
+    starts = {name: header_among(rows, is_field) for name, rows in sheets.items() if rows}
+    likely = [name for name, start in starts.items() if sum(map(is_field, sheets[name][start])) > 1]
     if len(names := likely or list(starts)) > 1:
         raise UsageError(f"Choose one sheet of {path}: {_choices(names)}.")
     for name in names:
