@@ -1,4 +1,4 @@
-"""`report --html`: one file with the answer, its figures, the cases, and forms to label them."""
+"""`report --html`: one file with the report, the cases, and forms to label them."""
 
 import base64
 import functools
@@ -12,26 +12,33 @@ from typing import Any
 
 import msgspec
 
+from ...common.files import write_file
 from ...config.analysis import ReviewOptions
-from ...records import Result, UsageError
+from ...records import Result
 from ..cases import case_key
 from ..labelling.picking import Picker
 from ..labelling.questions import with_questions
 from ..report.build import Report
+from ..report.document.report import Medium, report_document
 from ..report.groups import group_of
-from ..report.leaderboard import Leaderboard
+from ..report.names import group_value
 from . import sample
 from .answers import answers_of
+from .counts import AnswerCounts
 from .entries import Origin, blind_entry, judged_entry, to_json
+from .markup import joined
+from .plots import SHADE_STYLE
+from .render import render
 
 ROWS = 2000
+PAIRINGS = 132  # Twelve models, each against each in both roles.
 TO_LABEL = 500
 TO_LABEL_MEGABYTES = 8
 
 # They are joined into one script, in which each may use what the earlier ones define.
 _SCRIPTS = (
-    "dom", "figures", "address", "filters", "markdown", "texts", "labels", "form", "blind", "case",
-    "browser", "plots", "tables", "counts", "leaderboard", "summary", "page",
+    "dom", "words", "address", "filters", "markdown", "texts", "labels", "form", "blind", "case",
+    "browser", "page",
 )  # fmt: skip
 
 
@@ -49,7 +56,8 @@ class Page:
         """Pass every result through, and keep a bounded part to show and to label."""
         for place, (result, questions) in enumerate(with_questions(results), 1):
             key, answers = case_key(result), answers_of(result, questions)
-            origin = Origin.of(result, group_of(result, self._by)[1] if self._by else b"{}")
+            group = _named_group(group_of(result, self._by)[1]) if self._by else b"{}"
+            origin = Origin.of(result, group)
             entry = functools.partial(judged_entry, result, place, key, origin, answers, questions)
             self._sample.add(answers[0].flags, entry)
             self._tally.add(origin, answers)
@@ -59,23 +67,28 @@ class Page:
 
     def write(self, path: Path, report: Report) -> None:
         """The page may load nothing and run only our code."""
-        style = _asset("page.css")
+        data = self._data()
+        counts = AnswerCounts(to_json(self._exact_entries(data["cases"])))
+        invites_labels = bool(data["queues"]["random"]) and not counts.has_labels
+        document = report_document(report, Medium(ROWS, PAIRINGS, counts, invites_labels))
+        style = _asset("page.css") + SHADE_STYLE
         script = "\n".join(_asset(f"scripts/{name}.js") for name in _SCRIPTS)
         page = Template(_asset("page.html")).substitute(
             style=style,
             style_hash=_digest(style),
             script=script,
             script_hash=_digest(script),
-            data=to_json(_figures(report) | self._cases()).decode(),
+            report=render(document),
+            rows=joined(_every_figure(report)),
+            data=to_json(data).decode(),
         )
-        try:
-            path.write_bytes(page.encode())
-        except OSError as error:
-            raise UsageError(f"Cannot write {path}: {error.strerror}.") from None
+        write_file(path, page.encode())
 
-    def _cases(self) -> dict[str, Any]:
+    def _data(self) -> dict[str, Any]:
+        """What the script browses and labels."""
         cases, seen = self._sample.cases(), self._sample.seen
         return {
+            "by": self._by,
             "cases": cases,
             "seen": seen,
             "megabytes": sample.MEGABYTES,
@@ -83,33 +96,27 @@ class Page:
             "queues": {name: _queue(picker) for name, picker in self._pickers.items()},
         }
 
+    def _exact_entries(self, cases: Sequence[msgspec.Raw]) -> Sequence[Any]:
+        """The tally, or else the cases if none is left out. A sample would give wrong counts."""
+        return self._tally.lines() or (cases if len(cases) == self._sample.seen else [])
 
-def _figures(report: Report) -> dict[str, Any]:
-    notes, rows = report.notes, report.overall
+
+@functools.lru_cache(ROWS)
+def _named_group(group: bytes) -> bytes:
+    """A group's values in the words that the report's links have for them."""
+    values = msgspec.json.decode(group)
+    return msgspec.json.encode({name: group_value(value) for name, value in values.items()})
+
+
+def _every_figure(report: Report) -> Iterator[str]:
     # Thousands of pairings take long to work out, and the leaderboard says what they would.
-    if report.size <= ROWS or not any("pooled" in row for row in rows):
-        rows = report.rows
+    pairings = report.size > ROWS and any("pooled" in row for row in report.overall)
+    rows = (report.overall if pairings else report.rows)[:ROWS]
     if report.size > ROWS:
-        held = min(len(rows), ROWS)
-        notes = [*notes, f"This page holds {held:,} of the {report.size:,} rows. --json gives all."]
-    suites = [report.suites(row.get("suite")) for row in report.overall]
-    return {
-        "failures": report.failures,
-        "answers": report.opening,
-        "leaderboards": [_leaderboard(board) for board in report.leaderboards],
-        "overall": report.overall[:ROWS],
-        "rows": rows[:ROWS],
-        "by": list(report.by),
-        "notes": notes,
-        "titles": {key: title for suite in suites for key, title in suite.titles.items()},
-        "testsJudges": any(suite.tests_judges for suite in suites),
-    }
-
-
-def _leaderboard(board: Leaderboard) -> Leaderboard:
-    """Without the lists of ties, which grow with the square of the models."""
-    models = [{key: row[key] for key in row if key != "tied_with"} for row in board.models]
-    return msgspec.structs.replace(board, models=models)
+        yield f"This page holds {len(rows):,} of the {report.size:,} rows. --json gives all.\n\n"
+    for row in rows:
+        lines = (f"{key}: {msgspec.json.encode(value).decode()}\n" for key, value in row.items())
+        yield "".join(lines) + "\n"
 
 
 def _queue(picker: Picker) -> list[msgspec.Raw]:

@@ -18,7 +18,7 @@ from .figures import figures
 from .groups import WHOLE, Groups
 from .leaderboard import Contests, Leaderboard
 from .names import namer
-from .opening import Sentence, opening
+from .opening import opening
 from .recommend import recommend
 from .suite import Suite, Suites, no_suites
 
@@ -101,7 +101,7 @@ class Report:
         same = not options.by and len(whole) == len(tables)
         overall, recommendations = self._every_row if same else self._compared(whole)
         self.overall = [row for _, row in overall]
-        self.opening: list[Sentence] = opening(
+        self.opening = opening(
             overall, () if overall[1:] else self.groups[0], self.leaderboards, recommendations
         )
         self.failures = []

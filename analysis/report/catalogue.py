@@ -56,9 +56,12 @@ class Figure(NamedTuple):
     about: Topic | None = None
     cases: Filter = {}
     """The cases that explain the figure, to which the page links it."""
+    of_labels: bool = False
+    """Whether a category's cases are those with its label, and not those judged to be in it."""
     minor: bool = False
     """Whether it comes last in its section, and is left out of breakdowns and charts."""
     omit_zero: bool = False
+    """Whether it is left out where it is zero in every row."""
     even: float | None = None
     """The value that favours neither side, which a chart marks."""
     on_scale: bool = False
@@ -72,9 +75,7 @@ class Figure(NamedTuple):
 
     def is_in(self, row: Row) -> bool:
         """An object by name, such as `shares`, is no figure until one name is picked from it."""
-        if self.key not in row or isinstance(row[self.key], dict | list | str):
-            return False
-        return row[self.key] != 0 or not self.omit_zero
+        return self.key in row and not isinstance(row[self.key], dict | list | str)
 
     def interval(self, row: Row) -> str:
         """In brackets, with a star if the run could stop early and it does not allow for that."""
@@ -145,9 +146,12 @@ def figures_in(rows: Iterable[Row], *topics: Topic) -> list[Figure]:
         family, _ = _family_and_member(figure.key)
         return figure.minor, topics.index(figure.about), places[family]
 
+    def tells(figure: Figure) -> bool:
+        values = (row[figure.key] for row in rows if figure.is_in(row))
+        return any(value != 0 or not figure.omit_zero for value in values)
+
     every = map(declared, dict.fromkeys(key for row in rows for key in row))
-    found = [figure for figure in every if figure.about in topics and any(map(figure.is_in, rows))]
-    return sorted(found, key=order)
+    return sorted((one for one in every if one.about in topics and tells(one)), key=order)
 
 
 _WRONG, _INCONSISTENT, _FAILED = ({"kind": kind} for kind in ("wrong", "inconsistent", "failed"))
@@ -172,7 +176,7 @@ declare("prompt_loose", "prompt loose", percent, "outputs")
 declare("instruction_loose", "instruction loose", percent, "outputs")
 declare("mean_reward", "mean reward", score, "outputs")
 declare("tie_rate", "no single best", percent, "outputs", cases={"verdict": "tie"})
-declare("label_shares", "share by labels", percent, "outputs")
+declare("label_shares", "share by labels", percent, "outputs", of_labels=True)
 declare("label_win_rate", "win rate by labels", percent, "outputs", minor=True)
 declare("label_mean_score", "mean score by labels", score, "outputs", minor=True)
 declare("label_pass_rate", "pass rate by labels", percent, "outputs", minor=True)
@@ -188,7 +192,7 @@ declare("accuracy", "accuracy", percent, "judge", cases=_WRONG, mean_over="label
 declare("mean_error", "mean error", decimal, "judge", cases=_FURTHEST_FIRST, mean_over="labelled")
 declare("kappa", "kappa", decimal, "judge", cases=_WRONG)
 declare("precision", "precision", percent, "judge", cases=_WRONG)
-declare("recall", "recall", percent, "judge", cases=_WRONG)
+declare("recall", "recall", percent, "judge", cases=_WRONG, of_labels=True)
 declare("kendall_tau", "Kendall's tau", decimal, "judge", cases=_FURTHEST_FIRST)
 declare("spearman", "Spearman's rho", decimal, "judge", cases=_FURTHEST_FIRST)
 declare("agreement", "agreement of orders", percent, "judge", cases=_INCONSISTENT)
@@ -218,7 +222,6 @@ declare("tokens_alone", "tokens with no cache", count, "run", omit_zero=True)
 
 declare("rating", "rating", count, "leaderboard")
 declare("comparisons", "comparisons", count, "leaderboard")
-declare("prompts", "prompts", count, "leaderboard")
 
 declare_breakdown("sources", "File", "source")
 declare_breakdown("subsets", "Subset", "meta.subset")

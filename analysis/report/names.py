@@ -22,6 +22,10 @@ def group_name(group: Row) -> str:
     return " ".join(f"{name}={group_value(value)}" for name, value in group.items())
 
 
+def group_values(group: Row) -> str:
+    return ", ".join(map(group_value, group.values()))
+
+
 def _parts(row: Row) -> tuple[str, ...]:
     return (
         row["judge"],

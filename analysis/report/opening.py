@@ -2,15 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
-from msgspec import Struct
 
 from ..stats.rows import Row
 from .across import Entry, board_of
 from .cautions import unfit
 from .columns import Table
+from .document.blocks import Sentence
 from .figures import measures
 from .kinds import KINDS
 from .leaderboard import Leaderboard
@@ -20,11 +20,6 @@ from .wording import counted, gap, listed, main_figure, shown, to_settle, with_i
 
 MOST = 4
 """So many judges or candidates get sentences of their own. The tables have the rest."""
-
-
-class Sentence(Struct, frozen=True):
-    about: Literal["models", "judge"]
-    text: str
 
 
 def leader(board: Leaderboard) -> str:
@@ -186,7 +181,7 @@ def opening(
         said += [prefix + text for text in _of_models(entries, boards)]
     if len(overall) == 1:
         said += _of_groups(overall[0][1], groups)
-    models = [Sentence("models", text) for text in said]
+    models = [Sentence("outputs", text) for text in said]
     judge = [Sentence("judge", text) for text in _of_judges(overall, recommendations)]
     # A sweep of judges over outputs that have no authors is there to choose a judge.
     unnamed = not boards and not any("candidate" in row for _, row in overall)

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, ClassVar
 
 from ...records import Result
 from ..stats.rows import Row
+from .document.blocks import Line, Listing
 
 if TYPE_CHECKING:
     from .columns import Table
@@ -15,19 +16,11 @@ Detail = tuple[str, Sequence[float]]
 """A name, and one number for each of the suite's `columns`."""
 
 
-class Listing(NamedTuple):
-    """A table for people. A cell is a text, or several that stand under one another.
-
-    The first cell of a line names it, and has `title` for its header.
-    """
-
-    title: str
-    headers: Sequence[str]
-    lines: Sequence[Sequence[str | tuple[str, ...]]]
-
-
 class Suite:
-    """How the results that share a `Result.suite` are scored. This one adds nothing."""
+    """How the results that share a `Result.suite` are scored. This one adds nothing.
+
+    A suite's own figures are shown to people once its module declares them: see `catalogue.py`.
+    """
 
     breakdowns: ClassVar[tuple[str, ...]] = ()
     """The fields of `meta` by which `figures.split` can divide a table."""
@@ -50,8 +43,8 @@ class Suite:
     headlines: ClassVar[tuple[str, ...]] = ()
     """The first of these figures that a row has is its `benchmark_score`."""
 
-    titles: ClassVar[Mapping[str, str]] = {}
-    """The suite's own figures that are shown to people, and what they are called."""
+    facets: ClassVar[Mapping[str, str]] = {}
+    """For a breakdown, the page's filter for the cases of a part, if it is not the usual one."""
 
     def details(self, result: Result) -> Iterable[Detail]:
         """The numbers to keep in `Table.details`, since the result itself is not kept."""
@@ -67,7 +60,7 @@ class Suite:
     def cautions(self, table: Table, row: Row) -> Iterable[str]:
         return ()
 
-    def tables(self, named: Sequence[tuple[str, Row]]) -> Iterable[Listing]:
+    def tables(self, lines: Sequence[Line]) -> Iterable[Listing]:
         """Tables for people, which take the place of the usual ones of breakdowns."""
         return ()
 

@@ -1,9 +1,9 @@
-"""Figures as people read them."""
+"""Figures as they read in a sentence."""
 
 from collections.abc import Sequence
 
 from ..stats.rows import Row
-from .catalogue import declared
+from .catalogue import declared, figures_in
 
 
 def shown(name: str, value: float | None, unit: str = "%") -> str:
@@ -14,10 +14,6 @@ def shown(name: str, value: float | None, unit: str = "%") -> str:
 def gap(name: str, value: float) -> str:
     """A difference between two values of a figure. That between shares is in points."""
     return shown(name, value, " points")
-
-
-def span(name: str, ends: Sequence[float] | None) -> str:
-    return "[{}, {}]".format(*(shown(name, end, "") for end in ends)) if ends else ""
 
 
 def between(name: str, ends: Sequence[float]) -> str:
@@ -69,9 +65,13 @@ def correction(row: Row, name: str, like: str | None = None) -> str:
     return text
 
 
-def as_pass_rate(row: Row) -> Row:
-    """A mean of passes and failures is better known as a pass rate."""
-    return {key.replace("mean_score", "pass_rate"): row[key] for key in row if key != "score_sd"}
+def as_rate(row: Row, name: str) -> Row:
+    """The row with its mean score under another `name`: a mean of ones and zeros is a share."""
+    renamed = {key.replace("mean_score", name): row[key] for key in row if key != "score_sd"}
+    for key in ("anytime_valid", "benchmark_metric"):
+        if row.get(key) == "mean_score":
+            renamed[key] = name
+    return renamed
 
 
 def main_figure(row: Row, like: Row | None = None) -> tuple[str, str, Row]:
@@ -80,15 +80,16 @@ def main_figure(row: Row, like: Row | None = None) -> tuple[str, str, Row]:
     Of several shares it is the first, in the row that this one is `like`.
     """
     like = like or row
-    if "benchmark_score" in like:
-        return "benchmark_score", "benchmark score", row
-    if "mean_reward" in like:
-        return "mean_reward", "mean reward", row
+    for name in ("benchmark_score", "mean_reward"):
+        if name in like:
+            return name, declared(name).title, row
     if "passed" in like:
-        return "pass_rate", "pass rate", as_pass_rate(row)
+        return "pass_rate", declared("pass_rate").title, as_rate(row, "pass_rate")
     if "shares" in like and "mean_score" not in like:
         first = next(iter(like["shares"]))
         rest = {key: value for key, value in row.items() if not key.startswith("shares")}
-        return "shares", f"share of {first}", rest | of_name(row, first)
-    name = "win_rate" if "win_rate" in like else "mean_score"
-    return name, name.replace("_", " "), row
+        return "shares", declared(f"shares.{first}").title, rest | of_name(row, first)
+    # A kind of answer that has neither a win rate nor a mean score goes by its first figure.
+    names = ["win_rate", "mean_score", *(figure.key for figure in figures_in([like], "outputs"))]
+    name = next((name for name in names if name in like), "mean_score")
+    return name, declared(name).title, row

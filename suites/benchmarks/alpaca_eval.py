@@ -146,10 +146,7 @@ class AlpacaEval(Benchmark):
     breakdowns = ("dataset",)
     weighted = True
     headlines = ("lc_win_rate", "win_rate")
-    titles = {
-        "unanchored_lc_win_rate": "unanchored length control",
-        "discrete_win_rate": "discrete win rate",
-    }
+    facets = {"subsets": "meta.dataset"}
 
     def cases(self, sources: Sources) -> Iterator[Case]:
         baseline = list(baseline_cases(self.data))

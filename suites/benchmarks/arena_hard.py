@@ -175,10 +175,6 @@ class ArenaHard(Benchmark):
     breakdowns = ("category", "subset")
     columns = ("won", "weight", "estimated", *STYLE)
     headlines = ("style_controlled_win_rate", "battle_win_rate")
-    titles = {
-        "battle_win_rate": "share of battles won",
-        "style_controlled_win_rate": "with style control",
-    }
 
     def __init__(self, data: Data) -> None:
         super().__init__(data)

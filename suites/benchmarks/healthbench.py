@@ -77,7 +77,7 @@ class HealthBench(Benchmark):
     sizes = (5000, 1000, 3671)
     columns = ("score",)
     headlines = ("rubric_score",)
-    titles = {"rubric_score": "clipped mean"}
+    facets = {"subsets": "meta.example_tags"}
 
     def cases(self, sources: Sources) -> Iterator[Case]:
         """--subset names one of the three sets, and any themes."""

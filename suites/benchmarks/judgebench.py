@@ -104,7 +104,6 @@ class JudgeBench(Benchmark):
     breakdowns = ("subset",)
     columns = ("credit", "least", "most")
     headlines = ("official_accuracy",)
-    titles = {"official_accuracy": "official accuracy"}
 
     def cases(self, sources: Sources) -> Iterator[Case]:
         """GPT-4o's pairs, unless --subset names Claude's. It may name categories too."""

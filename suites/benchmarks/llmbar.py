@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from ...analysis.report.catalogue import declare, percent
-from ...analysis.report.suite import Listing
+from ...analysis.report.document.blocks import Line, Listing
 from ...analysis.report.wording import shown
 from ...analysis.stats.rows import Row
 from ...readers.cases import Converter, read_cases
@@ -62,7 +62,6 @@ class LLMBar(Benchmark):
     tests_judges = reads_subset = True
     breakdowns = ("subset",)
     headlines = ("adversarial_accuracy", "accuracy")
-    titles = {"adversarial_accuracy": "adversarial mean"}
 
     def cases(self, sources: Sources) -> Iterator[Case]:
         """The five subsets, unless --subset names others or a group of them."""
@@ -106,32 +105,35 @@ class LLMBar(Benchmark):
                 row[f"{key}_bounds"] = np.mean([one[f"{name}_bounds"] for one in found], 0).tolist()
         return row
 
-    def tables(self, named: Sequence[tuple[str, Row]]) -> Iterator[Listing]:
+    def tables(self, lines: Sequence[Line]) -> Iterator[Listing]:
         """The paper's table, with its figures under the user's, and any case studies apart."""
-        present = {subset for _, row in named for subset in row["subsets"]}
+        present = {subset for line in lines for subset in line.row["subsets"]}
         studies = sorted(present - set(SUBSETS))
         for name in ("accuracy", "agreement"):
-            for subsets in (SUBSETS, studies):
-                main, lines = subsets is SUBSETS, []
-                for label, row in named:
-                    values = [row["subsets"].get(subset, {}).get(name) for subset in subsets]
-                    values += [row.get(f"adversarial_{name}")] if main else []
-                    if any(value is not None for value in values):
-                        lines.append(
-                            [label, *("" if v is None else shown(name, v, "") for v in values)]
-                        )
-                if not lines:
-                    continue
-                lines += [
-                    [
-                        f"published: {label}",
-                        *("" if v is None else f"{v:.1f}" for v in figures[name]),
-                    ]
-                    for label, figures in PUBLISHED.items()
-                    if main and name in figures
+            title = f"LLMBar {name}, %"
+            if ours := _percentages(lines, name, SUBSETS, f"adversarial_{name}"):
+                published = [
+                    [f"published: {judge}", *("" if v is None else f"{v:.1f}" for v in own[name])]
+                    for judge, own in PUBLISHED.items()
+                    if name in own
                 ]
-                headers = [*subsets, "Adv. mean"] if main else subsets
-                yield Listing(f"LLMBar {name}, %", headers, lines)
+                yield Listing(title, [*SUBSETS, "Adv. mean"], [*ours, *published])
+            if ours := _percentages(lines, name, studies):
+                yield Listing(title, studies, ours)
+
+
+def _percentages(
+    lines: Sequence[Line], name: str, subsets: Sequence[str], *of_whole: str
+) -> list[list[str]]:
+    """Each line's figure `name` on the subsets, and then its figures `of_whole`, if it has any."""
+    found = []
+    for line in lines:
+        values = [line.row["subsets"].get(subset, {}).get(name) for subset in subsets]
+        values += [line.row.get(key) for key in of_whole]
+        cells = ["" if value is None else shown(name, value, "") for value in values]
+        if any(cells):
+            found.append([line.name, *cells])
+    return found
 
 
 BENCHMARK = LLMBar

@@ -131,7 +131,6 @@ class MTBench(Benchmark):
     breakdowns = ("turn", "category")
     scale = (1, 10)
     headlines = ("mean_score", "win_rate")
-    titles = {"outright_win_rate": "outright win rate", "loss_rate": "loss rate"}
 
     def cases(self, sources: Sources) -> Iterator[Case]:
         data, reading, generated = self.data, sources.reading, sources.benching.candidate

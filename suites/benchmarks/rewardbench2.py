@@ -119,7 +119,6 @@ class RewardBench2(Benchmark):
     # None is called `credit`, since the mean over cases is not the mean of the subsets.
     columns = ("earned", "least", "most", "gap", "spread")
     headlines = ("official_score",)
-    titles = {"official_score": "official score"}
 
     def cases(self, sources: Sources) -> Iterator[Case]:
         """The right responses come first. Ids repeat across subsets."""

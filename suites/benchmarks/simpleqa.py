@@ -97,11 +97,7 @@ class SimpleQA(Benchmark):
     breakdowns = ("topic",)
     columns = ("correct", "attempted")
     headlines = ("correct_rate",)
-    titles = {
-        "correct_rate": "correct",
-        "attempted_accuracy": "correct given attempted",
-        "f_score": "F-score",
-    }
+    facets = {"subsets": "meta.topic"}
 
     def cases(self, sources: Sources) -> Iterator[Case]:
         path, notice = self.data.get(QUESTIONS, sources.responses), self.data.notice

@@ -8,14 +8,14 @@ from msgspec.structs import replace
 from scipy import stats
 
 from judgeline.analysis.report.compare import compare
+from judgeline.analysis.report.document.comparison import comparison_document
 from judgeline.config.analysis import CompareOptions
-from judgeline.console.report import comparison_blocks
-from judgeline.console.tables import terminal
+from judgeline.console.terminal import terminal
 from judgeline.records import Case, Problem, UsageError, result_of
 
 
 def text_of(made):
-    return terminal(comparison_blocks(made))
+    return terminal(comparison_document(made))
 
 
 def run(scores, judge="a/judge", strategy="rules", model="old", ids=""):

@@ -13,12 +13,12 @@ from fakes import error
 from judgeline.analysis.calibrate import calibrate
 from judgeline.analysis.report.build import report
 from judgeline.analysis.report.compare import compare
+from judgeline.analysis.report.document.report import report_document
 from judgeline.analysis.report.merging import merged
 from judgeline.analysis.stopping import Stopper
 from judgeline.config.analysis import CalibrateOptions, CompareOptions, ReportOptions
 from judgeline.config.run import StopOptions
-from judgeline.console.report import report_blocks
-from judgeline.console.tables import terminal
+from judgeline.console.terminal import terminal
 from judgeline.records import Case, Criterion, Label, Problem, UsageError, result_of
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -57,7 +57,7 @@ def ranked(index, scores, **case):
 def made(results, **options):
     found = report(results, ReportOptions(**options))
     assert json.loads(json.dumps(found.rows, allow_nan=False)) == found.rows
-    assert max(map(len, terminal(report_blocks(found)).split("\n"))) <= 80
+    assert max(map(len, terminal(report_document(found)).split("\n"))) <= 80
     return found
 
 
@@ -174,7 +174,7 @@ def test_thousands_of_distinct_criteria_make_a_short_report():
     found = made(map(result, range(600)))
 
     assert [*found.rows[0]["criteria"]] == ["Is brief"]
-    assert len(terminal(report_blocks(found)).split("\n")) < 60
+    assert len(terminal(report_document(found)).split("\n")) < 60
 
 
 def test_labels_on_criteria_measure_a_rubrics_judge():

@@ -13,9 +13,9 @@ from msgspec.structs import replace
 import judgeline
 from judgeline.analysis.report import collect, contests
 from judgeline.analysis.report.build import leaderboards, report
+from judgeline.analysis.report.document.report import report_document
 from judgeline.config.analysis import ReportOptions
-from judgeline.console.report import report_blocks
-from judgeline.console.tables import terminal
+from judgeline.console.terminal import terminal
 from judgeline.records import Case, Problem, UsageError, result_of
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -65,7 +65,7 @@ def test_the_command_prints_an_object_for_each_model_best_first(cli):
 def test_a_report_on_all_pairs_opens_with_the_winner_and_the_leaderboard():
     made = report(all_pairs({f"m{n}": n * 1.5 for n in range(6)}, 60), ReportOptions())
 
-    lines = terminal(report_blocks(made)).split("\n")
+    lines = terminal(report_document(made)).split("\n")
 
     assert lines[0].startswith("m5 is the best of 6 models")
     assert any(line.startswith("m5 ") for line in lines[8:13])

@@ -9,9 +9,10 @@ from msgspec.structs import replace
 import judgeline
 from judgeline.analysis.report.build import report
 from judgeline.analysis.report.compare import compare
+from judgeline.analysis.report.document.report import report_document
 from judgeline.config.analysis import CompareOptions, ReportOptions
-from judgeline.console.report import report_blocks
-from judgeline.console.tables import markdown, terminal
+from judgeline.console.markdown import markdown
+from judgeline.console.terminal import terminal
 from judgeline.records import Case, Problem, Usage, UsageError, Vote, result_of
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -41,7 +42,7 @@ def made(results, **options):
 
 
 def text_of(results, **options):
-    return " ".join(terminal(report_blocks(made(results, **options))).split())
+    return " ".join(terminal(report_document(made(results, **options))).split())
 
 
 def test_a_loss_comes_before_the_judges_accuracy_which_carries_the_judges_name():
@@ -50,7 +51,7 @@ def test_a_loss_comes_before_the_judges_accuracy_which_carries_the_judges_name()
     models, judge = made(results).opening
 
     assert models.text.startswith("new is worse than old: its win rate is 37.7% (95% interval")
-    assert (models.about, judge.about) == ("models", "judge")
+    assert (models.about, judge.about) == ("outputs", "judge")
     assert judge.text.startswith("The judge a/judge (rules) matches 100.0%")
     assert text_of(results).startswith(models.text)
 
@@ -206,7 +207,7 @@ def test_long_names_that_differ_in_the_middle_are_shown_whole():
     names = [f"{'checkpoint-' * 5}{step}{'-of-the-run' * 5}" for step in (100, 200)]
     results = [one for name in names for one in wins(21, 40, models=("old", name))]
 
-    table = terminal(report_blocks(made(results))).partition("Leaderboard")[2]
+    table = terminal(report_document(made(results))).partition("Leaderboard")[2]
 
     column = "".join(line.split()[0] for line in table.split("\n") if line.strip())
     assert all(name in column for name in names)
@@ -220,7 +221,7 @@ def test_users_text_stays_text_in_markdown(name):
     results = [one for new in (name, "z") for one in wins(39, 40, models=("old", new))]
     parser = MarkdownIt().enable(["table", "strikethrough"])
 
-    tokens = parser.parse(markdown(report_blocks(made([*results[:40], *results[40:43]]))))
+    tokens = parser.parse(markdown(report_document(made([*results[:40], *results[40:43]]))))
 
     inline = [token.children for token in tokens if token.type == "inline"]
     assert {child.type for children in inline for child in children} == {"text"}
@@ -235,7 +236,7 @@ def test_users_text_stays_text_in_markdown(name):
 def test_markdown_calls_on_nobody_and_fits_in_a_comment():
     results = [judged(n, 2, models=("@team", "#12"), meta={"n": f"{n}" * 3000}) for n in range(60)]
 
-    text = markdown(report_blocks(made(results, by="n")))
+    text = markdown(report_document(made(results, by="n")))
 
     assert ("@team" in text, "#12" in text, len(text) < 65_536) == (False, False, True)
 

@@ -73,6 +73,9 @@ def card(name):
     return f'[aria-label="{name}"]'
 
 
+JUDGE = card("The judge: openai/judge (rules)")
+
+
 def listed(tab):
     return [int(text.split()[-1].rstrip(".")) for text in tab.texts(".gist")]
 
@@ -103,14 +106,14 @@ SHOWN = {
 
 
 @pytest.mark.parametrize("run", SHOWN, ids=lambda run: run.__name__)
-def test_each_kind_of_run_leads_with_its_answer_and_fits_a_desktop_and_a_phone(each_tab, run):
+def test_each_kind_of_run_leads_with_its_conclusion_and_fits_a_desktop_and_a_phone(each_tab, run):
     results = run()
-    answers = report(results, ReportOptions(by=["topic"])).opening
+    opening = report(results, ReportOptions(by=["topic"])).opening
 
     each_tab.open(write(results, by=["topic"]))
 
-    assert each_tab.texts(".answer div p") == [one.text.replace("`", "") for one in answers]
-    assert top(each_tab, ".answer") < 100
+    assert each_tab.texts(".opening div p") == [one.text.replace("`", "") for one in opening]
+    assert top(each_tab, ".opening") < 100
     for part in SHOWN[run]:
         assert part in each_tab.text("article")
     assert not re.search(r"undefined|NaN|null|\[object", each_tab.text("main"))
@@ -128,12 +131,12 @@ def test_a_failed_gate_comes_first_then_the_loss_and_the_judge_stands_apart(cli,
     assert done.returncode == 1
     assert "must be > 0.5" in tab.texts("main .card")[0]
     assert "new is worse than old: its win rate is 40.0%" in tab.texts("main .card")[1]
-    assert "Accuracy" not in tab.text(card("The models"))
-    assert "Accuracy85.7%" in tab.text(card("openai/judge · rules"))
+    assert "Accuracy" not in tab.text(card("The outputs"))
+    assert "Accuracy85.7%" in tab.text(JUDGE)
 
 
 @pytest.mark.parametrize(("models", "prompts"), [(6, 12), (200, 1)])
-def test_the_leaderboard_follows_the_answer_and_leads_to_a_models_cases(tab, models, prompts):
+def test_the_leaderboard_follows_the_conclusion_and_leads_to_a_models_cases(tab, models, prompts):
     results = runs.tournament(models, prompts)
     ranked = [row["model"] for row in report(results, ReportOptions()).leaderboards[0].models]
 
@@ -152,12 +155,13 @@ def test_the_whole_run_comes_before_its_groups_and_an_empty_group_has_its_cases(
     tab.open(write([pair(id, 1 + (id % 3 == 2)) for id in range(30)], by=["topic"]))
 
     assert tab.texts("main > div > section > h2") == [
-        "The models",
-        "The judge",
+        "The outputs",
+        "The judge: openai/judge (rules)",
         "By topic",
+        "Cases and cost",
         "Cases",
     ]
-    assert "Accuracy66.7%" in tab.text(card("The judge"))
+    assert "Accuracy66.7%" in tab.text(JUDGE)
     tab.click(f"{card('The judge by topic')} tr a", "0.0%")
     assert tab.texts(f"{card('The judge by topic')} tbody th")[0] == "(empty)"
     assert listed(tab) == [*range(2, 30, 3)]
@@ -221,7 +225,7 @@ def test_cases_are_sorted_and_narrowed_by_score_and_an_id_is_found_first(tab):
 
 def test_the_address_holds_the_view_and_the_case_reached_by_keyboard(each_tab):
     path = write(runs.pairs())
-    each_tab.open(path).click(f"{card('The judge')} a", "85.7%")
+    each_tab.open(path).click(f"{JUDGE} a", "85.7%")
 
     each_tab.click("#next")
     each_tab.press("j", "j", "k", "ArrowUp")
@@ -341,23 +345,26 @@ def test_points_lie_where_their_figures_say_and_long_names_are_told_apart(tab, s
     tab.open(write(sweep([0.001, 0.01, 0.1])), size=size)
 
     a, b, c = tab.run(
-        """() => [...document.querySelectorAll("circle:not(.ring)")]
+        """() => [...document.querySelectorAll(".roomy, .narrow")]
+            .filter(plot => plot.checkVisibility())
+            .flatMap(plot => [...plot.querySelectorAll("circle:not(.ring)")])
             .map(dot => [dot.cx.baseVal.value, dot.cy.baseVal.value])"""
     )
     assert b[0] - a[0] == pytest.approx(c[0] - b[0], abs=0.01)
     assert a[1] - b[1] == pytest.approx(b[1] - c[1], abs=0.01)
     assert (a[0] < c[0], a[1] > c[1]) == (True, True)
-    names = tab.texts("svg .halo")
+    plot = ".roomy" if size == DESKTOP else ".narrow"
+    names = tab.texts(f"{plot} .halo")
     assert len(set(names)) == len(names) > 0
     assert not overflowing(tab)
-    assert tab.run("() => document.querySelector('svg').getScreenCTM().a") > 0.9
+    assert tab.run("css => document.querySelector(css).getScreenCTM().a", plot) > 0.9
 
 
 def test_an_unknown_price_is_not_plotted_as_free(tab):
     tab.open(write(sweep([None, 0.05])))
 
-    assert len(tab.texts(f"{card('Accuracy against tokens')} circle:not(.ring)")) == 2
-    assert tab.texts("td[data-name='Cost alone']") == ["–", "$2.00"]
+    assert len(tab.texts(f"{card('Accuracy against tokens')} .roomy circle:not(.ring)")) == 2
+    assert tab.texts("td[data-name='Cost with no cache']") == ["unknown", "$2.00"]
 
 
 def test_figures_are_rounded_and_marked_as_in_the_terminal(tab):
@@ -366,13 +373,13 @@ def test_figures_are_rounded_and_marked_as_in_the_terminal(tab):
 
     tiles = tab.texts(".tiles > div")
     assert tiles[0].startswith("Corrected win rate")
-    assert re.fullmatch(r"Win rate18.8%\[.*\]with the unscored 18.5% to 20.0%", tiles[1])
+    assert re.fullmatch(r"Win rate18.8%\[.*\]with the unscored 18.5 to 20.0", tiles[1])
     assert "Accuracy81.2%[" in "".join(tiles)  # 13 of 16 is an exact half.
 
     tab.open(write([replace(pair(id, label=None), sequential=True) for id in range(20)]))
 
     ends = {text.partition("[")[0]: text[-1] for text in tab.texts(".tiles > div")}
-    assert (ends["Win rate0.0%"], ends["Orders agree100.0%"]) == ("]", "*")
+    assert (ends["Win rate0.0%"], ends["Agreement of orders100.0%"]) == ("]", "*")
 
 
 def test_a_benchmarks_own_breakdown_leads_to_its_cases(tab):

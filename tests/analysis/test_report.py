@@ -14,12 +14,13 @@ from msgspec.structs import replace
 from fakes import by_marks, error, pair
 from judgeline.analysis.report.build import report
 from judgeline.analysis.report.compare import compare
+from judgeline.analysis.report.document.comparison import comparison_document
+from judgeline.analysis.report.document.report import report_document
 from judgeline.analysis.report.merging import merged
 from judgeline.analysis.stopping import Stopper
 from judgeline.config.analysis import ReportOptions
 from judgeline.config.run import StopOptions
-from judgeline.console.report import comparison_blocks, report_blocks
-from judgeline.console.tables import terminal
+from judgeline.console.terminal import terminal
 from judgeline.records import Case, Label, Problem, Usage, UsageError, Vote, result_of
 from judgeline.suites.benchmarks import suites
 
@@ -60,7 +61,7 @@ def reported(results, **options):
 
 
 def text_of(made):
-    return terminal(report_blocks(made))
+    return terminal(report_document(made))
 
 
 def only(results, **options):
@@ -228,7 +229,7 @@ def test_intervals_that_do_not_allow_for_stopping_early_are_marked():
 
     assert re.search(r"^win rate .*\]$", text, re.M)
     assert re.search(r"^agreement of orders .*\]\*$", text, re.M)
-    assert "]*" in terminal(comparison_blocks(compare(stopped, stopped)))
+    assert "]*" in terminal(comparison_document(compare(stopped, stopped)))
     assert "*" not in text_of(reported(planned(48, range(48))))
 
 

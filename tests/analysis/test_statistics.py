@@ -14,9 +14,9 @@ from scipy import stats
 from sklearn.metrics import cohen_kappa_score
 
 from judgeline.analysis.report.build import report
+from judgeline.analysis.report.document.report import report_document
 from judgeline.config.analysis import ReportOptions
-from judgeline.console.report import report_blocks
-from judgeline.console.tables import terminal
+from judgeline.console.terminal import terminal
 from judgeline.records import Case, Label, Problem, Vote, cluster_of, result_of
 from judgeline.suites.benchmarks import suites
 from judgeline.suites.benchmarks.alpaca_eval import Anchors
@@ -38,7 +38,7 @@ def sheet(path):
 
 
 def text_of(made):
-    return terminal(report_blocks(made))
+    return terminal(report_document(made))
 
 
 def flat(text):

@@ -17,25 +17,3 @@ function changeAddress(change) {
   // This comes last, since a browser may refuse it when keys are pressed very quickly.
   history.replaceState(null, "", hash);
 }
-
-const casesLink = (filter, ...content) =>
-  html("a", { href: addressOf({ view: "cases", ...filter }) }, content);
-
-const RUN_FIELDS = varyingIn([...data.overall, ...data.rows]).filter(
-  (field) => !["kind", "scale"].includes(field),
-);
-
-// The filter for the cases behind a row. One that is only a part of a row brings its own `filter`.
-function filterOf(row) {
-  const fields = RUN_FIELDS.map((field) => [field, row[field]]);
-  if (RUN_FIELDS.includes("setup")) fields.push(["setup", row.setup ?? "default"]);
-  const groups = Object.entries(row.group ?? {}).map(([by, value]) => [
-    `by.${by}`,
-    valueName(value),
-  ]);
-  return { ...Object.fromEntries([...fields, ...groups]), ...row.filter };
-}
-
-// A row may have `leads` of its own, by figure.
-const figureLink = (row, { key, format, leads }) =>
-  casesLink({ ...leads, ...filterOf(row), ...row.leads?.[key] }, format(row[key]));

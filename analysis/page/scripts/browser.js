@@ -94,6 +94,13 @@ const scoreFields = [
 ];
 const hasScores = data.cases.some((item) => item.answers.some((answer) => known(answer.score)));
 
+// The list names only what the cases differ in.
+const varies = (read) => data.cases.some((item) => read(item) !== read(data.cases[0]));
+const runFields = ["judge", "strategy", "suite", "setup"].filter((field) =>
+  varies((item) => item[field]),
+);
+const modelsVary = varies((item) => item.models?.length <= 2 && item.models.join());
+
 function listEntry({ item, answer }, open) {
   const place = { view: "cases", case: item.id, result: item.place };
   function click(event) {
@@ -102,11 +109,8 @@ function listEntry({ item, answer }, open) {
     changeAddress(place);
     revealCase();
   }
-  const run = nameBy(
-    RUN_FIELDS.filter((field) => !MODELS.includes(field)),
-    item,
-  );
-  const models = RUN_FIELDS.some((field) => MODELS.includes(field)) && item.models?.join(", ");
+  const run = nameBy(runFields, item);
+  const models = modelsVary && item.models?.join(", ");
   const about = dotted(item.id, verdictOf(answer), groupOf(item), models, run);
   return html(
     "a",

@@ -159,7 +159,7 @@ function caseView(item, filter) {
       html("b", {}, `Verdict: ${withAuthor(item, verdictOf(answer))}`),
       answer.label && ` · Label: ${withAuthor(item, answer.label)}`,
     ),
-    caption(dotted(`Judged by ${nameBy(JUDGING, item)}`, groupOf(item), item.source)),
+    caption(dotted(`Judged by ${nameBy(["judge", "strategy"], item)}`, groupOf(item), item.source)),
     item.error && html("p", { class: "fault" }, `${item.error.kind}: ${item.error.message}`),
     caseTexts(item, (place) => judgedTitle(item, place)),
     claimsView(item),

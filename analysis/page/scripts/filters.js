@@ -18,7 +18,7 @@ function outcomeFor({ models = [] }, { verdict, best }, { model }) {
 // Each facet gives the value, or the values, that a case has with one of its answers.
 const FACETS = new Map([
   ["kind", (item, answer) => answer.flags],
-  ...GROUP_FIELDS.map((by) => [`by.${by}`, (item) => valueName(item.group[by])]),
+  ...data.by.map((by) => [`by.${by}`, (item) => item.group[by]]),
   ["model", (item) => item.models ?? item.source],
   ["outcome", outcomeFor],
   ["candidate", (item) => (item.models?.length > 2 ? undefined : item.models?.at(-1))],
@@ -48,10 +48,10 @@ for (const item of data.cases) {
 for (const name of metaValues.keys()) FACETS.set(`meta.${name}`, (item) => own(item.meta, name));
 
 function isWorthAMenu(name) {
-  if (!name.startsWith("meta.")) return !MODELS.includes(name);
+  if (!name.startsWith("meta.")) return !["candidate", "baseline"].includes(name);
   const values = [...metaValues.get(name.slice(5))];
   const few = values.length <= Math.min(MOST_VALUES, data.cases.length / 2);
-  return few && values.every((one) => one.length <= 60) && !GROUP_FIELDS.includes(name.slice(5));
+  return few && values.every((one) => one.length <= 60) && !data.by.includes(name.slice(5));
 }
 
 function stringsIn(value, found) {

@@ -2,8 +2,8 @@
 
 const VIEWS = { summary: "Summary", cases: "Cases", label: "Label" };
 
-const casesSection = fill(section("Cases", browserCard()), { id: "cases" }, []);
-const reportView = html("div", { class: "stack" }, summary(), casesSection);
+const reportView = document.getElementById("report");
+const casesSection = fill(document.getElementById("cases"), {}, [browserCard()]);
 const labelView = html("div", { class: "stack" });
 const isLabelling = () => address.view === "label";
 
@@ -44,6 +44,16 @@ addEventListener("click", (event) => {
   if (!event.defaultPrevented && link?.getAttribute("href") === location.hash) arrive();
 });
 
+// A chart's menu chooses among its plots: the one on view, and those that wait in templates.
+for (const menu of reportView.querySelectorAll(".heading > select")) {
+  const chart = menu.closest(".card");
+  const waiting = [...chart.querySelectorAll("template")].map((one) => one.content.firstChild);
+  const plots = [chart.querySelector(".plot"), ...waiting];
+  menu.addEventListener("change", () =>
+    chart.querySelector(".plot").replaceWith(plots[menu.selectedIndex]),
+  );
+}
+
 // What is folded on the screen is printed in full.
 addEventListener("beforeprint", () => {
   const closed = document.querySelectorAll("details:not([open], .everything, .own-label)");
@@ -52,4 +62,5 @@ addEventListener("beforeprint", () => {
   addEventListener("afterprint", () => setOpen(false), { once: true });
 });
 
+document.body.classList.add("ready");
 arrive();

@@ -1,0 +1,176 @@
+"""The blocks that a document is made of, and how each reads where there is only text.
+
+A renderer of text needs only the four kinds of `TextBlock`, which `as_text` reduces a document to.
+All text in a block is literal, since users wrote much of it.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Literal, NamedTuple
+
+from ...stats.rows import Row
+from ..catalogue import Figure, Filter
+
+Cell = str | tuple[str, ...]
+"""A text, or several that stand under one another."""
+
+
+class Heading(NamedTuple):
+    text: str
+
+
+class Bullets(NamedTuple):
+    items: Sequence[str]
+
+
+class Listing(NamedTuple):
+    """A table of texts. The first cell of a line names it, and has `title` for its header."""
+
+    title: str
+    headers: Sequence[str]
+    lines: Sequence[Sequence[Cell]]
+
+    def without_empty_columns(self) -> "Listing":
+        width = len(self.headers) + 1
+        kept = [at for at in range(1, width) if any(any(line[at]) for line in self.lines)]
+        lines = [[line[0], *(line[at] for at in kept)] for line in self.lines]
+        return Listing(self.title, [self.headers[at - 1] for at in kept], lines)
+
+
+TextBlock = Heading | Bullets | Listing | str
+"""A string is a paragraph."""
+
+
+class Line(NamedTuple):
+    """A row of figures, or a part of one, under the name that a table or a chart gives it."""
+
+    name: str
+    row: Row
+    cases: Filter = {}
+    column: str = ""
+    """What tells it from other lines of the same name, such as its group."""
+    colour: int = 0
+    badge: str = ""
+
+    def texts(self, figure: Figure) -> tuple[str, str, str]:
+        """The figure's value, its interval and its bounds. Those that it lacks are empty."""
+        if not figure.is_in(self.row):
+            return "", "", ""
+        value = figure.shown(self.row[figure.key])
+        return value, figure.interval(self.row), figure.bounds(self.row)
+
+    def cases_behind(self, figure: Figure) -> Filter:
+        cases = {**figure.cases, **self.cases}
+        if self.row[figure.key] == 1 and isinstance(self.row[figure.key], float):
+            cases.pop("kind", None)  # At 100%, no case is wrong or failed, so all are shown.
+        if figure.of_labels and "verdict" in cases:
+            cases["label"] = cases.pop("verdict")
+        return cases
+
+
+class Sentence(NamedTuple):
+    about: Literal["outputs", "judge"]
+    text: str
+
+
+class Opening(NamedTuple):
+    """The conclusion, which a page shows in large type, with a caption on what it rests on."""
+
+    sentences: Sequence[Sentence]
+    caption: str = ""
+
+
+class Notice(NamedTuple):
+    """What a reader must not miss. An `aside` is folded in a page, and left out of text."""
+
+    tone: Literal["failure", "warning", "aside"]
+    title: str
+    items: Sequence[str]
+
+
+class Link(NamedTuple):
+    """A sentence that ends in a link to a view of the page. Text leaves it out."""
+
+    lead: str
+    text: str
+    address: Filter
+
+
+class Figures(NamedTuple):
+    """Every one of some figures for each line, with its interval and its bounds."""
+
+    title: str
+    lines: Sequence[Line]
+    figures: Sequence[Figure]
+    note: str = ""
+
+    @property
+    def legend(self) -> str:
+        has_interval = any(one.interval(line.row) for line in self.lines for one in self.figures)
+        return "Brackets hold the 95% interval." if has_interval else ""
+
+
+class Plot(NamedTuple):
+    """One drawing of the first of `figures`. Only a ranking and a scatter plot use the others."""
+
+    name: str
+    style: Literal["intervals", "ranking", "counts", "heat map", "confusion", "scatter"]
+    lines: Sequence[Line]
+    figures: Sequence[Figure]
+    caption: str = ""
+    warnings: Sequence[str] = ()
+
+
+class Chart(NamedTuple):
+    """Plots of which the reader chooses one. Where none can be drawn, `text` takes their place."""
+
+    title: str
+    plots: Sequence[Plot]
+    text: Sequence[TextBlock] = ()
+
+
+class Section(NamedTuple):
+    """It is left out if its blocks come to nothing."""
+
+    title: str
+    blocks: Sequence["Block"]
+
+
+Block = TextBlock | Opening | Notice | Link | Figures | Chart | Section
+Document = Sequence[Block]
+
+
+def _figures_as_text(block: Figures) -> list[TextBlock]:
+    """One line reads best as a list of figures, and several side by side."""
+    if len(block.lines) == 1:
+        lines = [(figure.title, *block.lines[0].texts(figure)) for figure in block.figures]
+        return [Listing("", ("value", "95% interval", "with the unscored"), lines), block.note]
+    cells: list[list[Cell]] = [[line.name, *map(line.texts, block.figures)] for line in block.lines]
+    titles = [figure.title for figure in block.figures]
+    notes = [block.note, block.legend]
+    if any(figure.bounds(line.row) for line in block.lines for figure in block.figures):
+        notes.append("Then comes the range with the unscored cases.")
+    return [Listing("", titles, cells), " ".join(filter(None, notes))]
+
+
+def as_text(blocks: Iterable[Block]) -> Iterator[TextBlock]:
+    """The blocks as headings, paragraphs, bullets and tables, without any that are empty."""
+    for block in blocks:
+        match block:
+            case Section() if content := list(as_text(block.blocks)):
+                yield Heading(block.title)
+                yield from content
+            case Opening():
+                yield from (sentence.text for sentence in block.sentences)
+            case Notice() if block.items and block.tone != "aside":
+                yield Heading(block.title)
+                yield Bullets(block.items)
+            case Figures() if block.figures:
+                yield from as_text(_figures_as_text(block))
+            case Chart():
+                yield from as_text(block.text)
+            case Listing() if (filled := block.without_empty_columns()).headers:
+                yield filled
+            case Bullets() if block.items:
+                yield block
+            case Heading() | str() if block:
+                yield block

@@ -1,0 +1,29 @@
+"""The document of `compare`."""
+
+from ...stats.rows import Row
+from ..catalogue import declared
+from ..compare import Comparison
+from ..names import namer, whose_win_rate
+from .blocks import Bullets, Document, Listing
+from .lines import failures
+
+_HEADERS = ("first", "second", "difference", "95% interval", "p", "paired")
+
+
+def _line(row: Row) -> list[str]:
+    figure = declared(row["figure"])
+    values = [figure.shown(row[key]) for key in ("first_value", "second_value", "difference")]
+    interval = figure._replace(key="difference").interval(row)
+    return [figure.title, *values, interval, f"{row['p']:.2g}", f"{row['n']:,}"]
+
+
+def comparison_document(comparison: Comparison) -> Document:
+    sides = first, second = [comparison.rows[0][side] for side in ("first", "second")]
+    name = namer(sides, full=True)
+    return [
+        failures(comparison.failures),
+        comparison.opening,
+        Bullets([f"first: {name(first)}", f"second: {name(second)}"]),
+        Listing("", _HEADERS, [_line(row) for row in comparison.rows]),
+        Bullets([note for note in (whose_win_rate(sides), *comparison.notes) if note]),
+    ]
