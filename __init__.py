@@ -15,7 +15,7 @@ from .config.keywords import Options
 from .config.settings import JUDGING, Settings
 from .console.output import Output
 from .engine.cache.store import cache_folder, data_folder
-from .engine.totals import Progress
+from .engine.usage import Progress
 from .readers.rows import typed
 from .records import (
     Call,

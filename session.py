@@ -35,7 +35,7 @@ from .engine.estimate import DryRun
 from .engine.portal import Portal, running_loop
 from .engine.runner import Runner
 from .engine.source import inline, threaded
-from .engine.totals import Progress, Totals
+from .engine.usage import Progress, Totals
 from .records import Case, Notice, Result, RunStopped, Scorer, UsageError
 from .suites import benchmarks
 from .tasks import plan
@@ -126,7 +126,7 @@ class Session:
             if self._core is None:
                 options = self.settings.of(EngineOptions)
                 connect = functools.partial(
-                    engine.new_client, options, self.say, shared=self.shared, eager=self._eager
+                    Client, options, self.say, shared=self.shared, eager=self._eager
                 )
                 self._core = _Core(Portal(loop), connect)
                 weakref.finalize(self, self._core.close)

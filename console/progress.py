@@ -8,7 +8,7 @@ from datetime import timedelta
 from typing import Any
 
 from ..analysis.report.wording import counted
-from ..engine.totals import Progress, Totals
+from ..engine.usage import Progress, Totals
 
 PLAIN_INTERVAL = 15.0
 RATE_SPAN = 20.0

@@ -7,17 +7,9 @@ from collections.abc import Sequence
 
 from ..config.engine import EngineOptions
 from ..config.file import Config
-from ..records import Notice, Scorer
+from ..records import Scorer
 from .caller import Caller
 from .client import Client
-
-
-def new_client(options: EngineOptions, notice: Notice, *, shared: bool, eager: bool) -> Client:
-    if options.ray:
-        from .ray import RayClient
-
-        return RayClient(options, notice, shared=shared, eager=eager)
-    return Client(options, notice, shared=shared, eager=eager)
 
 
 def new_caller(

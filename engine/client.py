@@ -2,26 +2,28 @@
 
 import asyncio
 import contextlib
-import copy
 import itertools
 import sys
 from collections import Counter
 from collections.abc import Hashable, Iterable
+from typing import NamedTuple
 
 from ..config.engine import EngineOptions
 from ..config.file import Config
-from ..providers import Transport
+from ..providers import Provider, Transport
 from ..records import Notice
-from . import recent
 from .cache.peers import Peers
 from .cache.store import Cache
-from .flights import Flight
-from .limits.budget import Budget
-from .limits.endpoint import Endpoint
-from .limits.rate import RateLimiter
-from .limits.scheduler import Scheduler
-from .retry import Retrier
-from .routes import Route
+from .calls import recent
+from .calls.budget import Budget
+from .calls.endpoint import Endpoint, Pool
+from .calls.prefix import Prefixes
+from .calls.provider import ProviderStep
+from .calls.rate_limit import RateLimit
+from .calls.retry import Outages
+from .calls.single_flight import Claims, SingleFlight
+from .limits.token_bucket import TokenBuckets
+from .routes import Route, Site
 
 SPARE_FILES = 64
 
@@ -43,17 +45,32 @@ def _room_for_sockets(wanted: int) -> int:
     return wanted if soft < 0 else max(1, min(wanted, (soft - SPARE_FILES) // 2))
 
 
+class ModelSteps(NamedTuple):
+    """The steps that learn about one model, and so last as long as the session."""
+
+    route: Route
+    prefixes: Prefixes
+    outages: Outages
+    rate_limit: RateLimit
+    pool: Pool
+    provider: ProviderStep
+
+
 class Client:
     """Lives on the event loop that made it. It is `shared` if it may serve more than one job."""
 
     def __init__(
         self, options: EngineOptions, notice: Notice, *, shared: bool = False, eager: bool = False
     ) -> None:
-        self.options, self.say, self.shared, self._eager = options, notice, shared, eager
+        self.options, self.say, self._eager = options, notice, eager
+        self._ray = None
+        if options.ray:
+            from .ray import RayProviders
+
+            self._ray = RayProviders(options, notice)
         self.budget = Budget(options.max_cost) if options.max_cost else None
         self.transport = Transport(options.http_client)
-        self.flights: dict[bytes, Flight] = {}
-        self.retriers: dict[Hashable, Retrier] = {}
+        self.models: dict[Hashable, ModelSteps] = {}
         self.job_numbers = itertools.count()
         self._routes: dict[Hashable, Route] = {}
         self._users: Counter[Hashable] = Counter()
@@ -63,75 +80,86 @@ class Client:
                 f"The limit on open files allows {self.concurrency} calls in flight. "
                 "Raise it with `ulimit -n` for more."
             )
-        self.slots = asyncio.Semaphore(self.concurrency)
+        self._slots = asyncio.Semaphore(self.concurrency)
         self.cache = Cache(options.cache, reading=options.offline)
-        self.peers = Peers(self.cache.path.parent)
+        self._peers = Peers(self.cache.path.parent)
+        self.single_flight = SingleFlight(shared)
+        self.claims = Claims(self.cache, self._peers)
 
     async def aclose(self) -> None:
-        tasks = [flight.task for flight in self.flights.values() if flight.task]
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
-        self.cache.close()
-        self.peers.close()
-        for retrier in self.retriers.values():
-            retrier.scheduler.close()
-            recent.keep(retrier.route, self.options, retrier.scheduler.endpoints)
-            for provider in retrier.providers:
-                if aclose := getattr(provider, "aclose", None):
-                    await aclose()
-        await self.transport.aclose()
+        try:
+            await self.single_flight.aclose()
+            self.cache.close()
+            self._peers.close()
+            for model in self.models.values():
+                model.rate_limit.close()
+                recent.keep(model.route, self.options, model.pool.endpoints)
+                await model.pool.aclose()
+            await self.transport.aclose()
+        finally:
+            if self._ray:
+                await self._ray.aclose()
 
     def acquire(self, model: str, options: EngineOptions, config: Config) -> Route:
-        """A job's own copy of the route to a model. The job calls `release` when it ends."""
+        """The route to a model. The job calls `release` when it ends."""
         supplied = options.providers.get(model.partition("/")[0])
-        asked = model, options.base_url, options.price, options.service_tier, id(supplied)
+        pricing = options.price, options.service_tier, options.batch
+        asked = model, options.base_url, id(supplied), pricing
         if asked not in self._routes:
             new = Route(model, options, config)
             same = (known.sizing for known in self._routes.values() if known.key == new.key)
             new.sizing = next(same, new.sizing)
             self._routes[asked] = new
-        route = copy.copy(self._routes[asked])
+        route = self._routes[asked]
         self._users[route.key] += 1
         if self._users[route.key] == 1:
-            if retrier := self.retriers.get(route.key):
-                retrier.patience.failing_since = None
-            self._divide()
+            if route.key in self.models:
+                self.models[route.key].outages.reset()
+            self._divide_concurrency()
         return route
 
     def release(self, routes: Iterable[Route]) -> None:
         self._users -= Counter(route.key for route in routes)
-        self._divide()
+        self._divide_concurrency()
 
     def ceiling(self) -> int:
         """Each model in use has its part of the calls in flight, so a slow one cannot take all."""
         return max(1, self.concurrency // max(1, len(self._users)))
 
-    def _divide(self) -> None:
-        for retrier in self.retriers.values():
-            retrier.scheduler.ceiling = self.ceiling()
-        self.admit()
+    def admit_soon(self) -> None:
+        for model in self.models.values():
+            model.rate_limit.admit_soon()
 
-    def admit(self) -> None:
-        for retrier in self.retriers.values():
-            retrier.scheduler.admit()
+    def steps_for(self, route: Route) -> ModelSteps:
+        if route.key not in self.models:
+            endpoints = recent.take(route, self.options) or self._new_endpoints(route)
+            prefixes = Prefixes(route.service.prompt_cache, endpoints)
+            rate_limit = RateLimit(endpoints, prefixes, self.ceiling())
+            pool = Pool(endpoints, self._connect, self._peers, self.say)
+            provider = ProviderStep(route.sizing, self._slots, self.say)
+            steps = ModelSteps(route, prefixes, Outages(rate_limit), rate_limit, pool, provider)
+            self.models[route.key] = steps
+        return self.models[route.key]
 
-    def connect(self, route: Route) -> Retrier:
-        """Set up the queue in front of a model, once the cache has failed to answer a call."""
+    def _new_endpoints(self, route: Route) -> list[Endpoint]:
         now, most = asyncio.get_running_loop().time(), self.concurrency
-        endpoints = recent.take(route, self.options) or [
+        return [
             Endpoint(
                 f"endpoint {number}",
-                route.connector(site, self.transport),
-                RateLimiter(site.limits, self.options.share, now),
+                site,
+                TokenBuckets(site.limits, self.options.share, now),
                 min(most, site.concurrency or route.service.slots or most),
                 pooled=len(route.sites) > 1,
                 eager=self._eager,
             )
             for number, site in enumerate(route.sites, 1)
         ]
-        for endpoint, site in zip(endpoints, route.sites, strict=True):
-            endpoint.connect, endpoint.provider = route.connector(site, self.transport), None
-        scheduler = Scheduler(endpoints, self.ceiling(), route.sizing)
-        self.retriers[route.key] = retrier = Retrier(route, scheduler, self)
-        return retrier
+
+    def _connect(self, route: Route, site: Site) -> Provider:
+        if self._ray:
+            return self._ray.connect(route, site, self.transport)
+        return route.connect(site, self.transport)
+
+    def _divide_concurrency(self) -> None:
+        for model in self.models.values():
+            model.rate_limit.set_ceiling(self.ceiling())

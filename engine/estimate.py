@@ -1,6 +1,8 @@
 """The dry run: the real stack against the cache and two stand-ins, with no call made."""
 
 import asyncio
+import functools
+import math
 import sqlite3
 from collections import defaultdict
 from collections.abc import AsyncIterable
@@ -8,16 +10,18 @@ from typing import Any
 
 from msgspec import Struct
 
-from ..records import Ask, Call, Case, Reply, Scorer
+from ..common.spool import scratch_database
+from ..records import Call, Case, Reply, Scorer
 from .cache.store import key_of
 from .caller import Caller
-from .limits.rate import NAMES
-from .prefix import Forecast
-from .preflight import STAND_INS, StandIn, asks, ends_the_run, preflighted, stand_in
+from .calls.cache import look_up
+from .calls.prefix import Forecast
+from .limits.token_bucket import NAMES
 from .routes import Route
+from .simulation import STAND_INS, StandIn, raise_if_fatal, simulate, stand_in
 
 ASSUMED_LATENCY = 2.0
-HOPEFUL: StandIn = "consistent"  # No provider promises a hit, so only the low end counts on any.
+ASKED = "CREATE TABLE asked (key, kind, PRIMARY KEY (key, kind)) WITHOUT ROWID"
 RANGED = (
     "calls",
     "cache_hits",
@@ -30,10 +34,10 @@ RANGED = (
 
 
 class _Need(Struct):
-    """What one model would be asked, under one stand-in. `out` calls would only be collected."""
+    """What one model would be asked, under one stand-in."""
 
     calls: int = 0
-    out: int = 0
+    in_batches: int = 0  # Calls that would only be collected.
     cache_hits: int = 0
     input_tokens: int = 0
     output_tokens: int = 0
@@ -53,78 +57,68 @@ class DryRun:
             kind: defaultdict(_Need) for kind in STAND_INS
         }
         self._forecasts: dict[str, Forecast] = {}
-        # An unnamed database is a temporary file, so memory stays flat.
-        self._asked = sqlite3.connect("")
-        self._asked.execute("CREATE TABLE asked (key, kind, PRIMARY KEY (key, kind)) WITHOUT ROWID")
 
     async def over(self, cases: AsyncIterable[Case]) -> dict[str, Any]:
         """The estimate. Each figure is [low, high], and an unknown cost is None."""
-        try:
-            if not self.caller.turnaround:  # A batch run collects them, and says so below.
-                self.caller.mention_batches()
-            async for case in preflighted(self.caller.scorers, cases):
+        if not self.caller.turnaround:  # A batch run collects them, and says so below.
+            self.caller.mention_batches()
+        with scratch_database("the calls of a dry run", ASKED) as asked:
+            async for case in self.caller.preflighted(cases):
                 if self.cases % 128 == 0:
                     await asyncio.sleep(0)  # Nothing else here waits, so an interrupt could not.
                 self.cases += 1
-                self.errors += not await self._judge(case)
-        finally:
-            self._asked.close()
+                if case.problem or not await self._judge(case, asked):
+                    self.errors += 1
         for model in self.caller.routes:
-            if out := max(needs[model].out for needs in self._needs.values()):
+            if out := max(needs[model].in_batches for needs in self._needs.values()):
                 self.caller.say(
                     f"{out:,} calls to {model} are in open batches, and are left out here. The run "
                     "collects them and reports their cost, and sends again any that got no reply."
                 )
         return self._figures()
 
-    async def _judge(self, case: Case) -> bool:
-        if case.problem:
-            return False
-        sound = True
+    async def _judge(self, case: Case, asked: sqlite3.Connection) -> bool:
+        """Count the calls of one case. False if it would fail."""
         if self._counted is None:
-            self._counted = [one for one in self.caller.scorers if await asks(one, case)]
+            self._counted = [one for one in self.caller.scorers if await _asks_a_model(one, case)]
+        sound = True
         for scorer in self._counted:
             for kind in STAND_INS:
-                try:
-                    await scorer.decide(case, self._ask(kind))
-                except Exception as error:
-                    if ends_the_run(error):
-                        raise
-                    sound = False
+                reply_to = functools.partial(self._count, kind, asked, set())
+                _, error = await simulate(scorer, case, reply_to)
+                raise_if_fatal(error)
+                sound = sound and error is None
         return sound
 
-    def _ask(self, kind: StandIn) -> Ask:
-        used: set[bytes] = set()
-
-        async def ask(call: Call) -> Reply:
-            route = self.caller.route(call.model)
-            key, need = key_of(route.identity, call), self._needs[kind][call.model]
-            first = key not in used
-            used.add(key)
-            stored, cap = self.caller.cached(route, call, key)
-            if stored and not cap:
-                need.cache_hits += first
-                return stored
-            reply = stand_in(call, key, kind)
-            query = "INSERT OR IGNORE INTO asked VALUES (?, ?)"
-            if not self._asked.execute(query, (key, kind)).rowcount:
-                need.cache_hits += first
-            elif self.caller.is_out(key):
-                need.out += 1
-            else:
-                reply.tier = route.price.tier
-                if kind == HOPEFUL:
-                    reply = self._with_hits(route, call, reply)
-                cost = route.price.of(reply)
-                need.cache_read_tokens += reply.cache_read_tokens
-                need.calls += 1
-                need.input_tokens += reply.input_tokens
-                need.output_tokens += reply.output_tokens
-                need.tokens += route.sizing.used(reply)[1]
-                need.cost = None if cost is None or need.cost is None else need.cost + cost
-            return reply
-
-        return ask
+    def _count(
+        self, kind: StandIn, asked: sqlite3.Connection, in_case: set[bytes], call: Call
+    ) -> Reply:
+        """Count a call, and answer it from the cache or with a stand-in."""
+        route = self.caller.route(call.model)
+        key, need = key_of(route.identity, call), self._needs[kind][call.model]
+        first = key not in in_case
+        in_case.add(key)
+        stored, cap = look_up(self.caller.cache, route, call, key)
+        if stored and not cap:
+            need.cache_hits += first
+            return stored
+        reply = stand_in(call, kind, key)
+        if not asked.execute("INSERT OR IGNORE INTO asked VALUES (?, ?)", (key, kind)).rowcount:
+            need.cache_hits += first
+        elif self.caller.in_open_batch(key):
+            need.in_batches += 1
+        else:
+            reply.tier = route.price.tier
+            if kind == "consistent":  # No provider promises a hit, so only the low end has any.
+                reply = self._with_hits(route, call, reply)
+            cost = route.price.of(reply)
+            need.cache_read_tokens += reply.cache_read_tokens
+            need.calls += 1
+            need.input_tokens += reply.input_tokens
+            need.output_tokens += reply.output_tokens
+            need.tokens += route.sizing.used(reply)[1]
+            need.cost = None if cost is None or need.cost is None else need.cost + cost
+        return reply
 
     def _with_hits(self, route: Route, call: Call, reply: Reply) -> Reply:
         options = self.caller.options
@@ -137,12 +131,12 @@ class DryRun:
     def _time(self, route: Route, need: _Need) -> None:
         if self.caller.turnaround:
             seconds, need.limit = self.caller.turnaround
-            need.seconds = seconds if need.calls or need.out else 0.0
+            need.seconds = seconds if need.calls or need.in_batches else 0.0
             return
         options = self.caller.options
         ceiling = self.caller.client.ceiling()
         slots = sum(site.concurrency or route.service.slots or ceiling for site in route.sites)
-        rounds = -(-need.calls // min(ceiling, slots))
+        rounds = math.ceil(need.calls / min(ceiling, slots))
         need.seconds = rounds * ASSUMED_LATENCY
         need.limit = f"concurrency, if a reply takes {ASSUMED_LATENCY:g} s and no quota binds"
         amounts = (need.calls, need.tokens, need.input_tokens, need.output_tokens)
@@ -176,6 +170,13 @@ class DryRun:
                     "others, and any calls that it makes are not counted."
                 )
         return {"cases": self.cases, "errors": self.errors, **totals, "models": models}
+
+
+async def _asks_a_model(scorer: Scorer, case: Case) -> bool:
+    """A user's own judge does not say which models it asks, so it can only be tried."""
+    if scorer.models or scorer.offline:
+        return bool(scorer.models)
+    return bool((await simulate(scorer, case, stand_in)).calls)
 
 
 def _total(name: str, values: list[Any]) -> Any:

@@ -1,34 +1,28 @@
-"""The calls that one case would make, shown and not sent."""
+"""`judgeline prompts`: the calls that one case would make, shown and not sent."""
 
 from collections.abc import Sequence
 
 from ..records import Call, Case, CaseFailed, Image, Message, Notice, Reply, Scorer, UsageError
-
-PLACEHOLDER = "(The model's {} would stand here.)"
+from .simulation import simulate
 
 
 async def preview(scorers: Sequence[Scorer], case: Case, notice: Notice) -> str:
-    """The judge always picks the first output here, so that every stage of a strategy shows."""
+    """The prompts of one case. The judge always picks the first output, so every stage shows."""
     if case.problem:
         raise UsageError(case.problem.message)
     calls: list[Call] = []
-
-    async def ask(call: Call) -> Reply:
-        if call not in calls and call.purpose != "follow-up":
-            calls.append(call)
-        purpose = {"judge": "explanation", "respond": "response"}.get(call.purpose, call.purpose)
-        return Reply(PLACEHOLDER.format(purpose), stand_in="first")
-
     for scorer in scorers:
-        try:
-            await scorer.decide(case, ask)
-        except UsageError:
-            raise
-        except Exception as error:
-            if isinstance(error, CaseFailed) and not calls:
-                raise UsageError(error.message) from None
-            if not calls:
-                raise UsageError(f"{scorer.strategy} failed before any call: {error!r}") from error
+        asked, error = await simulate(scorer, case, _placeholder)
+        for call in asked:
+            if call not in calls and call.purpose != "follow-up":
+                calls.append(call)
+        if isinstance(error, UsageError):
+            raise error
+        if isinstance(error, CaseFailed) and not calls:
+            raise UsageError(error.message)
+        if error and not calls:
+            raise UsageError(f"{scorer.strategy} failed before any call: {error!r}") from error
+        if error:
             notice(
                 f"{scorer.strategy} could not go on from a stand-in for the model's reply "
                 f"({error!r}), so any later calls are not shown."
@@ -38,6 +32,11 @@ async def preview(scorers: Sequence[Scorer], case: Case, notice: Notice) -> str:
         + "".join(map(_shown, call.messages))
         for number, call in enumerate(calls, 1)
     )
+
+
+def _placeholder(call: Call) -> Reply:
+    what = {"judge": "explanation", "respond": "response"}.get(call.purpose, call.purpose)
+    return Reply(f"(The model's {what} would stand here.)", stand_in="first")
 
 
 def _shown(message: Message) -> str:

@@ -97,6 +97,7 @@ class Price:
     """The price of one model. The library is slow to load, so it waits for the first question.
 
     `tier` is the service tier that is asked for. A reply is priced by the one that served it.
+    The tier "batch" has the listed batch price, or else half of the direct one.
     """
 
     def __init__(
@@ -146,7 +147,8 @@ class Price:
             self._possible.add(reply.tier)
         if 0 < reply.cap < reply.output_tokens:
             self._overrun = max(self._overrun, reply.output_tokens)
-        if reply.cost is not None and not self.stated:
+        # A reply notes the direct charge. In a batch that holds only if the reply was free.
+        if reply.cost is not None and not self.stated and not (self.tier == "batch" and reply.cost):
             return reply.cost
         rates = self._rates_of(reply)
         if rates is None:

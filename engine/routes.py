@@ -1,8 +1,7 @@
 """From PROVIDER/MODEL and the configuration to the endpoints that serve it."""
 
-import functools
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple, cast
 
 from .. import providers
 from ..config.engine import EngineOptions, Limits
@@ -37,10 +36,6 @@ class Route:
         if not name or not self.model_id:
             raise UsageError(f"Name the model as PROVIDER/MODEL, such as openai/{name or 'NAME'}.")
         self.model = model
-        # Each job has a copy, and counts there the calls that the cache answered, and the cases
-        # that the model has rejected since it last answered.
-        self.hits = self.hits_seen = 0
-        self.rejected: frozenset[int] = frozenset()
         table = config.providers.get(name, ProviderTable())
         own = config.models.get(model, ModelTable())
         self.kind, self.arguments = table.kind or name, table.args
@@ -72,8 +67,10 @@ class Route:
         self.service = services[0]
         self.identity = self._identity(name, () if pool and name != self.kind else services)
         self.key = self.identity, id(self.supplied), self.tier  # Such routes share their limits.
-        self.stated_price: str | None = _first("price", own, table, options)
-        self.price = Price(self.service, self.model_id, self.stated_price, self.tier)
+        stated = _first("price", own, table, options)
+        self.price = self.direct_price = Price(self.service, self.model_id, stated, self.tier)
+        if options.batch:
+            self.price = Price(self.service, self.model_id, stated, "batch")
         self.sizing = Sizing(self.service)
 
     def _describe(self, site: Site) -> Service:
@@ -93,18 +90,16 @@ class Route:
             urls.append(digest(self.arguments))
         return " ".join([f"{name}/{self.model_id}", *urls])
 
-    def connector(self, site: Site, transport: Transport) -> Callable[[], Provider]:
-        supplied = self.supplied
-        if hasattr(supplied, "complete"):
-            return lambda: supplied
-        return functools.partial(
-            providers.connect,
+    def connect(self, site: Site, transport: Transport) -> Provider:
+        if hasattr(self.supplied, "complete"):
+            return cast(Provider, self.supplied)
+        return providers.connect(
             self.kind,
             self.model_id,
             transport,
             base_url=site.base_url,
             key_env=site.key_env,
-            key=supplied,
+            key=self.supplied,
             headers=site.headers,
             tier=self.tier,
             arguments=self.arguments,

@@ -1,6 +1,10 @@
-"""The record of what one case used."""
+"""Counts calls, tokens and cost: for one result, and in all for a job."""
 
-from ..records import Call, Reply, Usage
+from collections import Counter
+
+from msgspec import Struct, field
+
+from ..records import Call, Problem, Reply, Result, Usage
 from .prices import Price
 
 
@@ -9,15 +13,14 @@ def _plus(total: float | None, cost: float | None) -> float | None:
 
 
 class UsageMeter:
-    """A call that the case asks twice, such as the metrics of both orders, counts once."""
+    """One result's usage. A call asked twice, such as the metrics of both orders, counts once."""
 
-    __slots__ = ("_bought", "_used", "adjusted", "rank", "usage")
+    __slots__ = ("_paid", "_used", "adjusted", "usage")
 
-    def __init__(self, rank: int) -> None:
-        self.rank = rank
+    def __init__(self) -> None:
         self.usage = Usage()
         self.adjusted: tuple[str, ...] = ()
-        self._bought: set[bytes] = set()
+        self._paid: set[bytes] = set()
         self._used: set[bytes] = set()
 
     def used(self, key: bytes, call: Call, reply: Reply, price: Price) -> None:
@@ -25,7 +28,7 @@ class UsageMeter:
             return
         self._used.add(key)
         usage, cost = self.usage, price.of(reply)
-        usage.cache_hits += key not in self._bought
+        usage.cache_hits += key not in self._paid
         usage.estimated |= reply.estimated
         usage.full_tokens += reply.input_tokens + reply.output_tokens
         usage.full_cost = _plus(usage.full_cost, cost)
@@ -36,9 +39,72 @@ class UsageMeter:
             self.adjusted = tuple(sorted({*self.adjusted, *reply.adjusted}))
 
     def paid(self, key: bytes, reply: Reply) -> None:
-        self._bought.add(key)
+        self._paid.add(key)
         usage = self.usage
         usage.calls += 1
         usage.input_tokens += reply.input_tokens
         usage.output_tokens += reply.output_tokens
         usage.cost = _plus(usage.cost, reply.cost)
+
+
+class Totals(Struct):
+    """`cost` leaves out the `unpriced` calls. `lost` attempts got no reply, but may be billed.
+
+    `problem` is the first that a result had. `cache_read_tokens` of the input came from the
+    provider's prompt cache, which `saved` so many dollars once its writes are paid for.
+    """
+
+    statuses: Counter[str] = field(default_factory=Counter)
+    calls: int = 0
+    cache_hits: int = 0
+    retries: int = 0
+    refusals: int = 0
+    lost: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost: float = 0.0
+    unpriced: int = 0
+    estimated: bool = False
+    problem: Problem | None = None
+    cache_read_tokens: int = 0
+    saved: float = 0.0
+
+    def paid(self, reply: Reply, price: Price) -> None:
+        self.calls += 1
+        self.input_tokens += reply.input_tokens
+        self.output_tokens += reply.output_tokens
+        if reply.cache_read_tokens or reply.cache_write_tokens:
+            self.cache_read_tokens += reply.cache_read_tokens
+            self.saved += price.saving(reply)
+        self.estimated |= reply.estimated
+        if reply.cost is None:
+            self.unpriced += 1
+        else:
+            self.cost += reply.cost
+
+    def count(self, result: Result) -> None:
+        self.statuses[result.status] += 1
+        self.cache_hits += result.usage.cache_hits
+        self.problem = self.problem or result.error
+
+    def add(self, other: "Totals") -> None:
+        for name in Totals.__struct_fields__:
+            ours, theirs = getattr(self, name), getattr(other, name)
+            summed = name not in ("estimated", "problem")
+            setattr(self, name, ours + theirs if summed else ours or theirs)
+
+
+class Progress(Totals):
+    """The totals at one moment.
+
+    `total` is the number of results to come in all, where that is known. `held_by` names the limit
+    that each model's calls are waiting for.
+    """
+
+    total: int | None = None
+    in_flight: int = 0
+    held_by: dict[str, str] = {}
+
+    @property
+    def done(self) -> int:
+        return self.statuses.total()

@@ -6,7 +6,7 @@ from typing import Any
 from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
-from ..engine.totals import Progress
+from ..engine.usage import Progress
 
 MEDIA_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 

@@ -66,7 +66,7 @@ def judge(provider):
 def patient(monkeypatch):
     """A run waits for its first reply however busy the machine is, so its calls can be counted."""
     for name in ("HEAD_START", "TRIAL_GAP"):
-        monkeypatch.setattr(f"judgeline.engine.limits.endpoint.{name}", 60)
+        monkeypatch.setattr(f"judgeline.engine.calls.endpoint.{name}", 60)
 
 
 @pytest.fixture(scope="session")

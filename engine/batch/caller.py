@@ -20,15 +20,14 @@ from ...records import (
     Scorer,
     UsageError,
 )
-from ..adapting import fall_back
 from ..cache.store import OPEN, key_of
 from ..caller import Caller
+from ..calls.cache import CacheStep, fall_back, look_up
+from ..calls.step import Handler, Request, compose
 from ..client import Client
-from ..preflight import ends_the_run, preflighted
 from ..routes import Route
-from ..usage import UsageMeter
+from ..simulation import raise_if_fatal, simulate
 from .journal import Journal
-from .pricing import BatchPrice
 from .submitter import BatchSubmitter
 
 AT_ONCE = 32  # Cases in a pass. Only a layer that waits for something of its own gains by it.
@@ -43,7 +42,7 @@ class Deferred(Exception):
 
 
 class BatchCaller(Caller):
-    """Buys every reply first. The results then come from an ordinary sweep over the cache."""
+    """Gets every reply first. The results then come from an ordinary run over the cache."""
 
     turnaround = (86_400.0, "the batch API, which may take this long for each stage")
 
@@ -80,11 +79,10 @@ class BatchCaller(Caller):
         super()._check(route)
         if route.kind not in APIS or hasattr(route.supplied, "complete"):
             raise UsageError(f"--batch works with {', '.join(APIS)}, and not with {route.model}.")
-        route.price = BatchPrice(route)
 
     def api(self, route: Route) -> BatchApi:
         """A batch belongs to the key that made it, so a pool uses its first endpoint only."""
-        remote = route.connector(route.sites[0], self.client.transport)()
+        remote = route.connect(route.sites[0], self.client.transport)
         assert isinstance(remote, Remote)
         self._http = self._http or new_client()
         return APIS[route.kind](remote, self._http, self.options.timeout)
@@ -92,14 +90,14 @@ class BatchCaller(Caller):
     def waiting(self) -> tuple[int, dict[str, str]]:
         calls, holds = 0, {}
         for model, submitter in self._submitters.items():
-            if out := submitter.out.values():
+            if out := submitter.open.values():
                 sent = sum(batch.calls for batch, _ in out)
                 done = sum(status.done for _, status in out if status)
                 calls += sent
                 holds[model] = f"{len(out)} batch(es), with {done:,} of {sent:,} calls done"
         return calls, holds
 
-    def is_out(self, key: bytes) -> bool:
+    def in_open_batch(self, key: bytes) -> bool:
         """Whether the call is in a batch that the provider is known to have taken."""
         query = "SELECT id FROM batch_calls JOIN batches ON batch = name WHERE key = ? AND id > ''"
         with self.on_disk():
@@ -112,7 +110,7 @@ class BatchCaller(Caller):
         """
         if not self.budget:
             return True
-        out = (batch for one in self._submitters.values() for batch, _ in one.out.values())
+        out = (batch for one in self._submitters.values() for batch, _ in one.open.values())
         self.budget.pledge(self, worst := sum(batch.worst_cost for batch in out))
         if fits := self.budget.affords(cost):
             self.budget.pledge(self, worst + cost)
@@ -121,33 +119,38 @@ class BatchCaller(Caller):
     def prepared(self, cases: AsyncIterable[Case]) -> AsyncIterable[Case]:
         return super().prepared(cases) if self.options.offline else self._answered(cases)
 
-    async def answer(self, route: Route, call: Call, key: bytes, meter: UsageMeter) -> Reply:
+    def _build_stack(self, route: Route) -> Handler[Request]:
+        """Batches take the place of every step below the cache."""
+        if self.options.offline:
+            return super()._build_stack(route)
+        return compose(self._charge_case, CacheStep(self.cache).read, last=self._fail)
+
+    async def _charge_case(self, inner: Handler[Request], request: Request) -> Reply:
         with self.on_disk():
-            for receipt in self.journal.claim(key):
-                meter.paid(key, receipt)
-            return await super().answer(route, call, key, meter)
+            for receipt in self.journal.take_receipts(request.key):
+                request.meter.paid(request.key, receipt)
+            return await inner(request)
 
-    async def buy(
-        self, route: Route, call: Call, key: bytes, meter: UsageMeter, cut: Reply | None, cap: int
-    ) -> Reply:
-        return self._despite_failure(key, cut)
+    async def _fail(self, request: Request) -> Reply:
+        raise self._failure(request.key)
 
-    def _despite_failure(self, key: bytes, cut: Reply | None) -> Reply:
-        return fall_back(cut, self.journal.failure(key) or CaseFailed("strategy", UNSTABLE))
+    def _failure(self, key: bytes) -> CaseFailed:
+        """Why the batches have left a call with no reply."""
+        return self.journal.failure(key) or CaseFailed("strategy", UNSTABLE)
 
     async def _answered(self, cases: AsyncIterable[Case]) -> AsyncIterator[Case]:
         """The cases, once the cache can answer them. A run that stops gives those that it can."""
         journal, stop = self.journal, None
-        await self._keep(cases)
+        await self._store_cases(cases)
         with self.on_disk():
-            while (await self._pass() or self._untidy()) and not stop:
+            while (await self._pass() or self._left_half_done()) and not stop:
                 try:
                     await self._stage()
                 except RunStopped as reason:
                     stop = reason
             if not stop:
-                await self._tidy()
-                journal.forgive()
+                await self._collect_others()
+                journal.clear_failures()
             query = "SELECT * FROM cases WHERE number NOT IN (SELECT number FROM deferred)"
             for rows in journal.pages(f"{query} AND number > ?"):
                 for _, content in rows:
@@ -155,27 +158,27 @@ class BatchCaller(Caller):
             if stop and journal.one("SELECT 1 FROM deferred"):
                 self.stop(stop)
 
-    def _untidy(self) -> bool:
+    def _left_half_done(self) -> bool:
         """Whether a run that had stored its last reply died before it deleted its upload."""
         return any(self.journal.needed(route.identity) for route in self.routes.values())
 
-    async def _tidy(self) -> None:
+    async def _collect_others(self) -> None:
         """Collect the models' other batches that have ended, as far as the budget has room."""
         for route in self.routes.values():
             try:
-                async with self.journal.alone():
+                async with self.journal.locked():
                     for batch in self.journal.batches(f"identity = ? AND {OPEN}", route.identity):
-                        await BatchSubmitter(self, route, self.api(route)).tidy(batch)
+                        await BatchSubmitter(self, route, self.api(route)).collect_if_ended(batch)
             except (Failure, UsageError) as error:  # The results do not depend on it.
                 self.say(f"Could not collect another run's batch of {route.model}. {error}")
 
-    async def _keep(self, cases: AsyncIterable[Case]) -> None:
+    async def _store_cases(self, cases: AsyncIterable[Case]) -> None:
         """Put the cases on disk. Each awaits, for each scorer that may ask a model, any call."""
         db = self.journal.db
         awaited = {index: b"" for index, scorer in enumerate(self.scorers) if not scorer.offline}
         for table in ("cases", "deferred", "wanted", "failed"):
             db.execute(f"DELETE FROM temp.{table}")
-        async for case in preflighted(self.scorers, cases):
+        async for case in self.preflighted(cases):
             with self.on_disk():
                 kept = db.execute("INSERT INTO cases VALUES (NULL, ?)", (pickle.dumps(case),))
                 if case.problem is None:
@@ -211,25 +214,24 @@ class BatchCaller(Caller):
         missing: dict[bytes, Call] = {}
         stable = not awaited
 
-        async def ask(call: Call) -> Reply:
+        def reply_to(call: Call) -> Reply:
             nonlocal stable
             route = self.route(call.model)
             key = key_of(route.identity, call)
             stable |= key == awaited
-            reply, cap = self.cached(route, call, key)
+            reply, cap = look_up(self.cache, route, call, key)
             if reply and not cap:
                 return reply
             if self.journal.given_up(key):
-                return self._despite_failure(key, reply)
+                return fall_back(reply, self._failure(key))
             missing[key] = call
             raise Deferred
 
-        try:
-            await scorer.decide(case, ask)
-        except Exception as error:  # A fault of this case gets its result in the sweep.
-            if ends_the_run(error) or isinstance(error, sqlite3.Error):
-                raise
-        if not stable:  # It has no use for what was bought for it, and would buy for ever.
+        _, error = await simulate(scorer, case, reply_to)
+        raise_if_fatal(error)
+        if isinstance(error, sqlite3.Error):
+            raise error
+        if not stable:  # It did not ask again for the reply that it got, and would never end.
             return None
         for key, call in missing.items():
             self.journal.want(key, call)
@@ -243,7 +245,7 @@ class BatchCaller(Caller):
                 self._submitters[model] = BatchSubmitter(self, route, self.api(route))
         submitters = self._submitters.values()
         while True:
-            async with self.journal.alone():
+            async with self.journal.locked():
                 # The budget's room is known only once every model has found what it has out.
                 if all([await submitter.review() for submitter in submitters]):
                     for submitter in submitters:
@@ -251,7 +253,7 @@ class BatchCaller(Caller):
             self.affords(0)
             if not self.journal.one("SELECT 1 FROM wanted"):
                 return
-            if not any(submitter.out for submitter in submitters):
+            if not any(submitter.open for submitter in submitters):
                 for submitter in submitters:
                     if (
                         self.budget

@@ -1,4 +1,4 @@
-"""One model's calls on their way into a batch, and what each outcome means."""
+"""One model's calls on their way into a batch, and what becomes of each."""
 
 import asyncio
 import base64
@@ -11,15 +11,16 @@ from msgspec.structs import replace
 from ...providers.batches import BatchApi, Item
 from ...providers.wire import Body, encode
 from ...records import Call, Failure, Notice, ParameterRefused, Reply, RunStopped, TryAgain
-from ..adapting import Adapter, as_sent
-from ..cache.overflow import Row
-from ..cache.store import STORE, row_of
-from ..limits.scheduler import Owner
+from ..cache.overflow import ReplyRow
+from ..cache.store import STORE, Cache, row_of
+from ..calls.adapting import Adapter, as_sent
+from ..calls.budget import Budget
+from ..calls.cache import look_up
+from ..calls.step import Job
 from ..limits.sizing import size_of
 from ..prices import Price
 from ..routes import Route
 from .journal import Journal, Sent
-from .pricing import BatchPrice
 
 RESUBMISSIONS = 3  # Each may take a day, so --retries can only lower this.
 TRIAL_ATTEMPTS = 8
@@ -27,14 +28,15 @@ TRIAL_ATTEMPTS = 8
 PLAIN_MODEL = re.compile(r"^gpt-[34]|^claude-(3|\w+-4-[0-6])|^gemini-(1|2\.0)")
 
 
-class BatchJob(Owner, Protocol):
+class BatchJob(Job, Protocol):
     """The job that batches are sent for."""
 
     journal: Journal
+    cache: Cache
+    budget: Budget | None
     say: Notice
 
     def affords(self, cost: float) -> bool: ...
-    def cached(self, route: Route, call: Call, key: bytes) -> tuple[Reply | None, int]: ...
 
 
 def key_in(id: str) -> bytes:
@@ -50,14 +52,12 @@ class Calls:
     def __init__(self, job: BatchJob, route: Route, api: BatchApi) -> None:
         self._job, self._journal, self._route, self._api = job, job.journal, route, api
         self._adapter = Adapter(route.sizing)
-        assert isinstance(route.price, BatchPrice)
-        self._direct_price = route.price.direct
         self._tried: set[int] = set()  # Each kind of call starts from a cap of its own.
         self.stop: RunStopped | None = None
 
     def line(self, batch: str, key: bytes, call: Call) -> tuple[bytes, Sent] | None:
         """The call as a line of input, or None if it no longer needs sending."""
-        cap = self._job.cached(self._route, call, key)[1]
+        cap = self._cap_needed(key, call)
         if not cap or self._journal.given_up(key):
             self._journal.unwant(key)
             return None
@@ -70,7 +70,7 @@ class Calls:
         return encode(self._api.line(id, body)) + b"\n", sent
 
     async def trial(self) -> None:
-        """Buy one reply directly, since a batch takes a day to show what the model refuses.
+        """Send one call directly, since a batch takes a day to show what the model refuses.
 
         Only a refusal of the user's own parameters is raised. The batch reports any other fault.
         """
@@ -85,15 +85,19 @@ class Calls:
         key, call = waiting[0]
         self._tried.add(call.cap)
         for _ in range(TRIAL_ATTEMPTS):
-            if not (cap := self._job.cached(route, call, key)[1]):
+            if not (cap := self._cap_needed(key, call)):
                 return
-            if not await self._buy(key, call, route.sizing.cap(call, cap)):
+            if not await self._send_directly(key, call, route.sizing.cap(call, cap)):
                 return
 
-    async def _buy(self, key: bytes, call: Call, cap: int) -> bool:
+    def _cap_needed(self, key: bytes, call: Call) -> int:
+        """0 if the cache already has a reply that will do."""
+        return look_up(self._job.cache, self._route, call, key)[1]
+
+    async def _send_directly(self, key: bytes, call: Call, cap: int) -> bool:
         """One direct attempt. False if another would be of no use."""
         job, route, size = self._job, self._route, size_of(call)
-        price = self._direct_price
+        price = self._route.direct_price
         worst = price.at_most(size, cap) if job.budget else 0.0
         if not job.affords(worst):
             return False
@@ -112,25 +116,24 @@ class Calls:
             return False
         reply.cap, reply.adjusted, reply.quota = cap, (*reply.adjusted, *changes), None
         route.sizing.learn(call, size, reply)
-        with self._journal.together():
+        with self._journal.transaction():
             self._charge(key, reply, price)
             self._journal.db.execute(STORE, row_of(key, route.model, reply))
         return True
 
-    def _request(self, call: Call, cap: int) -> tuple[Call, Body, list[str]]:
+    def _request(self, call: Call, cap: int) -> tuple[Call, Body, tuple[str, ...]]:
         """The call as it can be sent, its body, and the defaults that it goes without."""
         if self._job.options.no_prompt_cache:
             call = replace(call, marks=())
         while True:
-            changes = self._adapter.changes(call)
-            asked = as_sent(call, cap, changes)
+            asked, changes = self._adapter.adapt(call, cap)
             try:
                 return asked, self._api.remote.wire.body(asked), changes
             except ParameterRefused as error:
                 self._adapter.learn(asked, cap, error)
 
-    def take(self, sent: Sent, item: Item) -> Row | None:
-        """Act on an outcome. Returns the row to store, if the cache is the better for it."""
+    def take(self, sent: Sent, item: Item) -> ReplyRow | None:
+        """Take in one result. Returns the row to store, unless the cache has one as good."""
         remote, content = self._api.remote, encode(item.body)
         wanted = self._journal.wanted(sent.key)
         # A batch may also hold calls of another command. Their replies are paid for all the same.
@@ -149,7 +152,7 @@ class Calls:
         if not self._route.sizing.larger_cap(call, reply):
             self._journal.unwant(sent.key)
         self._journal.db.execute("DELETE FROM batch_faults WHERE key = ?", (sent.key,))
-        needed = self._job.cached(self._route, call, sent.key)[1]
+        needed = self._cap_needed(sent.key, call)
         return row_of(sent.key, self._route.model, reply) if needed else None
 
     def failed(self, sent: Sent, failure: Failure, asked: Call | None = None) -> None:
@@ -168,7 +171,7 @@ class Calls:
 
     def _charge(self, key: bytes, reply: Reply, price: Price) -> None:
         """Charge this price, and leave the direct one in the reply for direct runs to read."""
-        job, direct = self._job, self._direct_price
+        job, direct = self._job, self._route.direct_price
         for change in reply.adjusted:
             job.say(f"{self._route.model} refused one of the defaults: {change}.")
         charged = replace(reply, cost=price.of(reply))

@@ -16,7 +16,7 @@ from msgspec import Struct
 from msgspec.structs import astuple
 
 from ...records import Call, CaseFailed, Reply
-from ..cache.store import LOCK_PATIENCE, OPEN
+from ..cache.store import LOCK_TIMEOUT, OPEN
 
 PAGE = 256
 
@@ -71,11 +71,11 @@ class Sent(NamedTuple):
 class Journal:
     def __init__(self, cache: Path) -> None:
         self._lock = cache.with_name("batches.lock")
-        self.db = sqlite3.connect(cache, timeout=LOCK_PATIENCE, isolation_level=None)
+        self.db = sqlite3.connect(cache, timeout=LOCK_TIMEOUT, isolation_level=None)
         self.db.executescript(_SCHEMA)
 
     @contextlib.asynccontextmanager
-    async def alone(self) -> AsyncIterator[None]:
+    async def locked(self) -> AsyncIterator[None]:
         """Keep other processes out, so that a batch with no id is known to be a dead one's."""
         with contextlib.closing(
             sqlite3.connect(self._lock, timeout=0, isolation_level=None)
@@ -91,7 +91,7 @@ class Journal:
             yield
 
     @contextlib.contextmanager
-    def together(self) -> Iterator[None]:
+    def transaction(self) -> Iterator[None]:
         with self.db:
             self.db.execute("BEGIN IMMEDIATE")
             yield
@@ -119,7 +119,7 @@ class Journal:
         )
 
     def begin(self, batch: Batch, calls: Iterable[Sent]) -> None:
-        with self.together():
+        with self.transaction():
             self.db.execute("INSERT INTO batches VALUES (?,?,?,?,?,?,?,?,?)", astuple(batch))
             self.db.executemany("INSERT INTO batch_calls VALUES (?,?,?,?,?)", calls)
 
@@ -131,7 +131,7 @@ class Journal:
 
     def close(self, batch: Batch, state: str) -> None:
         """Free its calls to be sent again. A batch that was never made leaves no record."""
-        with self.together():
+        with self.transaction():
             self.db.execute("DELETE FROM batch_calls WHERE batch = ?", (batch.name,))
             self.advance(batch, state)
             self.db.execute("DELETE FROM batches WHERE name = ? AND id IS NULL", (batch.name,))
@@ -199,7 +199,7 @@ class Journal:
         row = self.one("SELECT kind, message FROM failed WHERE key = ?", key)
         return CaseFailed(*row) if row else None
 
-    def forgive(self) -> None:
+    def clear_failures(self) -> None:
         """The failures are about to be reported, so a later run may try those calls again."""
         self.db.execute("DELETE FROM batch_faults WHERE key IN (SELECT key FROM failed)")
 
@@ -207,7 +207,7 @@ class Journal:
         row = (key, reply.input_tokens, reply.output_tokens, reply.cost)
         self.db.execute("INSERT INTO receipts VALUES (?,?,?,?)", row)
 
-    def claim(self, key: bytes) -> list[Reply]:
+    def take_receipts(self, key: bytes) -> list[Reply]:
         """What was paid for a call. Only the first case to ask is charged."""
         rows = self.db.execute("SELECT * FROM receipts WHERE key = ?", (key,)).fetchall()
         if rows:

@@ -17,7 +17,7 @@ from .submitter import delete_upload, locate
 
 
 @contextlib.asynccontextmanager
-async def _alone(options: EngineOptions, config: Config) -> AsyncIterator[BatchCaller]:
+async def _locked_journal(options: EngineOptions, config: Config) -> AsyncIterator[BatchCaller]:
     if not ((folder := cache_folder(options.cache)) / FILE_NAME).is_file():
         raise UsageError(f"There is no cache in {folder}. Name the run's folder with --cache.")
     async with (
@@ -25,14 +25,14 @@ async def _alone(options: EngineOptions, config: Config) -> AsyncIterator[BatchC
         contextlib.aclosing(BatchCaller(client, (), options, config)) as caller,
     ):
         with caller.on_disk():
-            async with caller.journal.alone():
+            async with caller.journal.locked():
                 yield caller
 
 
 async def batches(options: EngineOptions, config: Config) -> list[dict[str, Any]]:
     """The batches that have not been collected, oldest first, as their providers see them."""
     rows = []
-    async with _alone(options, config) as caller:
+    async with _locked_journal(options, config) as caller:
         for batch in caller.journal.batches(OPEN):
             try:
                 rows.append(await _visit(caller, batch))
@@ -46,7 +46,7 @@ async def cancel(
 ) -> list[dict[str, Any]]:
     """Cancel these batches, or all open ones. The next run collects what they had finished."""
     rows, problems = [], []
-    async with _alone(options, config) as caller:
+    async with _locked_journal(options, config) as caller:
         known = {id for batch in caller.journal.batches() for id in (batch.id, batch.name)}
         if unknown := [id for id in ids if id not in known]:
             raise UsageError(f"There is no batch {unknown[0]!r}. See `judgeline batch list`.")

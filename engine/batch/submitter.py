@@ -11,6 +11,7 @@ from typing import IO
 
 from ...providers.batches import BatchApi, Item, Missing, Status, Unread
 from ...records import CaseFailed, Failure, RunStopped, TryAgain
+from ..backoff import backoff
 from ..cache.store import STORE
 from ..routes import Route
 from .calls import BatchJob, Calls, key_in
@@ -18,7 +19,7 @@ from .journal import PAGE, Batch, Journal, Sent
 
 REFUSALS = 24  # Enough to halve the largest batch down to one call.
 
-Out = dict[str, tuple[Batch, Status | None]]
+OpenBatches = dict[str, tuple[Batch, Status | None]]
 
 
 async def locate(api: BatchApi, journal: Journal, batch: Batch) -> Status | str | None:
@@ -46,12 +47,12 @@ def _way_out(batch: Batch) -> str:
 
 
 class BatchSubmitter:
-    """`out` holds the batches that the run waits for, with their status where that is known."""
+    """`open` holds the batches that the run waits for, with their status where that is known."""
 
     def __init__(self, job: BatchJob, route: Route, api: BatchApi) -> None:
         self.job, self.journal, self.route, self.api = job, job.journal, route, api
         self.calls = Calls(job, route, api)
-        self.out: Out = {}
+        self.open: OpenBatches = {}
         self.unaffordable = 0.0  # The worst cost of a call that the budget had no room for.
         self.pause = job.options.poll  # The seconds to the next review.
         self._size = self._most = api.most_calls  # What the queue, and what one request, takes.
@@ -59,7 +60,7 @@ class BatchSubmitter:
         self._watched: set[str] = set()
         self._counted: set[str] = set()
         self._faults = self._refusals = 0
-        self._held = self._reached = False
+        self._queue_full = self._reached = False
 
     async def review(self) -> bool:
         """Collect what has ended. False means that a fault left unknown what is still out."""
@@ -68,10 +69,10 @@ class BatchSubmitter:
 
     async def submit(self) -> None:
         """Send what can go."""
-        if await self._attempt(self._submit()) and all(status for _, status in self.out.values()):
+        if await self._attempt(self._submit()) and all(status for _, status in self.open.values()):
             self._faults = 0
 
-    async def tidy(self, batch: Batch) -> None:
+    async def collect_if_ended(self, batch: Batch) -> None:
         """Collect a batch that this run does not wait for, if it has ended and is affordable."""
         if not self.job.affords(self._priced(batch).worst_cost):
             return
@@ -88,7 +89,7 @@ class BatchSubmitter:
             hopeless = error.kind == "unreachable" and not self._reached
             if hopeless or self._faults > self.job.options.retries:
                 raise RunStopped(error.kind, str(error)) from None
-            self.pause = max(error.wait or 0, min(self.pause, 2.0**self._faults))
+            self.pause = backoff(self._faults, 1.0, self.job.options.poll, error.wait)
             return False
         except CaseFailed as error:
             raise RunStopped(error.kind, error.message) from None
@@ -97,14 +98,14 @@ class BatchSubmitter:
     @property
     def settled(self) -> bool:
         """Nothing more can be sent until a batch ends."""
-        if self._faults or not all(status for _, status in self.out.values()):
+        if self._faults or not all(status for _, status in self.open.values()):
             return False
         return bool(
-            self._held or self.unaffordable or not any(self.journal.unsent(self.route.model))
+            self._queue_full or self.unaffordable or not any(self.journal.unsent(self.route.model))
         )
 
     async def _review(self) -> None:
-        out: Out = {}
+        still_open: OpenBatches = {}
         for batch in map(self._priced, self.journal.needed(self.route.identity)):
             try:
                 found = await locate(self.api, self.journal, batch)
@@ -112,14 +113,14 @@ class BatchSubmitter:
                 if isinstance(found, Status) and found.ended:
                     await self._collect(batch, found)
                 elif isinstance(found, Status):
-                    out[batch.name] = batch, found
+                    still_open[batch.name] = batch, found
                     if found.state != "cancelling":
                         self._watched.add(batch.name)
                 elif found:
-                    out[batch.name] = batch, Status("", "running")
+                    still_open[batch.name] = batch, Status("", "running")
                     self.job.say("A batch's id was lost. Waiting for one that may be it.")
                 elif batch.state == "creating" and self._may_yet_appear(batch):
-                    out[batch.name] = batch, None
+                    still_open[batch.name] = batch, None
                 else:
                     await self._clear(batch, "lost")
             except Missing as error:
@@ -135,17 +136,17 @@ class BatchSubmitter:
                 self.calls.stop = RunStopped("cancelled", said)
         if budget := self.job.budget:
             # Only the process that collected a batch knows its cost, so any other takes the worst.
-            gone = self.out.keys() - out.keys() - self._counted
-            budget.charge(sum(self.out[name][0].worst_cost for name in gone))
-        self._held &= self.out.keys() == out.keys()
-        self.out = out
+            gone = self.open.keys() - still_open.keys() - self._counted
+            budget.charge(sum(self.open[name][0].worst_cost for name in gone))
+        self._queue_full &= self.open.keys() == still_open.keys()
+        self.open = still_open
         if self.calls.stop:
             raise self.calls.stop
 
     def _priced(self, batch: Batch) -> Batch:
         """The batch with its worst cost at this run's price. Its sender may have had none."""
-        if batch.name in self.out:
-            batch.worst_cost = self.out[batch.name][0].worst_cost
+        if batch.name in self.open:
+            batch.worst_cost = self.open[batch.name][0].worst_cost
         elif self.job.budget:
             batch.worst_cost = sum(map(self._at_most, self.journal.unanswered(batch)))
         return batch
@@ -158,8 +159,8 @@ class BatchSubmitter:
 
         The wait starts at the first miss, since the request itself may have taken minutes.
         """
-        now, patience = time.monotonic(), min(60.0, 10 * self.job.options.poll)
-        return now - self._missed.setdefault(batch.name, now) < patience
+        now, longest_wait = time.monotonic(), min(60.0, 10 * self.job.options.poll)
+        return now - self._missed.setdefault(batch.name, now) < longest_wait
 
     async def _collect(self, batch: Batch, status: Status) -> None:
         self.journal.advance(batch, "collecting")
@@ -193,7 +194,7 @@ class BatchSubmitter:
                     self.job.totals.lost += len(page)
                     if self.job.budget:
                         self.job.budget.charge(self._at_most(page))
-                with self.journal.together():
+                with self.journal.transaction():
                     for sent in page:
                         self.calls.failed(sent, error)
                     self.journal.settle(page)
@@ -203,7 +204,7 @@ class BatchSubmitter:
     def _store(self, batch: Batch, items: list[Item]) -> None:
         by_key = {key_in(item.id): item for item in items}
         calls = [sent for key in by_key if (sent := self.journal.sent(batch, key))]
-        with self.journal.together():
+        with self.journal.transaction():
             rows = [self.calls.take(sent, by_key[sent.key]) for sent in calls]
             self.journal.db.executemany(STORE, filter(None, rows))
             self.journal.settle(calls)
@@ -221,21 +222,21 @@ class BatchSubmitter:
             self.calls.stop = RunStopped("quota", f"{error} Wait until its queue has room.")
         # Until the queue has been found full, one 429 may be only a rate limit.
         elif batch.id or self._refusals > 1 or self._size < self._most:
-            self._held = bool(self.out.keys() - {batch.name})
-            if not self._held:
+            self._queue_full = bool(self.open.keys() - {batch.name})
+            if not self._queue_full:
                 self._size = max(1, batch.calls // 2)
-        self.out.pop(batch.name, None)
+        self.open.pop(batch.name, None)
 
     async def _submit(self) -> None:
         self.unaffordable = 0.0
         await self.calls.trial()
         # OpenAI checks the queue's cap as it validates, so the next batch waits to hear of that.
-        while not self._held and all(
+        while not self._queue_full and all(
             status and status.state not in ("validating", "failed")
-            for _, status in self.out.values()
+            for _, status in self.open.values()
         ):
             # The queue has shown that it takes this many at once.
-            queued = sum(batch.calls for batch, _ in self.out.values())
+            queued = sum(batch.calls for batch, _ in self.open.values())
             self._size = min(self._most, max(self._size, queued))
             with tempfile.TemporaryFile() as lines:
                 batch = await self._write(lines)
@@ -292,7 +293,7 @@ class BatchSubmitter:
             if error.kind not in ("rate_limit", "too_large") and isinstance(error, TryAgain):
                 if error.kind in ("unreachable", "key"):  # So it was certainly not made.
                     self.journal.advance(batch, "uploading")
-                self.out[batch.name] = batch, None
+                self.open[batch.name] = batch, None
                 raise
             await self._clear(batch, "refused")
             if error.kind == "too_large" and batch.calls > 1:
@@ -305,7 +306,7 @@ class BatchSubmitter:
             return False
         batch.id, self._reached = status.id, True
         self.journal.advance(batch, "submitted")
-        self.out[batch.name] = batch, status
+        self.open[batch.name] = batch, status
         self._watched.add(batch.name)
         self.job.say(f"Sent {batch.calls:,} calls to {batch.model} as the batch {batch.id}.")
         return True

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ...records import Reply, UsageError
-from .overflow import Row
+from .overflow import ReplyRow
 from .store import FILE_NAME, Cache, cache_folder, reply_of
 
 PAGE = 2000
@@ -75,7 +75,7 @@ def merge(folder: Path | None, source: Path) -> tuple[int, int]:
     """Copy in the replies of another cache. Returns how many were new and how many unreadable."""
     added = unreadable = 0
     with opened(source, reading=True, salvage=True) as other, opened(folder, create=True) as cache:
-        rows: list[Row] = []
+        rows: list[ReplyRow] = []
         for row in _salvage(other):
             reply = reply_of(row[0], row[3], row[4]) if row else None
             if row is None or reply is None:

@@ -9,18 +9,19 @@ from pathlib import Path
 
 import msgspec
 
-Row = tuple[bytes, str, int, bytes, int]
+ReplyRow = tuple[bytes, str, int, bytes, int]
+"""A row of the cache: the key, the model, the time, the reply and its checksum."""
 
 PREFIX = "overflow-"
-_decode = msgspec.json.Decoder(Row).decode
+_decode = msgspec.json.Decoder(ReplyRow).decode
 
 
 class Overflow:
     def __init__(self, folder: Path) -> None:
-        self.rows: dict[bytes, Row] = {}
+        self.rows: dict[bytes, ReplyRow] = {}
         self._path = folder / (PREFIX + os.urandom(8).hex())
 
-    def add(self, rows: list[Row]) -> None:
+    def add(self, rows: list[ReplyRow]) -> None:
         with self._path.open("ab") as file:
             file.write(msgspec.json.Encoder().encode_lines(rows))
         self.rows |= {row[0]: row for row in rows}
@@ -29,7 +30,7 @@ class Overflow:
         self.rows.clear()
         self._path.unlink(missing_ok=True)
 
-    def recover(self, commit: Callable[[list[Row]], bool]) -> None:
+    def recover(self, commit: Callable[[list[ReplyRow]], bool]) -> None:
         """Commit what earlier runs have left. A line that was cut short is dropped."""
         for path in self._path.parent.glob(f"{PREFIX}*"):
             try:

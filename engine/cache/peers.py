@@ -12,13 +12,13 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 
 if sys.platform != "win32":
     import fcntl
 
-BEAT = 0.1  # Seconds between a process's signs of life.
+HEARTBEAT = 0.1  # Seconds between a process's heartbeats.
 STALE = 4.0  # Seconds without one, after which the others go on without it.
 POLL = 0.025
 PROCESS, CALL, LIMITS = "process-", "call-", "limits-"
@@ -41,7 +41,7 @@ def _stale(status: os.stat_result) -> bool:
 
 
 class Peers:
-    """`epoch` changes whenever another process may have stored a reply.
+    """`cache_version` changes whenever another process may have stored a reply.
 
     Where files cannot be locked and linked, each process works as if it were alone.
     """
@@ -50,11 +50,11 @@ class Peers:
         self.folder = cache_folder.absolute() / "peers"
         self.name = PROCESS + os.urandom(8).hex()
         self.others: set[str] = set()
-        self.epoch = 0
+        self.cache_version = 0
         self.joined = sys.platform == "win32"
-        self.on_company: list[Callable[[], None]] = []
+        self.on_arrival: list[Callable[[], None]] = []
         self._file: int | None = None
-        self._held: set[bytes] = set()
+        self._paying_for: Collection[bytes] = ()
         self._awaited: dict[bytes, list[asyncio.Future[None]]] = {}
         self._poller: asyncio.Handle | None = None
         self._joining = asyncio.Lock()
@@ -62,29 +62,46 @@ class Peers:
         self._beat_due = False
         self._closed = threading.Event()
 
-    async def join(self) -> None:
-        """Make this process known, and wait until the others claim their calls."""
+    async def join(self, paying_for: Collection[bytes]) -> None:
+        """Make this process known, and wait until the others claim their calls.
+
+        The keys that are in `paying_for` when another process arrives are claimed then.
+        """
+        self._paying_for = paying_for
         async with self._joining:
             if not self.joined and self._file is None:
                 with contextlib.suppress(OSError):
                     self._announce()
             while not self.joined:
-                self.joined = all(map(self._claims, self.others))
+                self.joined = all(map(self._has_claimed, self.others))
                 if not self.joined:
                     await asyncio.sleep(POLL)
 
     def claim(self, key: bytes) -> bool:
         """False if another process is paying for this call."""
-        if key in self._held or not self.others or self._link(key):
-            self._held.add(key)
-            return True
-        return False
+        own, path = f"{self.folder}/{self.name}", self._path(key)
+        try:
+            try:
+                os.link(own, path)
+            except FileExistsError:
+                if not _stale(os.stat(path)):
+                    return False
+                os.unlink(path)
+                os.link(own, path)
+        except FileExistsError:
+            return False
+        except FileNotFoundError:  # The claim has just ended, unless our own file was deleted.
+            return not os.path.exists(own)
+        except OSError:  # Paying twice is better than not running.
+            pass
+        return True
 
     def release(self, key: bytes) -> None:
-        if key in self._held:
-            self._held.remove(key)
-            if self.others:
-                self._unlink(key)
+        assert self._file is not None
+        with contextlib.suppress(OSError):
+            # A process that was stopped for a while may have lost the claim to another.
+            if os.path.samestat(os.stat(self._path(key)), os.fstat(self._file)):
+                os.unlink(self._path(key))
 
     def released(self, key: bytes) -> asyncio.Future[None]:
         """Done when no living process claims the call."""
@@ -99,11 +116,12 @@ class Peers:
             self._poller.cancel()
         if self._file is None:
             return
-        for key in list(self._held):
+        for key in self._paying_for if self.others else ():
             self.release(key)
         with contextlib.suppress(OSError):
             os.unlink(self.folder / self.name)
-            if not self._look():  # The last to leave clears away what killed processes left.
+            # The last to leave clears away what killed processes left.
+            if not self._living_others():
                 for path in self.folder.iterdir():
                     if path.name.startswith(LIMITS) or (
                         not path.name.startswith(PROCESS) and _stale(path.stat())
@@ -125,12 +143,12 @@ class Peers:
         os.unlink(draft)
         self._beat()
         loop = asyncio.get_running_loop()
-        threading.Thread(target=self._keep_time, args=(loop,), daemon=True).start()
+        threading.Thread(target=self._schedule_beats, args=(loop,), daemon=True).start()
 
-    def _keep_time(self, loop: asyncio.AbstractEventLoop) -> None:
-        """Beats run on the loop, so a process whose loop is stuck counts as stopped."""
+    def _schedule_beats(self, loop: asyncio.AbstractEventLoop) -> None:
+        """Heartbeats run on the loop, so a process whose loop is stuck counts as stopped."""
         with contextlib.suppress(RuntimeError):  # The loop has closed.
-            while not self._closed.wait(BEAT):
+            while not self._closed.wait(HEARTBEAT):
                 if not self._beat_due:
                     self._beat_due = True
                     loop.call_soon_threadsafe(self._beat)
@@ -141,31 +159,31 @@ class Peers:
             return
         with contextlib.suppress(OSError):
             os.utime(self._file)
-            others, now = self._look(), time.time()
+            others, now = self._living_others(), time.time()
             if others or self.others or now - self._beat_at > STALE / 2:
-                self.epoch += 1
+                self.cache_version += 1
             self._beat_at = now
             if self.others and not others:
                 # A process that arrived just now may have seen that we claim. So look again.
                 os.ftruncate(self._file, 0)
-                others = self._look()
+                others = self._living_others()
                 if not others:
-                    for key in self._held:
-                        self._unlink(key)
+                    for key in self._paying_for:
+                        self.release(key)
             arrived, self.others = others and not self.others, others
             if arrived:
-                for key in self._held:
-                    self._link(key)
-                for notify in self.on_company:
+                for key in self._paying_for:
+                    self.claim(key)
+                for notify in self.on_arrival:
                     notify()
             if others:
                 os.ftruncate(self._file, 1)  # A size tells the others that we claim our calls.
 
-    def _look(self) -> set[str]:
+    def _living_others(self) -> set[str]:
         names = (name for name in os.listdir(self.folder) if name.startswith(PROCESS))
-        return {name for name in names if name != self.name and self._runs(name)}
+        return {name for name in names if name != self.name and self._is_alive(name)}
 
-    def _runs(self, name: str) -> bool:
+    def _is_alive(self, name: str) -> bool:
         try:
             with open(self.folder / name, "rb") as file:
                 if not try_lock(file.fileno()):
@@ -176,8 +194,8 @@ class Peers:
             pass
         return False
 
-    def _claims(self, name: str) -> bool:
-        """Whether that process has nothing out that it has not claimed, or is past waiting for."""
+    def _has_claimed(self, name: str) -> bool:
+        """Whether that process has claimed all its calls in flight, or is no longer waited for."""
         try:
             status = os.stat(self.folder / name)
         except OSError:
@@ -187,41 +205,16 @@ class Peers:
     def _path(self, key: bytes) -> str:
         return f"{self.folder}/{CALL}{key.hex()}"
 
-    def _claimed(self, key: bytes) -> bool:
+    def _is_claimed(self, key: bytes) -> bool:
         try:
             return not _stale(os.stat(self._path(key)))
         except OSError:
             return False
 
-    def _link(self, key: bytes) -> bool:
-        own, path = f"{self.folder}/{self.name}", self._path(key)
-        try:
-            try:
-                os.link(own, path)
-            except FileExistsError:
-                if not _stale(os.stat(path)):
-                    return False
-                os.unlink(path)
-                os.link(own, path)
-        except FileExistsError:
-            return False
-        except FileNotFoundError:  # The claim has just ended, unless our own file was deleted.
-            return not os.path.exists(own)
-        except OSError:  # Paying twice is better than not running.
-            pass
-        return True
-
-    def _unlink(self, key: bytes) -> None:
-        assert self._file is not None
-        with contextlib.suppress(OSError):
-            # A process that was stopped for a while may have lost the claim to another.
-            if os.path.samestat(os.stat(self._path(key)), os.fstat(self._file)):
-                os.unlink(self._path(key))
-
     def _poll(self) -> None:
         for key, waiters in list(self._awaited.items()):
             waiters = [free for free in waiters if not free.done()]
-            if not waiters or not self._claimed(key):
+            if not waiters or not self._is_claimed(key):
                 del self._awaited[key]
                 for free in waiters:
                     free.set_result(None)

@@ -15,13 +15,13 @@ import msgspec
 import platformdirs
 
 from ...records import Call, Reply, RunStopped
-from .overflow import Overflow, Row
+from .overflow import Overflow, ReplyRow
 
 CACHE_FORMAT = 1
 FILE_NAME = "replies.sqlite"
 COMMIT_DELAY = 0.003
-LOCK_PATIENCE = 60.0
-COMMIT_PATIENCE = 2.0  # Seconds that a run waits for the lock before it goes on without.
+LOCK_TIMEOUT = 60.0
+COMMIT_TIMEOUT = 2.0  # Seconds that a run waits for the lock before it goes on without.
 
 _SCHEMA = f"""
 BEGIN IMMEDIATE;
@@ -51,7 +51,7 @@ def key_of(identity: str, call: Call) -> bytes:
     return hashlib.sha256(_canonical((identity, call.messages, call.params, call.sample))).digest()
 
 
-def row_of(key: bytes, model: str, reply: Reply) -> Row:
+def row_of(key: bytes, model: str, reply: Reply) -> ReplyRow:
     stored = _encode(reply)
     return key, model, int(time.time()), stored, zlib.crc32(stored, zlib.crc32(key))
 
@@ -86,7 +86,7 @@ class Cache:
         self, folder: Path | None, *, reading: bool = False, salvage: bool = False
     ) -> None:
         self.path = cache_folder(folder) / FILE_NAME
-        self._rows: list[Row] = []
+        self._rows: list[ReplyRow] = []
         self._reading: asyncio.Handle | None = None
         self._waiters: list[asyncio.Future[None]] = []
         self._overflow = Overflow(self.path.parent)
@@ -99,7 +99,7 @@ class Cache:
             self.path.parent.mkdir(parents=True, exist_ok=True)
             self.db: sqlite3.Connection = sqlite3.connect(
                 self._address(reading),
-                timeout=LOCK_PATIENCE,
+                timeout=LOCK_TIMEOUT,
                 isolation_level=None,
                 uri=True,
                 check_same_thread=False,
@@ -142,7 +142,7 @@ class Cache:
 
     def _enter_wal_mode(self) -> None:
         # SQLite does not wait for this lock, so two processes that start together can collide.
-        deadline = time.monotonic() + LOCK_PATIENCE
+        deadline = time.monotonic() + LOCK_TIMEOUT
         while True:
             try:
                 self.db.execute("PRAGMA journal_mode = WAL")
@@ -209,17 +209,17 @@ class Cache:
         self._waiters.append(committed := loop.create_future())
         return committed
 
-    def write(self, rows: Iterable[Row]) -> None:
+    def write(self, rows: Iterable[ReplyRow]) -> None:
         """Store rows in one transaction, now."""
         self.db.rollback()
         with self.db:
             self.db.execute("BEGIN IMMEDIATE")
             self.db.executemany(STORE, rows)
 
-    def _try_to_write(self, rows: list[Row]) -> bool:
+    def _try_to_write(self, rows: list[ReplyRow]) -> bool:
         """Store these and any that overflowed. False if another process keeps the lock."""
         waiting = self._overflow.rows
-        self.db.execute(f"PRAGMA busy_timeout = {0 if waiting else COMMIT_PATIENCE * 1000:.0f}")
+        self.db.execute(f"PRAGMA busy_timeout = {0 if waiting else COMMIT_TIMEOUT * 1000:.0f}")
         try:
             self.write(itertools.chain(waiting.values(), rows))
         except sqlite3.OperationalError as error:
@@ -227,7 +227,7 @@ class Cache:
                 raise
             return False
         finally:
-            self.db.execute(f"PRAGMA busy_timeout = {LOCK_PATIENCE * 1000:.0f}")
+            self.db.execute(f"PRAGMA busy_timeout = {LOCK_TIMEOUT * 1000:.0f}")
         if waiting:
             self._overflow.clear()
         return True

@@ -19,24 +19,24 @@ from ...providers.remote import Remote
 from ...records import Quota
 from ..cache.peers import LIMITS, Peers, try_lock, unlock
 from .controller import Controller
-from .rate import RateLimiter
+from .token_bucket import TokenBuckets
 
-LOCK_PATIENCE = 0.5  # Seconds. A holder needs microseconds, unless it has been stopped.
-APART = 3.0  # Seconds that a process then works by its own count.
+LOCK_TIMEOUT = 0.5  # Seconds. A holder needs microseconds, unless it has been stopped.
+ALONE = 3.0  # Seconds for which a process then works by its own count.
 RECENT = 1.0  # Seconds within which a process is noticed.
-WAITING = 0.2  # Seconds for which one that found no free place counts as waiting.
+WAITING = 0.2  # Seconds for which one that found no free slot counts as waiting.
 
 
-class Owner(Protocol):
+class Limited(Protocol):
     controller: Controller
-    limiter: RateLimiter
+    quota: TokenBuckets
     in_flight: int
 
 
 class Member(Struct, array_like=True, gc=False):
     in_flight: int
-    seen: float
-    waited: float
+    seen_at: float
+    waited_at: float
 
 
 class State(Struct, array_like=True, gc=False):
@@ -60,31 +60,31 @@ def account_of(identity: str, endpoint: str, provider: Provider) -> str:
 
 
 class SharedLimits:
-    """Calls that went out before the time `adopted` were counted by another controller."""
+    """Calls that went out before the time `adopted_at` were counted by another controller."""
 
     def __init__(self, peers: Peers, name: str) -> None:
         self.peers, self._path = peers, peers.folder / (LIMITS + name)
-        self.adopted = -1e9
+        self.adopted_at = -1e9
         self.in_flight = 0  # Of the other processes.
-        self.waiting = 0  # The other processes that want a place in flight.
-        self.waited = -1e9
-        self.in_step = False
-        self._apart_until = -1e9
+        self.waiting = 0  # The other processes that want a slot.
+        self.waited_at = -1e9
+        self._in_sync = False
+        self._alone_until = -1e9
 
     @contextlib.contextmanager
-    def turn(self, owner: Owner, now: float) -> Iterator[None]:
-        """Bring the owner's controller and buckets up to date, and pass on what it changes."""
+    def turn(self, endpoint: Limited, now: float) -> Iterator[None]:
+        """Bring the endpoint's controller and buckets up to date, and pass on what it changes."""
         descriptor = self._lock(now)
         if descriptor is None:
-            self.in_step = False
+            self._in_sync = False
             yield
             return
         try:
-            state = self._read(descriptor, owner, now)
+            state = self._read(descriptor, endpoint, now)
             yield
-            state.members[self.peers.name] = Member(owner.in_flight, now, self.waited)
-            state.levels |= owner.limiter.levels()
-            state.reported = owner.limiter.reported or state.reported
+            state.members[self.peers.name] = Member(endpoint.in_flight, now, self.waited_at)
+            state.levels |= endpoint.quota.levels()
+            state.reported = endpoint.quota.reported or state.reported
             data = _encode(state)
             with contextlib.suppress(OSError):
                 os.pwrite(descriptor, len(data).to_bytes(4) + data, 0)
@@ -92,44 +92,50 @@ class SharedLimits:
             unlock(descriptor)  # Closing is not enough if the process has forked meanwhile.
             os.close(descriptor)
 
+    def publish(self, endpoint: Limited, now: float) -> None:
+        """Write the endpoint's state afresh, since the file is not kept up by a lone process."""
+        self._in_sync = False
+        with self.turn(endpoint, now):
+            pass
+
     def _lock(self, now: float) -> int | None:
-        if now < self._apart_until:
+        if now < self._alone_until:
             return None
         try:
             descriptor = os.open(self._path, os.O_RDWR | os.O_CREAT, 0o666)
         except OSError:
             return None
-        deadline = time.monotonic() + LOCK_PATIENCE
+        deadline = time.monotonic() + LOCK_TIMEOUT
         while not try_lock(descriptor):
             if time.monotonic() > deadline:
                 os.close(descriptor)
-                self._apart_until = now + APART
+                self._alone_until = now + ALONE
                 return None
             time.sleep(0.0002)
         return descriptor
 
-    def _read(self, descriptor: int, owner: Owner, now: float) -> State:
+    def _read(self, descriptor: int, endpoint: Limited, now: float) -> State:
         data = os.pread(descriptor, 65536, 0)
         try:
             state = _decode(data[4 : 4 + int.from_bytes(data[:4])])
         except msgspec.DecodeError:  # It is new, or another version of judgeline wrote it.
-            state = State(owner.controller, {}, {})
+            state = State(endpoint.controller, {}, {})
         own = state.members.pop(self.peers.name, None)
         state.members = {
             name: member
             for name, member in state.members.items()
-            if name in self.peers.others or abs(now - member.seen) < RECENT
+            if name in self.peers.others or abs(now - member.seen_at) < RECENT
         }
-        if state.members or (own and self.in_step):
-            if not self.in_step:
-                self.adopted = now
-            owner.controller = state.controller
-            if state.reported and not owner.limiter.reported:
-                owner.limiter.learn(state.reported, now)
-            owner.limiter.adopt(state.levels)
+        if state.members or (own and self._in_sync):
+            if not self._in_sync:
+                self.adopted_at = now
+            endpoint.controller = state.controller
+            if state.reported and not endpoint.quota.reported:
+                endpoint.quota.learn(state.reported, now)
+            endpoint.quota.adopt(state.levels)
         else:
-            state.controller, state.levels = owner.controller, {}
-        self.in_step = True
+            state.controller, state.levels = endpoint.controller, {}
+        self._in_sync = True
         self.in_flight = sum(member.in_flight for member in state.members.values())
-        self.waiting = sum(now - member.waited < WAITING for member in state.members.values())
+        self.waiting = sum(now - member.waited_at < WAITING for member in state.members.values())
         return state

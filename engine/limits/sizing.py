@@ -1,19 +1,26 @@
 """How large a call will be: token estimates that follow reported usage, and the output cap."""
 
 from collections import Counter
+from operator import attrgetter
 
 import msgspec
 
 from ...providers import Service
 from ...providers.images import image_tokens
 from ...records import Call, Reply
-from .rate import Amounts
+from .token_bucket import Amounts
 
 TOKENS_A_BYTE = 0.25
 FRAMING = 16  # The most tokens that a chat template puts around a message.
 FIRST_THINKING_CAP = 2048
 LARGEST_THINKING_CAP = 32768
 LARGEST_TEXT_CAP = 4096
+
+_parts_of = attrgetter("parts")
+
+
+def _has_images(call: Call) -> bool:
+    return any(map(_parts_of, call.messages))
 
 
 def size_of(call: Call) -> int:
@@ -25,17 +32,19 @@ def size_of(call: Call) -> int:
     for message in call.messages:
         text = message.content
         size += FRAMING + (len(text) if text.isascii() else len(text.encode()))
-    return size + image_tokens(call).most
+    return size + image_tokens(call).most if _has_images(call) else size
 
 
 def tokens_in(call: Call, size: int, tokens_a_byte: float = TOKENS_A_BYTE) -> float:
     """The likely tokens of a call whose `size_of` is `size`."""
+    if not _has_images(call):
+        return size * tokens_a_byte
     images = image_tokens(call)
     return (size - images.most) * tokens_a_byte + images.likely
 
 
 class Sizing:
-    """What the replies of one model have shown so far."""
+    """What the replies of one model have shown. Calls with the same first cap are of one kind."""
 
     def __init__(self, service: Service) -> None:
         self.service = service
@@ -51,10 +60,10 @@ class Sizing:
             return call.cap
         return min(self.largest_cap, max(at_least, at_most or self._floors.get(call.cap, call.cap)))
 
-    def larger_cap(self, call: Call, reply: Reply) -> int | None:
-        """The cap to ask again with, or None if this reply is as good as it gets."""
+    def larger_cap(self, call: Call, reply: Reply) -> int:
+        """The cap to ask again with, or 0 if this reply is as good as it gets."""
         if reply.finish != "length":
-            return None
+            return 0
         if "cap" in call.pinned:
             cap = call.cap
         elif reply.thinking or reply.thinking_tokens or not reply.text.strip():
@@ -62,22 +71,21 @@ class Sizing:
         else:
             # Text that runs on past this is a model in a loop.
             cap = min(self.largest_cap, max(call.cap, min(LARGEST_TEXT_CAP, reply.cap * 8)))
-        return cap if cap > reply.cap else None
+        return cap if cap > reply.cap else 0
 
-    def estimate(self, call: Call, size: int, cap: int) -> tuple[float, float]:
-        """Input and output tokens."""
-        return tokens_in(call, size, self._tokens_a_byte), min(
-            cap, self._outputs.get(call.cap, cap / 4)
-        )
-
-    def amounts(self, read: float, written: float, cap: int) -> Amounts:
-        if self.service.reserves_cap:
-            written = cap
-        return 1, read + written * self.service.counts_output, read, written
+    def expected(self, call: Call, size: int, cap: int) -> Amounts:
+        """What the call is likely to take from each quota."""
+        written = min(cap, self._outputs.get(call.cap, cap / 4))
+        return self._amounts(tokens_in(call, size, self._tokens_a_byte), written, cap)
 
     def used(self, reply: Reply) -> Amounts:
         free = 0 if self.service.counts_cache_reads else reply.cache_read_tokens
-        return self.amounts(reply.input_tokens - free, reply.output_tokens, reply.cap)
+        return self._amounts(reply.input_tokens - free, reply.output_tokens, reply.cap)
+
+    def _amounts(self, read: float, written: float, cap: int) -> Amounts:
+        if self.service.reserves_cap:
+            written = cap
+        return 1, (read + written if self.service.counts_output else read), read, written
 
     def learn(self, call: Call, size: int, reply: Reply) -> None:
         """Take in a fresh reply, and fill in its usage if the provider gave none."""
@@ -89,7 +97,7 @@ class Sizing:
         kind = call.cap
         self._replies[kind] += 1
         weight = max(1 / self._replies[kind], 0.05)
-        if not image_tokens(call).most:  # An image's tokens say nothing of the tokenizer.
+        if not _has_images(call):  # An image's tokens say nothing of the tokenizer.
             self._tokens_a_byte += (reply.input_tokens / size - self._tokens_a_byte) * weight
         usual = self._outputs.get(kind, 0.0)
         self._outputs[kind] = usual + (reply.output_tokens - usual) * weight

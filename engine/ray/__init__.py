@@ -7,6 +7,6 @@ from ...records import UsageError
 if find_spec("ray") is None:
     raise UsageError("--ray needs Ray. Install it with `pip install '.[ray]'`, in a clone.")
 
-from .coordinator import RayClient
+from .coordinator import RayProviders
 
-__all__ = ["RayClient"]
+__all__ = ["RayProviders"]

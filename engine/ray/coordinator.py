@@ -1,4 +1,4 @@
-"""The engine under `--ray`: the usual one, with a stand-in for each provider that can travel."""
+"""`--ray` replaces only the provider, with a proxy whose attempts the workers make."""
 
 import functools
 import os
@@ -11,9 +11,7 @@ from ...providers import Provider, Transport
 from ...providers.hosts import HOSTS
 from ...providers.remote import Remote
 from ...records import Call, Notice, Reply, UsageError
-from ..client import Client
-from ..retry import Retrier
-from ..routes import Route
+from ..routes import Route, Site
 from .connection import host_and_port
 from .fleet import Fleet
 
@@ -35,12 +33,10 @@ class _Proxy:
         return await self._fleet.complete(self._recipe, call)
 
 
-class RayClient(Client):
+class RayProviders:
     """Ray starts with the first call that the cache cannot answer, and not before."""
 
-    def __init__(
-        self, options: EngineOptions, notice: Notice, *, shared: bool = False, eager: bool = False
-    ) -> None:
+    def __init__(self, options: EngineOptions, say: Notice) -> None:
         address, workers = options.ray or "local", options.workers or WORKERS
         if address not in ("local", "auto"):
             host_and_port(address)
@@ -49,42 +45,33 @@ class RayClient(Client):
                 f"--ray {address} takes at most {most} workers, and each is a process. "
                 "For more calls in flight, use --concurrency."
             )
-        super().__init__(options, notice, shared=shared, eager=eager)
-        self._fleet = Fleet(address, workers, self.say)
+        self._options, self._say = options, say
+        self._fleet = Fleet(address, workers, say)
 
     async def aclose(self) -> None:
-        try:
-            await super().aclose()
-        finally:
-            await self._fleet.aclose()
+        await self._fleet.aclose()
 
-    def connect(self, route: Route) -> Retrier:
-        retrier = super().connect(route)
-        if reason := self._tie(route):
-            self.say(f"{route.model} is called from this process, not by Ray's workers: {reason}.")
-        else:
-            for endpoint in retrier.scheduler.endpoints:
-                endpoint.connect = functools.partial(self._proxy, route, endpoint.connect)
-        return retrier
-
-    def _tie(self, route: Route) -> str | None:
-        """What binds a model to this process, if anything does."""
-        if route.supplied is not None:
-            return "its provider or key function lives here"
-        if route.kind == "local":
-            return "it is an embedded model"
-        if route.kind in HOSTS and self.options.http_client is not None:
-            return "its http_client lives here"
-        return None
-
-    def _proxy(self, route: Route, connect: Callable[[], Provider]) -> Provider:
+    def connect(self, route: Route, site: Site, transport: Transport) -> Provider:
+        if reason := self._why_local(route):
+            self._say(f"{route.model} is called from this process, not by Ray's workers: {reason}.")
+            return route.connect(site, transport)
         if route.kind not in HOSTS:
             own = functools.partial(
                 providers.connect, route.kind, route.model_id, arguments=route.arguments
             )
             return _Proxy(self._fleet, own)
         # Keys and URLs are read here, so that no node's environment can change where a call goes.
-        here = connect()
+        here = route.connect(site, transport)
         assert isinstance(here, Remote)
         recipe = functools.partial(Remote, here.wire, here.address, here.path, here.credentials)
         return _Proxy(self._fleet, recipe)
+
+    def _why_local(self, route: Route) -> str | None:
+        """What binds a model to this process, if anything does."""
+        if route.supplied is not None:
+            return "its provider or key function lives here"
+        if route.kind == "local":
+            return "it is an embedded model"
+        if route.kind in HOSTS and self._options.http_client is not None:
+            return "its http_client lives here"
+        return None

@@ -12,9 +12,9 @@ from ray.exceptions import RayError
 
 from ...records import Call, JudgelineError, Notice, Reply, RunStopped, TryAgain
 from .connection import joined
-from .worker import LINGER, Job, Worker, pack, reply_in
+from .worker import LINGER, PackedCall, Worker, pack, reply_in
 
-PATIENCE = 120.0  # Seconds with no worker at all before the run stops.
+LONGEST_WAIT = 120.0  # Seconds with no worker at all before the run stops.
 CLOSING_SECONDS = 2.0
 ACTOR = {
     "num_cpus": 1,
@@ -32,26 +32,26 @@ class _Link:
     def __init__(self, actor: Any, life: int, recipes: list[bytes]) -> None:
         self._actor, self._life, self._recipes = actor, life, recipes
         self.held: dict[int, asyncio.Future[tuple[bool, bytes] | None]] = {}
-        self._jobs: list[Job] = []
+        self._unsent: list[PackedCall] = []
         self._cancelled: list[int] = []
-        self._news = asyncio.Event()
+        self._changed = asyncio.Event()
 
     async def complete(self, recipe: int, call: Call) -> Reply:
         number = next(_numbers)
-        self._jobs.append((number, recipe, pack(call)))
+        self._unsent.append((number, recipe, pack(call)))
         self.held[number] = ended = asyncio.get_running_loop().create_future()
-        self._news.set()
+        self._changed.set()
         try:
-            outcome = await ended
+            finished = await ended
         except asyncio.CancelledError:  # The worker hangs up too, which frees the server's slot.
             self._cancelled.append(number)
-            self._news.set()
+            self._changed.set()
             raise
         finally:
             del self.held[number]
-        if outcome is None:
+        if finished is None:
             raise TryAgain("connection", "The Ray worker that held this call was lost.")
-        return reply_in(*outcome)
+        return reply_in(*finished)
 
     async def serve(self) -> None:
         """Carry calls and replies until the worker is lost."""
@@ -70,13 +70,14 @@ class _Link:
     async def _send(self) -> None:
         known = 0
         while True:
-            await self._news.wait()
+            await self._changed.wait()
             await asyncio.sleep(LINGER)
-            self._news.clear()
-            jobs, cancelled, self._jobs, self._cancelled = self._jobs, self._cancelled, [], []
+            self._changed.clear()
+            calls, self._unsent = self._unsent, []
+            cancelled, self._cancelled = self._cancelled, []
             recipes, known = dict(enumerate(self._recipes[known:], known)), len(self._recipes)
             # One at a time, since an async actor may take messages in any order.
-            await self._actor.send.remote(self._life, recipes, pack(jobs), cancelled)
+            await self._actor.send.remote(self._life, recipes, pack(calls), cancelled)
 
     async def _collect(self) -> None:
         while True:
@@ -108,9 +109,9 @@ class Fleet:
                 raise self._fault.with_traceback(None)
             self._changed.clear()
             try:
-                await asyncio.wait_for(self._changed.wait(), PATIENCE)
+                await asyncio.wait_for(self._changed.wait(), LONGEST_WAIT)
             except TimeoutError:
-                message = f"Ray has had no worker for {PATIENCE:.0f} s. Each needs a free CPU."
+                message = f"Ray has had no worker for {LONGEST_WAIT:.0f} s. Each needs a free CPU."
                 self._fault = RunStopped("ray", message)
 
     async def complete(self, recipe: int, call: Call) -> Reply:

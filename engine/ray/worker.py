@@ -9,19 +9,19 @@ import msgspec
 from ...providers import Provider, Transport
 from ...records import Call, CaseFailed, JudgelineError, Reply
 
-Job = tuple[int, int, bytes]
+PackedCall = tuple[int, int, bytes]
 """A call's number, the number of its provider's recipe, and the packed call.
 
 Each is packed alone, so that one which cannot travel fails no other.
 """
 
-Outcome = tuple[int, bool, bytes]
+Finished = tuple[int, bool, bytes]
 """A call's number, whether it was answered, and the packed reply or the pickled error."""
 
 LINGER = 0.002  # A Ray message costs as much as several calls, so each waits this long for more.
 
 pack = msgspec.msgpack.Encoder().encode
-_jobs = msgspec.msgpack.Decoder(list[Job]).decode
+_packed_calls = msgspec.msgpack.Decoder(list[PackedCall]).decode
 _call = msgspec.msgpack.Decoder(Call).decode
 _reply = msgspec.msgpack.Decoder(Reply).decode
 
@@ -48,36 +48,36 @@ class Worker:
         self._transport = Transport()
         self._providers: dict[int, asyncio.Task[Provider]] = {}
         self._running: dict[int, asyncio.Task[None]] = {}
-        self._finished: list[Outcome] = []
-        self._news = asyncio.Event()
+        self._finished: list[Finished] = []
+        self._changed = asyncio.Event()
 
     async def begin(self, life: int) -> str:
         """Drop what the coordinator has given up on. Returns the version of judgeline here."""
         for task in self._running.values():
             task.cancel()
         self._life = life
-        self._news.set()
+        self._changed.set()
         return version("judgeline")
 
     async def send(
-        self, life: int, recipes: dict[int, bytes], jobs: bytes, cancelled: list[int]
+        self, life: int, recipes: dict[int, bytes], calls: bytes, cancelled: list[int]
     ) -> None:
         self._check(life)
         for recipe, pickled in recipes.items():
             if recipe not in self._providers:
                 self._providers[recipe] = asyncio.create_task(self._build(pickled))
-        for number, recipe, call in _jobs(jobs):
+        for number, recipe, call in _packed_calls(calls):
             self._running[number] = asyncio.create_task(self._attempt(number, recipe, call))
         for number in cancelled:
             if task := self._running.pop(number, None):
                 task.cancel()
 
-    async def collect(self, life: int) -> list[Outcome]:
+    async def collect(self, life: int) -> list[Finished]:
         """The calls that have ended, once there is one."""
         self._check(life)
         while not self._finished:
-            self._news.clear()
-            await self._news.wait()
+            self._changed.clear()
+            await self._changed.wait()
             await asyncio.sleep(LINGER)
             self._check(life)
         finished, self._finished = self._finished, []
@@ -101,13 +101,13 @@ class Worker:
     async def _attempt(self, number: int, recipe: int, call: bytes) -> None:
         try:
             provider = await asyncio.shield(self._providers[recipe])
-            outcome = number, True, pack(await provider.complete(_call(call)))
+            finished = number, True, pack(await provider.complete(_call(call)))
         except Exception as error:
             # Errors return as values, since Ray would log one that was raised.
             if not isinstance(error, JudgelineError | TimeoutError):
                 error = CaseFailed("exception", f"{type(error).__name__}: {error}")
-            outcome = number, False, pickle.dumps(error)
+            finished = number, False, pickle.dumps(error)
         finally:
             self._running.pop(number, None)
-        self._finished.append(outcome)
-        self._news.set()
+        self._finished.append(finished)
+        self._changed.set()

@@ -176,7 +176,7 @@ def test_statistics_prune_and_merge(judge, provider, cli, tmp_path):
 def test_a_process_that_keeps_the_lock_holds_up_no_run_and_loses_it_no_reply(
     judge, provider, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("judgeline.engine.cache.store.COMMIT_PATIENCE", 0.01)
+    monkeypatch.setattr("judgeline.engine.cache.store.COMMIT_TIMEOUT", 0.01)
     judge(PAIRS[:1])
     stopped = sqlite3.connect(database(tmp_path), isolation_level=None)
     stopped.execute("BEGIN IMMEDIATE")

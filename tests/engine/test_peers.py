@@ -20,10 +20,10 @@ def _signs_of_life_follow_the_loops_clock(monkeypatch):
     def beat(self):
         self._beat()
         if self._file is not None:
-            asyncio.get_running_loop().call_later(peers.BEAT, beat, self)
+            asyncio.get_running_loop().call_later(peers.HEARTBEAT, beat, self)
 
     monkeypatch.setattr(peers.Peers, "_announce", lambda self: (announce(self), beat(self)))
-    monkeypatch.setattr(peers.Peers, "_keep_time", lambda self, loop: None)
+    monkeypatch.setattr(peers.Peers, "_schedule_beats", lambda self, loop: None)
     monkeypatch.setattr(peers, "STALE", 600)
 
 

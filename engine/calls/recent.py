@@ -5,14 +5,13 @@ import time
 from collections import deque
 from collections.abc import Hashable
 
-from ..config.engine import EngineOptions
-from .limits.endpoint import Endpoint
-from .limits.pace import EAGER_RATE
-from .routes import Route
+from ...config.engine import EngineOptions
+from ..routes import Route
+from .endpoint import Endpoint
 
 FRESH = 300.0  # Seconds.
 
-_kept: deque[tuple[Hashable, float, list[Endpoint]]] = deque(maxlen=64)
+_kept: deque[tuple[Hashable, list[Endpoint]]] = deque(maxlen=64)
 
 
 def _name(route: Route, options: EngineOptions) -> Hashable:
@@ -25,19 +24,18 @@ def keep(route: Route, options: EngineOptions, endpoints: list[Endpoint]) -> Non
     whole = len(endpoints) == len(route.sites) and all(one.healthy for one in endpoints)
     if whole and route.supplied is None:
         for endpoint in endpoints:
-            endpoint.provider = None
-            endpoint.controller.pace.first_rate = EAGER_RATE  # The next run may be a small step.
-        _kept.append((_name(route, options), time.monotonic(), endpoints))
+            endpoint.disconnect()
+        _kept.append((_name(route, options), endpoints))
 
 
 def take(route: Route, options: EngineOptions) -> list[Endpoint] | None:
     """The endpoints with all that was learned of them. Only one session gets them."""
     name, since = _name(route, options), time.monotonic() - FRESH
-    for entry in reversed(_kept.copy()) if route.supplied is None else ():
-        if entry[0] == name and entry[1] > since:
+    for known, endpoints in reversed(_kept.copy()) if route.supplied is None else ():
+        if known == name and any(one.closed_at > since for one in endpoints):
             try:
-                _kept.remove(entry)
+                _kept.remove((known, endpoints))
             except ValueError:  # Another thread was quicker.
                 continue
-            return entry[2]
+            return endpoints
     return None

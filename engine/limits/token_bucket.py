@@ -1,10 +1,14 @@
-"""Limits that are known: requests and tokens a minute, spent evenly."""
+"""Token buckets for the rate limits that are known: requests and tokens a minute.
+
+aiolimiter cannot serve here. A bucket must change its rate when the headers do, take back tokens
+that were over-estimated, start nearly empty, and say how long to wait without waiting.
+"""
 
 from ...config.engine import Limits
 from ...records import Quota
 
 SLACK = 0.25  # Seconds of quota that may go out at once, to make up for a late timer.
-DEEPEST = 10.0  # Seconds of quota that may, where the server says that it has twice as much saved.
+DEEPEST = 10.0  # The same, if the server says that it has saved up twice as much.
 NEARLY_FULL = 2.0  # Seconds. A later reset may be the end of a window, which saves nothing up.
 NAMES = ("requests", "tokens", "input tokens", "output tokens")
 
@@ -44,7 +48,7 @@ class Bucket:
             self.size = size
 
 
-class RateLimiter:
+class TokenBuckets:
     """The buckets of one endpoint. The lower of the stated and the reported limit holds.
 
     Each limit has a bucket that other processes draw on too, and another for this one's `share`.
@@ -54,7 +58,7 @@ class RateLimiter:
         self.stated = stated.per_minute()
         self.share = share
         self.buckets: dict[tuple[int, float], Bucket] = {}
-        self.holding = ""
+        self.held_by = ""
         self.reported: Quota | None = None
         self._limits: tuple[float | None, ...] = ()
         self._bursts = True
@@ -102,7 +106,7 @@ class RateLimiter:
         for bucket in self.buckets.values():
             if (wait := bucket.wait(amounts[bucket.index], now)) > longest + 1e-9:
                 longest = wait
-                self.holding = f"{round(bucket.per_minute, 2):,.12g} {NAMES[bucket.index]} a minute"
+                self.held_by = f"{round(bucket.per_minute, 2):,.12g} {NAMES[bucket.index]} a minute"
         return longest
 
     def take(self, amounts: Amounts) -> None:

@@ -1,7 +1,7 @@
-"""The provider's prompt cache: one call goes ahead, and those that open as it does follow.
+"""The prefix step, for the provider's prompt cache: of calls that start alike, one goes first.
 
-A call's `breaks` say where a shared part may end. What is in fact shared shows only here, where
-the calls of all cases and jobs meet.
+The others wait for it, and then read their prefix from that cache. A call's `breaks` say where a
+shared part may end. What is in fact shared shows only here, where all cases' and jobs' calls meet.
 """
 
 import asyncio
@@ -10,20 +10,22 @@ from collections import OrderedDict
 from collections.abc import Hashable
 from typing import NamedTuple
 
+from msgspec import Struct
 from msgspec.structs import replace
 
-from ..providers.base import BYTES_A_TOKEN, PromptCache
-from ..records import Call, Reply
-from .limits.endpoint import Endpoint
+from ...providers.base import BYTES_A_TOKEN, PromptCache
+from ...records import Call, Reply
+from .endpoint import Attempt, Endpoint
+from .step import Handler, Request
 
 WORTH_A_WAIT = 128 * BYTES_A_TOKEN  # The least that a call must gain by following another.
 IMAGE_BYTES = 1000 * BYTES_A_TOKEN
 MOST_MARKS = 4
 LIFETIME = 240.0  # Seconds. The shortest that a provider promises is 300, from a call's start.
 GATHERING = 0.002  # Seconds for the calls that start together to arrive.
-FIRST_PATIENCE, LEAST_PATIENCE = 30.0, 5.0  # Seconds for which a call that hangs holds up others.
+FIRST_WAIT, SHORTEST_WAIT = 30.0, 5.0  # Seconds for which a call that hangs holds up others.
 RECURRING = 3  # So many cases have opened with a prefix that another is expected to.
-COMMON = 32  # So many have that each replica or slot is worth a copy of its own.
+COMMON = 32  # With so many cases, a prefix is worth a copy in each replica or slot.
 MISSES = 3  # So many in a row show that more prefixes are in use than the server has slots.
 REMEMBERED = 16_384
 
@@ -71,18 +73,18 @@ def _whole(call: Call) -> int:
     return _size(call, len(call.messages) - 1, len(call.messages[-1].content))
 
 
-class _Prefix:
-    """`home` is the endpoint that holds it. `coming` is set while a call is putting it there."""
+async def without_marks(inner: Handler[Request], request: Request) -> Reply:
+    """The step for --no-prompt-cache, which keeps the provider from choosing marks of its own."""
+    return await inner(replace(request, call=replace(request.call, marks=())))
 
-    __slots__ = ("cases", "coming", "fixed", "home", "unsent", "used")
 
-    def __init__(self, fixed: bool) -> None:
-        self.fixed = fixed
-        self.cases: tuple[Hashable, ...] = ()
-        self.unsent = 0
-        self.used = math.inf
-        self.home: Endpoint | None = None
-        self.coming: asyncio.Event | None = None
+class _Prefix(Struct, eq=False):
+    fixed: bool  # Whether every case starts with it.
+    cases: tuple[Hashable, ...] = ()
+    unsent: int = 0  # The calls that start with it and have yet to be sent.
+    used_at: float = math.inf
+    home: Endpoint | None = None  # The endpoint that holds it.
+    coming: asyncio.Event | None = None  # Exists while a call is bringing it there.
 
     @property
     def common(self) -> bool:
@@ -95,32 +97,53 @@ class Prefixes:
     `slots` is the most calls to have in flight, if more would push out each other's prefixes.
     """
 
-    def __init__(self, cache: PromptCache | None) -> None:
-        self.cache = cache
+    def __init__(self, cache: PromptCache | None, endpoints: list[Endpoint]) -> None:
+        self.cache, self._endpoints = cache, endpoints
         self.loop = asyncio.get_running_loop()
-        self.patience = FIRST_PATIENCE
+        self.longest_wait = FIRST_WAIT
         self.slots = math.inf
         self._misses = 0
-        self._narrowed = -math.inf
+        self._narrowed_at = -math.inf
         self._known: OrderedDict[int, _Prefix] = OrderedDict()
+        self._shares: dict[bytes, _Share] = {}  # By key, which single flight keeps unique.
 
-    def share(self, call: Call, case: Hashable) -> "Share | None":
-        """None for a call too short to share anything, which then costs nothing more."""
+    async def wait(self, inner: Handler[Request], request: Request) -> Reply:
+        """Hold a call back while another is bringing its prefix to the provider."""
+        call, case = request.call, (request.job.number, request.index)
         if not (ends := ends_of(call, self.cache)):
-            return None
-        return Share(self, [(end, self._prefix(end, call, case)) for end in ends])
+            return await inner(request)
+        chain = [(end, self._prefix(end, call, case)) for end in ends]
+        share = self._shares[request.key] = _Share(self, chain)
+        try:
+            return await inner(replace(request, home=await share.turn()))
+        finally:
+            del self._shares[request.key]
+            share.close()
 
-    def followed(self, sent: float, hit: bool, in_flight: int) -> None:
+    async def mark(self, inner: Handler[Attempt], attempt: Attempt) -> Reply:
+        """Mark the prefixes to keep. That is done last, when most is known of what follows."""
+        if share := self._shares.get(attempt.request.key):
+            attempt = replace(attempt, call=share.send(attempt.call))
+        reply = await inner(attempt)
+        # A reply can show that the server keeps prompts in another way than was assumed.
+        self.cache = getattr(attempt.endpoint.provider, "prompt_cache", None) or self.cache
+        if share:
+            latency = share.answered(attempt.endpoint, reply)
+            self.longest_wait = max(SHORTEST_WAIT, 4 * latency, 0.95 * self.longest_wait)
+        return reply
+
+    def followed(self, sent_at: float, hit: bool) -> None:
         """Take in whether a call found its prefix in the slot where another had left it."""
-        if sent > self._narrowed:
+        if sent_at > self._narrowed_at:
             self._misses = 0 if hit else self._misses + 1
         if self._misses >= MISSES:
+            in_flight = sum(endpoint.in_flight for endpoint in self._endpoints)
             self.slots = max(1, min(self.slots, in_flight + 1) // 2)
-            self._misses, self._narrowed = 0, self.loop.time()
+            self._misses, self._narrowed_at = 0, self.loop.time()
 
     def _prefix(self, end: End, call: Call, case: Hashable) -> _Prefix:
         prefix = self._known.pop(end.name, None)
-        if prefix is None or (not prefix.unsent and self.loop.time() > prefix.used + LIFETIME):
+        if prefix is None or (not prefix.unsent and self.loop.time() > prefix.used_at + LIFETIME):
             prefix = _Prefix(fixed=end.place == call.breaks[0])
         self._known[end.name] = prefix
         if len(self._known) > REMEMBERED:
@@ -134,7 +157,7 @@ class Prefixes:
 _Chain = list[tuple[End, _Prefix]]
 
 
-class Share:
+class _Share:
     """One call's part in its prefixes. Its steps are `turn`, `send`, `answered` and `close`."""
 
     def __init__(self, prefixes: Prefixes, chain: _Chain) -> None:
@@ -142,7 +165,7 @@ class Share:
         self._led: list[_Prefix] = []
         self._kept: _Chain = []
         self._in_slot = 0.0  # The part of the prompt that another call has left in a slot.
-        self._sent: float | None = None
+        self._sent_at: float | None = None
         self._timer: asyncio.TimerHandle | None = None
 
     @property
@@ -167,40 +190,40 @@ class Share:
         return held[-1][1].home if held and not held[-1][1].common else None
 
     def send(self, call: Call) -> Call:
-        """The call with its marks. They are chosen last, when most is known of what follows."""
+        """The call with its marks, which the first attempt chooses."""
         loop = self._prefixes.loop
-        if self._sent is None:
+        if self._sent_at is None:
             if self._cache.per_slot and any(prefix.home for prefix in self._led):
                 self._in_slot = self._held()[-1][0].size / _whole(call)
             self._kept = self._worth_marks() if self._cache.marked else self._chain
             for _, prefix in self._chain:
                 prefix.unsent -= 1
-                prefix.used = loop.time()
+                prefix.used_at = loop.time()
             kept = [prefix for _, prefix in self._kept]
             self._release([prefix for prefix in self._led if prefix not in kept])
             if self._led:
-                self._timer = loop.call_later(self._prefixes.patience, self._release)
-        self._sent = loop.time()
+                self._timer = loop.call_later(self._prefixes.longest_wait, self._release)
+        self._sent_at = loop.time()
         if not self._cache.marked:
             return call
         return replace(call, marks=tuple(end.place for end, _ in self._kept))
 
-    def answered(self, endpoint: Endpoint, reply: Reply, in_flight: int) -> None:
-        assert self._sent is not None
+    def answered(self, endpoint: Endpoint, reply: Reply) -> float:
+        """Let the calls that waited go. Returns the seconds that the reply took."""
+        assert self._sent_at is not None
         prefixes = self._prefixes
         # A server that counts hits finds a few tokens at least, those of its chat template.
         if self._in_slot and reply.cache_read_tokens:
             hit = reply.cache_read_tokens > self._in_slot * reply.input_tokens / 2
-            prefixes.followed(self._sent, hit, in_flight)
+            prefixes.followed(self._sent_at, hit)
         for _, prefix in self._kept:
             prefix.home = endpoint
-        patience = max(LEAST_PATIENCE, 4 * (prefixes.loop.time() - self._sent))
-        prefixes.patience = max(patience, 0.95 * prefixes.patience)
         self._release()
+        return prefixes.loop.time() - self._sent_at
 
     def close(self) -> None:
         """If this call led and failed, one that followed it now leads."""
-        if self._sent is None:
+        if self._sent_at is None:
             for _, prefix in self._chain:
                 prefix.unsent -= 1
         if self._timer:

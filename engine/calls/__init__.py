@@ -1,0 +1,1 @@
+"""The steps on the way of a call. stack.py shows them in order."""

@@ -1,0 +1,293 @@
+"""The endpoint step: the limits and the circuit breaker of each endpoint, and failover in a pool.
+
+An endpoint is one key at one server, for one model.
+"""
+
+import asyncio
+import functools
+import math
+import random
+import time
+from collections.abc import Callable
+from typing import Concatenate, ParamSpec, TypeVar
+
+from msgspec import Struct
+
+from ...config.engine import EngineOptions
+from ...providers import Provider
+from ...records import Call, CaseFailed, Notice, ParameterRefused, Reply, RunStopped, TryAgain
+from ..cache.peers import Peers
+from ..limits.controller import EAGER_RATE, FIRST_IN_FLIGHT, Controller, Stamp
+from ..limits.shared import SharedLimits, account_of
+from ..limits.token_bucket import Amounts, TokenBuckets
+from ..routes import Route, Site
+from .step import Handler, Request, Resend
+
+HEAD_START = 0.06  # Seconds for a bad key or parameter to come back before more calls go.
+TRIAL_GAP = 0.5  # Seconds between trial calls.
+TRIALS = 5  # Those that a slow first reply is waited for. A bad key would have come back by then.
+FAULTS_TO_OPEN = 5  # So many in a row open the circuit breaker.
+POLL = 0.02  # Seconds. The reply to another process's call wakes nobody here.
+LONGEST_RETRY_AFTER = 600.0  # Seconds. An endpoint that asks for more is out of quota.
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def _on_shared_limits(
+    method: Callable[Concatenate["Endpoint", float, P], T],
+) -> Callable[Concatenate["Endpoint", float, P], T]:
+    """With other processes on the cache, run the method on the limits that all of them share."""
+
+    @functools.wraps(method)
+    def call(self: "Endpoint", now: float, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        if self.shared and self.shared.peers.others:
+            with self.shared.turn(self, now):
+                return method(self, now, *args, **kwargs)
+        return method(self, now, *args, **kwargs)
+
+    return call
+
+
+class Endpoint:
+    """Takes calls freely while it is `healthy`: from its first reply until faults keep coming.
+
+    Otherwise its circuit breaker is open, and it gets only trial calls. So a bad key costs one
+    call, a refused parameter is dropped and the limits in the headers are known before the rest go
+    out, and calls that wait through an outage keep their retries. An `eager` one does not make a
+    first small job wait for that: its trial has only a head start.
+    """
+
+    def __init__(
+        self, name: str, site: Site, quota: TokenBuckets, ceiling: int, *, pooled: bool, eager: bool
+    ) -> None:
+        self.name, self.site, self.quota, self.ceiling = name, site, quota, ceiling
+        self.controller = Controller()
+        if eager:
+            self.controller.pace.first_rate = EAGER_RATE
+        if ceiling > EngineOptions().concurrency:
+            self.controller.queue.expect(ceiling)  # Whoever raises it knows the server.
+        self.provider: Provider | None = None
+        self.shared: SharedLimits | None = None
+        self.in_flight = self.faults = 0
+        self.healthy = False
+        self.held_by = ""
+        self.latency = 0.0  # Of the last reply.
+        self.closed_at = -math.inf  # When a session last gave up its connection.
+        self._longest_rest = 4.0 if pooled else 0.25
+        self._eager = eager
+        self._next_trial = 0.0
+        self._first_trial: float | None = None
+
+    def wait(self, amounts: Amounts, waiting: int, now: float) -> float:
+        """Seconds until this call may go, with the reason left in `held_by`."""
+        if self.in_flight >= self.ceiling:
+            self.held_by = "concurrency"
+            return math.inf
+        if self.provider is None or not self.healthy:
+            self.held_by = "server faults" if self.faults else "first reply"
+            if self.provider is None:
+                return math.inf if self.in_flight else 0.0
+            if (due := self._next_call_while_unhealthy(waiting)) > now:
+                return due - now
+        if self.shared and self.shared.peers.others:
+            with self.shared.turn(self, now):
+                return self._wait_among_others(self.shared, amounts, now)
+        return self._wait_for_limits(self.in_flight, amounts, now)
+
+    def _next_call_while_unhealthy(self, waiting: int) -> float:
+        if self.faults or self._first_trial is None:
+            return self._next_trial
+        if self.in_flight >= FIRST_IN_FLIGHT:
+            return math.inf
+        # A long job loses little by waiting for the limits that a reply may bring.
+        if self._eager and waiting <= 2 * FIRST_IN_FLIGHT and self.quota.share == 1:
+            return self._first_trial + HEAD_START
+        return min(self._next_trial, self._first_trial + TRIALS * TRIAL_GAP)
+
+    def _wait_for_limits(self, in_flight: int, amounts: Amounts, now: float) -> float:
+        if wait := self.controller.wait(in_flight, now):
+            self.held_by = self.controller.held_by(in_flight)
+        elif self.quota.buckets and (wait := self.quota.wait(amounts, now)):
+            if self.controller.random_refusals.test_calls:
+                return 0.0  # It overdraws the buckets, so later calls wait the longer.
+            self.held_by = self.quota.held_by
+        return wait
+
+    def _wait_among_others(self, shared: SharedLimits, amounts: Amounts, now: float) -> float:
+        in_flight, room = self.in_flight + shared.in_flight, self.controller.room()
+        # A process hears of its own replies first, and would otherwise keep every slot it has.
+        if shared.waiting and self.in_flight >= room / (shared.waiting + 1):
+            self.held_by = "other processes"
+            return POLL
+        if not (wait := self._wait_for_limits(in_flight, amounts, now)):
+            return 0.0
+        if in_flight + 1 > room:
+            shared.waited_at, wait = now, min(wait, POLL)
+        return wait + random.uniform(0, 0.004)  # So that chance decides who is first.
+
+    def load(self) -> float:
+        """How full it is. One that is failing counts as empty, so that it gets its trial."""
+        if self.faults and not self.healthy:
+            return -math.inf
+        return self.in_flight / min(self.ceiling, self.controller.room())
+
+    @_on_shared_limits
+    def take(self, now: float, amounts: Amounts) -> Stamp | None:
+        """Count a call in flight. Without a provider it is only to connect, and gets no stamp."""
+        self.in_flight += 1
+        if self.provider is None:
+            return None
+        self._next_trial = now + TRIAL_GAP
+        if self._first_trial is None:
+            self._first_trial = now
+        if self.quota.buckets:
+            self.quota.take(amounts)
+        return self.controller.sent(self._all_in_flight() - 1, now)
+
+    @_on_shared_limits
+    def release(self, now: float) -> None:
+        self.in_flight -= 1
+
+    @_on_shared_limits
+    def answered(self, now: float, attempt: "Attempt", reply: Reply) -> None:
+        stamp = attempt.stamp
+        assert stamp
+        self.healthy, self.faults, self.latency = True, 0, now - stamp.at
+        if reply.quota:
+            self.quota.learn(reply.quota, stamp.at, attempt.amounts, self._all_in_flight())
+        if self.quota.buckets:
+            self.quota.correct(attempt.amounts, attempt.request.route.sizing.used(reply))
+        if self._counts(stamp):
+            self.controller.answered(stamp, now)
+
+    def declined(self) -> None:
+        """The server turned down this one call, so the next trial need not wait."""
+        self._next_trial, self._first_trial = 0.0, None
+
+    @_on_shared_limits
+    def failed(self, now: float, stamp: Stamp | None, error: TryAgain) -> None:
+        if error.quota:
+            self.quota.learn(error.quota, now, (1, 0, 0, 0))
+        if error.kind == "rate_limit":
+            self.quota.refused()
+            if error.quota and any(left < 1 for _, left, _ in error.quota.remaining):
+                self.controller.random_refusals.rule_out()
+            # With other calls out, the wait may be for a slot that one of them will free sooner.
+            wait = error.wait if error.wait and self._all_in_flight() == 1 else 0.0
+            if stamp and self._counts(stamp):
+                self.controller.refused(stamp, wait, now)
+            return
+        self.controller.failed(timed_out=error.kind == "timeout")
+        self.faults += 1
+        # Faults return sooner than replies, so a run of them means little while more calls are out.
+        if self.faults >= FAULTS_TO_OPEN and self.faults >= self.in_flight:
+            self.healthy = False
+        self._next_trial = now + min(self._longest_rest, 0.1 * self.faults)
+
+    def publish(self, now: float) -> None:
+        """Other processes have come. Let them know what this one has learned and has in flight."""
+        if self.shared:
+            self.shared.publish(self, now)
+
+    def disconnect(self) -> None:
+        """Keep what was learned for a later session, which may be a small step in training."""
+        if self.provider:
+            self.provider, self.closed_at = None, time.monotonic()
+        self.controller.pace.first_rate = EAGER_RATE
+
+    def _all_in_flight(self) -> int:
+        shared = self.shared
+        return self.in_flight + (shared.in_flight if shared and shared.peers.others else 0)
+
+    def _counts(self, stamp: Stamp) -> bool:
+        """Whether the controller that sent the call is the one in use."""
+        since = self.shared.adopted_at if self.shared else -math.inf
+        return stamp.at >= since and stamp.number <= self.controller.pace.sent
+
+
+class Attempt(Struct, frozen=True):
+    """A request that the rate limit has let through, with what was chosen at that moment."""
+
+    request: Request
+    call: Call
+    size: int
+    cap: int
+    endpoint: Endpoint
+    amounts: Amounts  # What it is expected to take from each quota.
+    stamp: Stamp | None  # None if the endpoint has yet to connect.
+
+
+class Pool:
+    """The endpoints of one model. `connect` makes the provider for one."""
+
+    def __init__(
+        self,
+        endpoints: list[Endpoint],
+        connect: Callable[[Route, Site], Provider],
+        peers: Peers,
+        say: Notice,
+    ) -> None:
+        self.endpoints, self._connect, self._peers, self._say = endpoints, connect, peers, say
+        self._providers: list[Provider] = []
+        self._clock = asyncio.get_running_loop().time
+
+    async def track(self, inner: Handler[Attempt], attempt: Attempt) -> Reply:
+        """Tell the endpoint what became of the attempt, and fail over to another if it is bad."""
+        endpoint, request = attempt.endpoint, attempt.request
+        try:
+            if not attempt.stamp:
+                await self._open(endpoint, request.route)
+                raise Resend  # The key says whose quota other processes share, so queue again.
+            reply = await inner(attempt)
+        except TryAgain as error:
+            endpoint.failed(self._clock(), attempt.stamp, error)
+            if error.wait and error.wait > LONGEST_RETRY_AFTER:
+                spent = RunStopped("quota", f"{error} It asks for {error.wait / 60:.0f} minutes.")
+                raise self._retire(endpoint, request, spent) from None
+            raise
+        except CaseFailed as error:
+            # A rejection by an endpoint that has yet to answer may be its own fault.
+            if not endpoint.healthy and request.faults < len(self.endpoints) - 1:
+                endpoint.failed(self._clock(), attempt.stamp, TryAgain(error.kind, error.message))
+                raise Resend(faults=1) from None
+            endpoint.declined()
+            raise
+        except RunStopped as error:
+            # The provider step raises one from the other, for a parameter that it may not drop.
+            if isinstance(error, ParameterRefused) or isinstance(error.__cause__, ParameterRefused):
+                endpoint.declined()
+                raise
+            raise self._retire(endpoint, request, error) from None
+        endpoint.answered(self._clock(), attempt, reply)
+        reply.quota = None
+        if endpoint.quota.share < 1 and not endpoint.quota.buckets:
+            model = request.call.model
+            self._say(f"{model} reports no limit, so --share needs --rpm or --tpm to work.")
+        return reply
+
+    async def aclose(self) -> None:
+        for provider in self._providers:
+            if aclose := getattr(provider, "aclose", None):
+                await aclose()
+
+    async def _open(self, endpoint: Endpoint, route: Route) -> None:
+        """Keys are read and models are loaded only when the cache has failed to answer."""
+        self._providers.append(provider := self._connect(route, endpoint.site))
+        if prepare := getattr(provider, "prepare", None):
+            await prepare()
+        route.price.rates()  # Loading prices blocks, so do it with nothing in flight.
+        account = account_of(route.identity, endpoint.name, provider)
+        endpoint.provider, endpoint.shared = provider, SharedLimits(self._peers, account)
+        self._peers.on_arrival.append(lambda: endpoint.publish(self._clock()))
+
+    def _retire(self, endpoint: Endpoint, request: Request, error: RunStopped) -> Exception:
+        """Go on without an endpoint whose key or credit has failed. Returns what to raise."""
+        if error.kind == "ray" or self.endpoints == [endpoint]:
+            endpoint.healthy = False  # So that the next job starts with a trial.
+            endpoint.declined()
+            return error
+        if endpoint in self.endpoints:
+            self.endpoints.remove(endpoint)
+            self._say(f"{request.call.model} goes on without {endpoint.name}: {error}")
+        return Resend()

@@ -1,0 +1,170 @@
+"""The retry step: tries a call again after a backoff, and gives up on a call or on a model."""
+
+import asyncio
+import math
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from ...records import CaseFailed, ParameterRefused, Reply, RunStopped, TryAgain
+from ..backoff import backoff
+from .cache import CacheStep
+from .rate_limit import RateLimit
+from .step import Handler, Request, Resend
+
+FIRST_BACKOFF = 0.25
+LONGEST_BACKOFF, LONGEST_AFTER_REFUSAL = 8.0, 2.0  # After a refusal the endpoint holds calls too.
+QUICK_TRIES = 5  # Those before the backoff is at its longest.
+REFUSALS = 30  # A refusal is the limiter's fault and not the call's, so they are counted apart.
+TIMEOUTS = 3  # The fewest that a call is allowed. Each may be billed.
+REJECTIONS_AT_START, REJECTIONS = 4, 100  # Cases in a row. One may have many calls.
+FREE_OUTAGE = 120.0  # Seconds with no reply at all in which a call does not use up its retries.
+LONGEST_OUTAGE = 600.0  # Seconds with no reply at all before the run stops.
+# The same, by the kind of failure, for a model that has never answered.
+LONGEST_AT_START, OTHERWISE_AT_START = {"unreachable": 2.0, "rate_limit": 120.0}, 40.0
+
+
+class _Tries(Struct, gc=False):
+    """The failed attempts at one call."""
+
+    attempts: int = 0
+    faults: int = 0
+    refusals: int = 0
+    timeouts: int = 0
+    failed_at: float = -math.inf
+
+
+class Outages:
+    """One model's replies and failures, which tell an outage from the fault of a single call."""
+
+    def __init__(self, rate_limit: RateLimit) -> None:
+        self._rate_limit = rate_limit
+        self.replies = 0
+        self.failing_since = math.inf
+        self._timed_out = 0  # The calls that have had a timeout.
+
+    def answered(self) -> None:
+        self.replies += 1
+        self.failing_since = math.inf
+
+    def reset(self) -> None:
+        """Give a new job the whole time that an outage may last."""
+        self.failing_since = math.inf
+
+    def failed(self, request: Request, error: TryAgain, now: float, cache_hits: int) -> float:
+        """The seconds for which no call has been answered. Raises if that is too long."""
+        self.failing_since = min(self.failing_since, now)
+        seconds = now - self.failing_since
+        known_to_work = self.replies or (cache_hits and error.kind == "timeout")
+        if known_to_work and not self._rate_limit.held_by(request.job):
+            return seconds  # No case waits behind the failing ones, whose retries will run out.
+        at_start = LONGEST_AT_START.get(error.kind, OTHERWISE_AT_START)
+        # In a pool, another endpoint may still be working on its first reply.
+        pool = self._rate_limit.endpoints
+        others_busy = len(pool) > 1 and any(one.in_flight and not one.faults for one in pool)
+        if seconds > (LONGEST_OUTAGE if self.replies else at_start) and not others_busy:
+            message = f"{request.call.model} has answered no call for {seconds:.0f} s. {error}"
+            raise RunStopped(error.kind, message)
+        return seconds
+
+    def timed_out(self, timeouts: int) -> bool:
+        """Whether so many timeouts of one call may be chance, given how often others have one."""
+        others = self._timed_out if timeouts == 1 else self._timed_out - 1
+        share = others / (self._timed_out + self.replies + 1)
+        self._timed_out = others + 1
+        return timeouts <= TIMEOUTS or min(share, 0.3) ** timeouts > 1e-7
+
+
+class Retry:
+    """Serves one job at one model. A failure that stops a run stops only this job."""
+
+    def __init__(self, outages: Outages, cache: CacheStep) -> None:
+        self._outages, self._cache = outages, cache
+        self._rejected: set[int] = set()  # The cases, since the last reply or cache hit.
+        self._cache_hits = 0
+
+    async def retry(self, inner: Handler[Request], request: Request) -> Reply:
+        tries = _Tries()
+        try:
+            while True:
+                try:
+                    reply = await inner(request)
+                    break
+                except TryAgain as error:
+                    pause = self._backoff(request, tries, error)
+                except Resend as resend:
+                    pause = 0
+                    tries.faults += resend.faults
+                    request = replace(request, max_cap=resend.max_cap or request.max_cap)
+                except ParameterRefused as error:
+                    pause = 0
+                    _check_refused_parameter(request, tries, error)
+                except CaseFailed as error:
+                    if error.kind == "rejected":
+                        self._check_rejections(request, error)
+                    raise
+                if pause:
+                    await request.job.pause(pause)
+                request = replace(request, faults=tries.faults, timeouts=tries.timeouts)
+        except RunStopped as reason:
+            request.job.stop(reason)
+            raise
+        self._outages.answered()
+        self._rejected.clear()
+        return reply
+
+    def _backoff(self, request: Request, tries: _Tries, error: TryAgain) -> float:
+        """The pause before the next attempt. Raises if there is to be none."""
+        job, outages, now = request.job, self._outages, asyncio.get_running_loop().time()
+        silence = outages.failed(request, error, now, self._cache.hits)
+        # If nothing was answered since this call last failed, the fault is hardly its own.
+        in_outage = outages.failing_since <= tries.failed_at
+        tries.attempts += 1
+        tries.failed_at = now
+        if error.kind == "unreachable" and not outages.replies:
+            # A server that was never reached stops the run, and fails no case on the way.
+            tries.faults = 1
+            return FIRST_BACKOFF
+        if error.kind == "rate_limit":
+            job.totals.refusals += 1
+            used, allowed, longest = tries.refusals, REFUSALS, LONGEST_AFTER_REFUSAL
+            if not (in_outage and used >= QUICK_TRIES and silence < LONGEST_OUTAGE):
+                tries.refusals += 1
+        else:
+            used, allowed, longest = tries.faults, job.options.retries, LONGEST_BACKOFF
+            if error.kind == "timeout":
+                tries.timeouts += 1
+                tries.faults += 1
+                if not outages.timed_out(tries.timeouts):
+                    allowed = 0
+            elif not (in_outage and used >= QUICK_TRIES and silence < FREE_OUTAGE):
+                tries.faults += 1
+        if used >= allowed:
+            raise CaseFailed(error.kind, f"{error} Gave up after {tries.attempts} attempt(s).")
+        job.totals.retries += 1
+        return backoff(used, FIRST_BACKOFF, longest, error.wait)
+
+    def _check_rejections(self, request: Request, error: CaseFailed) -> None:
+        """Stop the run if so many cases in a row are rejected that the fault is not theirs."""
+        # A resumed run sends only what failed before. Its cache hits show that others pass.
+        if self._cache.hits > self._cache_hits:
+            self._cache_hits = self._cache.hits
+            self._rejected.clear()
+        self._rejected.add(request.index // len(request.job.scorers))
+        known_to_work = self._outages.replies or self._cache_hits
+        if len(self._rejected) >= (REJECTIONS if known_to_work else REJECTIONS_AT_START):
+            raise RunStopped(
+                "rejected",
+                f"{request.call.model} rejected {len(self._rejected)} cases in a row. {error} "
+                "If only those are at fault, add --shuffle.",
+            )
+
+
+def _check_refused_parameter(request: Request, tries: _Tries, error: ParameterRefused) -> None:
+    """The provider step has adapted the call. Raise if sending it again cannot help."""
+    tries.refusals += 1
+    if error.kind == "cap":
+        if request.min_cap > max(request.route.sizing.largest_cap, request.call.cap):
+            raise CaseFailed("truncated", str(error))
+    elif tries.refusals >= REFUSALS:
+        raise RunStopped("parameter", str(error))

@@ -1,0 +1,39 @@
+"""The way of a call, from `ask` to the provider."""
+
+from ..client import Client
+from ..routes import Route
+from .budget import Budget, BudgetStep
+from .cache import CacheStep, fail_offline
+from .prefix import without_marks
+from .retry import Retry
+from .step import Handler, Job, Request, compose
+
+
+def build_stack(client: Client, job: Job, route: Route, budget: Budget | None) -> Handler[Request]:
+    """The steps that one job's calls to one model pass through, outermost first.
+
+    Those of `client` serve the whole session, and those of `model` every job that asks the model.
+    """
+    cache = CacheStep(client.cache)
+    if job.options.offline:
+        return compose(cache.read, last=fail_offline)
+    model = client.steps_for(route)
+    prompt_cache = route.service.prompt_cache and not job.options.no_prompt_cache
+    return compose(
+        # Once for each call. The cache is first, so that a hit costs nothing more.
+        cache.read,
+        client.single_flight.merge,
+        client.claims.claim,  # Single flight among processes.
+        without_marks if job.options.no_prompt_cache else None,
+        model.prefixes.wait if prompt_cache else None,
+        Retry(model.outages, cache).retry,
+        # Once for each attempt.
+        BudgetStep(budget, client.admit_soon).reserve if budget else None,
+        model.rate_limit.limit,
+        # The attempt now holds a slot. It keeps that until its reply is committed, so that a crash
+        # loses only the calls in flight.
+        cache.write,
+        model.pool.track,
+        model.prefixes.mark if prompt_cache else None,
+        last=model.provider.send,
+    )
