@@ -16,8 +16,9 @@ from scipy.stats import bootstrap, mannwhitneyu
 
 from judgeline.readers.difficulty import rated
 from judgeline.strategies.checks.findings import findings
-from judgeline.suites.benchmarks import ifeval
+from judgeline.suites.benchmarks.common.base import Sources
 from judgeline.suites.benchmarks.common.data import Data
+from judgeline.suites.benchmarks.ifeval import IFEval
 
 FOLDER = SHARED / "data" / "ifeval"
 MODELS = ("gpt4", "gpt4omini", "mistral7b", "qwen05b")
@@ -39,7 +40,8 @@ REPEATED = (
 
 
 def cases(model):
-    return list(ifeval.cases(Data(FOLDER, FOLDER, print), FOLDER / f"responses_{model}.jsonl"))
+    responses = Sources([str(FOLDER / f"responses_{model}.jsonl")])
+    return list(IFEval(Data(FOLDER, FOLDER, print)).cases(responses))
 
 
 def speed():

@@ -23,7 +23,7 @@ from ...strategies.brief import Brief, Judge, Verdict, View, conclude
 from ...strategies.build import Convention
 from .common.base import Benchmark, Sources
 from .common.data import GITHUB, Data, Source
-from .common.responses import Answer, answered, by_model, spaced
+from .common.responses import Answer, answered, by_model, normalized
 
 if TYPE_CHECKING:
     from ...analysis.report.columns import Table
@@ -91,7 +91,7 @@ def baseline_cases(data: Data) -> Iterator[Case]:
 
 
 def _key(case: Case) -> str:
-    return spaced(final(case.input))
+    return normalized(final(case.input))
 
 
 def _order(case: Case) -> View:
@@ -104,6 +104,15 @@ async def _equal_is_a_tie(brief: Brief, inner: Judge) -> Verdict:
         note = "the outputs are identical, so no judge was asked"
         return Verdict(tuple(Vote(view, winner="tie", note=note) for view in brief.views))
     return await inner(brief)
+
+
+def _vote(preference: float | None) -> Vote:
+    """An annotation's preference runs from 1 to 2. Older files write a draw as 0."""
+    if preference in (0, 1.5):
+        return Vote((), winner="tie", preference=0.5)
+    if preference is None or not 1 <= preference <= 2:
+        return Vote((), error=Problem("unparsed", "The annotator gave no preference from 1 to 2."))
+    return Vote((), winner=2 if preference > 1.5 else 1, preference=preference - 1)
 
 
 def _gamed(data: Data) -> list[_Gamed]:
@@ -161,9 +170,9 @@ class AlpacaEval(Benchmark):
                 model = row.models[-1] if row.models else None
                 yield (model, None, "") if row.problem else (model, _key(row), row.outputs[-1])
 
-        generated, fields = sources.benching.candidate, "`instruction` and `output`"
-        models = by_model(sources.responses, read, keys, notice, generated, fields)
-        return answered([(_key(case), case) for case in baseline], models, generated)
+        models = by_model(sources, read, keys, notice, "`instruction` and `output`")
+        questions = [(_key(case), case) for case in baseline]
+        return answered(questions, models, sources.benching.candidate)
 
     @staticmethod
     def recorded(row: dict[str, Any], index: int, path: str) -> Result | None:
@@ -179,16 +188,7 @@ class AlpacaEval(Benchmark):
             meta={"dataset": said.dataset},
             suite=SUITE,
         )
-        # Old draws are 0.
-        share = 0.5 if said.preference == 0 else (said.preference or math.nan) - 1
-        if 0 <= share <= 1:
-            vote = Vote(
-                (), winner="tie" if share == 0.5 else 2 if share > 0.5 else 1, preference=share
-            )
-        else:
-            vote = Vote(
-                (), error=Problem("unparsed", "The annotator gave no preference from 1 to 2.")
-            )
+        vote = _vote(said.preference)
         return conclude(result_of(case, f"recorded/{said.annotator}", "official"), Verdict((vote,)))
 
     @functools.cached_property

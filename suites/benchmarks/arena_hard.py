@@ -16,7 +16,6 @@ from ...analysis.report.catalogue import declare, percent
 from ...analysis.report.suite import Detail
 from ...analysis.stats.rows import Row
 from ...common.thinking import as_read
-from ...readers.join import beside
 from ...readers.rows import typed_rows
 from ...records import Case, Problem, Result, Text, UsageError, final, result_of
 from ...strategies.brief import BOTH_ORDERS, Verdict, conclude
@@ -188,12 +187,9 @@ class ArenaHard(Benchmark):
         questions = [one for one in questions if names & {one.category, one.subcategory}]
         if not questions:
             raise UsageError(f"These questions are of {version}, and none is in that subset.")
-        own = sources.reading.baseline
         fields = "its `uid`s and `messages`. The older version is --subset v0.1"
-        paths = beside(own, sources.responses)
-        models = by_model(paths, _answers, keys, self.data.notice, generated, fields)
-        if own and sum(model.path == paths[0] for model in models) > 1:
-            raise UsageError(f"--baseline {own} holds several models. Give it only one.")
+        models = by_model(sources, _answers, keys, self.data.notice, fields)
+        own = sources.reading.baseline
         for category in dict.fromkeys(question.category for question in questions):
             baseline = models[0] if own else self._baseline(version, category, models, keys)
             part = [question for question in questions if question.category == category]

@@ -95,13 +95,11 @@ class HealthBench(Benchmark):
         known = sorted({case.meta["theme"] for case in examples.values()} - {None})
         check_subsets(themes, [*_FILES, *known])
         read = functools.partial(plain_rows, _example_of, notice)
-        generated = sources.benching.candidate
-        fields = "`prompt_id` and `completion`"
-        models = by_model(sources.responses, read, examples, notice, generated, fields)
+        models = by_model(sources, read, examples, notice, "`prompt_id` and `completion`")
         chosen = [
             item for item in examples.items() if not themes or item[1].meta["theme"] in themes
         ]
-        return answered(chosen, models, generated)
+        return answered(chosen, models, sources.benching.candidate)
 
     def details(self, result: Result) -> Iterator[Detail]:
         """An example's tag, such as its theme, takes the example's whole score."""

@@ -1,17 +1,16 @@
 """IFEval: 541 prompts whose instructions a program can check, joined with a file of responses."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from msgspec import UNSET, Struct, UnsetType
 
 from ...readers.rows import read_rows, typed, typed_rows
-from ...records import Case, Notice, Problem
+from ...records import Case, Notice, Text
 from .common.base import Benchmark, Sources
-from .common.data import GITHUB, Data, Source
-from .common.responses import Answer, by_model, spaced
+from .common.data import GITHUB, Source
+from .common.responses import Answer, answered, by_model, normalized
 
 PROMPTS = Source(
     "ifeval/input_data.jsonl",
@@ -30,6 +29,10 @@ class _Prompt(Struct):
     instruction_id_list: list[str] | str
     kwargs: list[dict[str, Any] | None] | str
 
+    def case(self) -> Case:
+        meta = {"instruction_id_list": self.instruction_id_list, "kwargs": self.kwargs}
+        return Case(self.prompt, (), self.key, meta=meta, suite="ifeval")
+
 
 class _Response(Struct):
     key: int | str | None = None
@@ -40,49 +43,22 @@ class _Response(Struct):
     generator: str | None = None
 
 
-def cases(data: Data, *paths: str | Path, candidates: Sequence[str] = ()) -> Iterator[Case]:
-    """Every prompt, once for each model in the files. Those of `candidates` have no output yet."""
-    prompts = typed_rows(data.get(PROMPTS), _Prompt, "IFEval's")
-    read, keys = partial(_rows, prompts, data.notice), {prompt.key for prompt in prompts}
-    fields = "`prompt` and `response`, or a samples file of lm-eval"
-    models = by_model([*map(str, paths)], read, keys, data.notice, candidates, fields)
-    for name, path, texts in models:
-        for prompt in prompts:
-            if prompt.key in texts:
-                yield _case(prompt, (texts[prompt.key],), name)
-            else:
-                missing = Problem("missing", f"{path} has no response to prompt {prompt.key}.")
-                yield _case(prompt, (), name, missing)
-    yield from (_case(prompt, (), name) for name in candidates for prompt in prompts)
-
-
-def _case(
-    prompt: _Prompt, outputs: tuple[str, ...], model: str, problem: Problem | None = None
-) -> Case:
-    meta = {"instruction_id_list": prompt.instruction_id_list, "kwargs": prompt.kwargs}
-    return Case(
-        prompt.prompt,
-        outputs,
-        prompt.key,
-        models=(model,),
-        meta=meta,
-        suite="ifeval",
-        problem=problem,
-    )
-
-
-def _rows(prompts: list[_Prompt], notice: Notice, path: str) -> Iterator[Answer[str]]:
+def _rows(prompts: list[_Prompt], notice: Notice, path: str) -> Iterator[Answer[Text]]:
     by_key = {str(prompt.key): prompt for prompt in prompts}
-    by_text = {spaced(prompt.prompt): prompt for prompt in prompts}
+    by_text = {normalized(prompt.prompt): prompt for prompt in prompts}
     nulls = reworded = 0
     for number, fields in enumerate(map(_flatten, read_rows(path)), 1):
         row = typed(fields, _Response, f"{path}, row {number},", "IFEval's")
         model = row.model or row.model_id or row.generator
-        asked = spaced(row.prompt or "")
+        asked = normalized(row.prompt or "")
         current = asked.replace(*_OLD_WORDING)
         prompt = by_text.get(current) or by_key.get(str(row.key))
         # A draft of IFEval has the same keys and other prompts, so a key must not outvote the text.
-        if not prompt or (asked and spaced(prompt.prompt) not in current) or row.response is UNSET:
+        if (
+            not prompt
+            or (asked and normalized(prompt.prompt) not in current)
+            or row.response is UNSET
+        ):
             yield model, None, ""
             continue
         nulls += row.response is None
@@ -117,7 +93,12 @@ class IFEval(Benchmark):
     headlines = ("prompt_strict",)
 
     def cases(self, sources: Sources) -> Iterator[Case]:
-        return cases(self.data, *sources.responses, candidates=sources.benching.candidate)
+        prompts, notice = typed_rows(self.data.get(PROMPTS), _Prompt, "IFEval's"), self.data.notice
+        read, keys = partial(_rows, prompts, notice), {prompt.key for prompt in prompts}
+        fields = "`prompt` and `response`, or a samples file of lm-eval"
+        models = by_model(sources, read, keys, notice, fields)
+        questions = [(prompt.key, prompt.case()) for prompt in prompts]
+        return answered(questions, models, sources.benching.candidate)
 
 
 BENCHMARK = IFEval

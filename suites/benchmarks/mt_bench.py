@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from ...analysis.report.catalogue import declare, declare_breakdown, percent
 from ...analysis.stats.rows import Row
-from ...readers.join import beside, matchups
+from ...readers.join import matchups
 from ...readers.rows import typed_rows
 from ...records import Case, Message, Problem, Result, Text, UsageError, Vote, result_of
 from ...strategies.brief import BOTH_ORDERS, Verdict, conclude
@@ -21,7 +21,7 @@ from ...strategies.layers.notes import supplied_reference
 from ...strategies.responding import Write
 from .common.base import Benchmark, Sources
 from .common.data import GITHUB, Source
-from .common.responses import Answer, by_model
+from .common.responses import Answer, Responses, by_model
 
 if TYPE_CHECKING:
     from ...analysis.report.columns import Table
@@ -108,7 +108,7 @@ def _output(questions: Sequence[str], answers: Sequence[str]) -> Text:
     return first, Message("user", questions[1]), second
 
 
-def _said(answer: _Answer | None, question: _Question, turn: int) -> Text | None:
+def _up_to_turn(answer: _Answer | None, question: _Question, turn: int) -> Text | None:
     turns = answer.choices[0].turns[:turn] if answer and answer.choices else []
     # FastChat stores this word in place of an answer whose call failed.
     texts = [text for text in turns if text is not None and text != "$ERROR$"]
@@ -119,6 +119,28 @@ declare("outright_win_rate", "outright win rate", percent, "benchmark")
 declare("loss_rate", "loss rate", percent, "benchmark")
 declare_breakdown("turns", "Turn", "meta.turn")
 declare_breakdown("categories", "Category", "meta.category")
+
+
+def _case(
+    question: _Question,
+    turn: int,
+    reference: _Answer | None,
+    models: tuple[str, ...],
+    filed: list[Responses[_Answer]],
+) -> Case:
+    """`filed` are the first of the `models`. The rest are candidates, which have yet to answer."""
+    number = question.question_id
+    meta: dict[str, Any] = {"question_id": number, "turn": turn, "category": question.category}
+    if len(filed) < len(models):
+        meta["questions"] = question.turns[:turn]
+    case = Case(question.turns[0], (), f"{number}-{turn}", models=models, meta=meta, suite=SUITE)
+    case = replace(case, reference=_up_to_turn(reference, question, turn))
+    outputs = []
+    for model in filed:
+        if (output := _up_to_turn(model.found.get(number), question, turn)) is None:
+            return replace(case, problem=Problem("missing", f"{model.path} has no answer."))
+        outputs.append(output)
+    return replace(case, outputs=tuple(outputs))
 
 
 class MTBench(Benchmark):
@@ -141,39 +163,19 @@ class MTBench(Benchmark):
         questions = typed_rows(data.get(QUESTIONS), _Question, _FORMAT)
         references = {number: row for _, number, row in _answers(str(data.get(REFERENCES)))}
         numbers = {question.question_id for question in questions}
-        paths = beside(reading.baseline, sources.responses)
-        answers = by_model(paths, _answers, numbers, data.notice, generated, "its `question_id`s")
-        if reading.baseline and sum(model.path == paths[0] for model in answers) > 1:
-            raise UsageError(f"--baseline {paths[0]} holds several models. Give it only one.")
+        answers = by_model(sources, _answers, numbers, data.notice, "its `question_id`s")
         names = [*(model.name for model in answers), *generated]
         groups: Sequence[tuple[int, ...]] = [(index,) for index in range(len(names))]
         if reading.baseline or reading.all_pairs:
             groups = matchups(len(names), baseline=not reading.all_pairs)
         for question in questions:
-            number, category = question.question_id, question.category
-            reference = references.get(number) if category in WITH_REFERENCE else None
+            referenced = question.category in WITH_REFERENCE
+            reference = references.get(question.question_id) if referenced else None
             for turn in range(1, min(2, len(question.turns)) + 1):
                 for group in groups:
+                    models = tuple(names[index] for index in group)
                     filed = [answers[index] for index in group if index < len(answers)]
-                    given = [_said(model.found.get(number), question, turn) for model in filed]
-                    outputs = tuple(output for output in given if output is not None)
-                    problem = None
-                    if None in given:
-                        problem = Problem(
-                            "missing", f"{filed[given.index(None)].path} has no answer."
-                        )
-                    waits = len(filed) < len(group)
-                    meta = {"question_id": number, "turn": turn, "category": category}
-                    yield Case(
-                        question.turns[0],
-                        () if problem else outputs,
-                        f"{number}-{turn}",
-                        reference=_said(reference, question, turn),
-                        models=tuple(names[index] for index in group),
-                        meta=meta | {"questions": question.turns[:turn]} if waits else meta,
-                        suite=SUITE,
-                        problem=problem,
-                    )
+                    yield _case(question, turn, reference, models, filed)
 
     @staticmethod
     async def respond(case: Case, write: Write) -> Case:

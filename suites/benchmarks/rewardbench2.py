@@ -46,7 +46,7 @@ RUBRIC = (
 )
 
 
-class _Row(Struct):
+class _Example(Struct):
     id: str | int
     subset: str
     prompt: str
@@ -123,7 +123,7 @@ class RewardBench2(Benchmark):
     def cases(self, sources: Sources) -> Iterator[Case]:
         """The right responses come first. Ids repeat across subsets."""
         path = self.data.get(ROWS)
-        for row in typed_rows(path, _Row, "RewardBench 2's"):
+        for row in typed_rows(path, _Example, "RewardBench 2's"):
             if not (row.chosen and row.rejected and len(row.chosen + row.rejected) > 2):
                 raise UsageError(
                     f"{path}: Row {row.id} needs three responses, some chosen and some not."

@@ -20,7 +20,7 @@ from ...strategies.kinds.categories import Categories, Category
 from ...strategies.questions import Question
 from .common.base import Benchmark, Sources
 from .common.data import Source
-from .common.responses import answered, by_model, plain_rows, spaced
+from .common.responses import answered, by_model, normalized, plain_rows
 
 if TYPE_CHECKING:
     from ...analysis.report.columns import Table
@@ -62,7 +62,7 @@ class _Question(Struct):
 
 def _question_of(row: dict[str, Any]) -> str | None:
     names = ("problem", "question", "prompt", "instruction", "input")
-    return next((spaced(row[name]) for name in names if isinstance(row.get(name), str)), None)
+    return next((normalized(row[name]) for name in names if isinstance(row.get(name), str)), None)
 
 
 def _scores(grades: Array) -> Row:
@@ -101,7 +101,7 @@ class SimpleQA(Benchmark):
 
     def cases(self, sources: Sources) -> Iterator[Case]:
         path, notice = self.data.get(QUESTIONS, sources.responses), self.data.notice
-        asked = {spaced(row.problem): row for row in typed_rows(path, _Question, "SimpleQA's")}
+        asked = {normalized(row.problem): row for row in typed_rows(path, _Question, "SimpleQA's")}
         questions = []
         for index, (key, row) in enumerate(asked.items()):
             topic = _TOPIC.search(str(row.metadata))
@@ -110,10 +110,8 @@ class SimpleQA(Benchmark):
                 (key, Case(row.problem, (), index, reference=gold, meta=meta, suite=SUITE))
             )
         read = functools.partial(plain_rows, _question_of, notice)
-        generated = sources.benching.candidate
-        fields = "`problem` and `predicted_answer`"
-        models = by_model(sources.responses, read, asked, notice, generated, fields)
-        return answered(questions, models, generated)
+        models = by_model(sources, read, asked, notice, "`problem` and `predicted_answer`")
+        return answered(questions, models, sources.benching.candidate)
 
     def details(self, result: Result) -> Iterator[Detail]:
         if result.status == "ok" and result.choice in [grade.name for grade in GRADES]:

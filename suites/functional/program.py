@@ -24,7 +24,7 @@ class Program(msgspec.Struct, frozen=True):
     tests: str
 
 
-class _Row(msgspec.Struct):
+class _TestFields(msgspec.Struct):
     test: str | None = None
     entry_point: str | None = None
     test_list: list[str] | None = None
@@ -35,7 +35,7 @@ class _Row(msgspec.Struct):
 def program_of(case: Case, response: Text) -> Program:
     """Raises `CaseFailed` if the case has no tests, since any code would pass none."""
     try:
-        row = msgspec.convert(case.meta, _Row)
+        row = msgspec.convert(case.meta, _TestFields)
     except msgspec.ValidationError as error:
         raise CaseFailed("no_tests", f"The case's tests cannot be read: {error}.") from None
     used = [row.entry_point or "", row.test_setup_code or "", *(row.test_list or ())]

@@ -38,7 +38,7 @@ _ENVIRONMENT = {
 _slots = RunVar[anyio.Semaphore]("slots")
 
 
-class Outcome(NamedTuple):
+class TestResult(NamedTuple):
     passed: bool
     reason: str
 
@@ -50,7 +50,7 @@ class Sandbox(msgspec.Struct, frozen=True):
     seconds: float
     megabytes: int
 
-    async def run(self, program: Program) -> Outcome:
+    async def run(self, program: Program) -> TestResult:
         """Raises `CaseFailed` if the sandbox or the tests are at fault, and not the response."""
         async with _one_for_each_core():
             try:
@@ -59,7 +59,7 @@ class Sandbox(msgspec.Struct, frozen=True):
             except OSError as error:
                 raise CaseFailed("sandbox", f"The tests could not start: {error}") from None
 
-    async def _run_in(self, folder: str, program: Program) -> Outcome:
+    async def _run_in(self, folder: str, program: Program) -> TestResult:
         token = secrets.token_hex(16)
         job = {"program": program, "token": token, "packages": PACKAGES, "limits": self._limits()}
         with tempfile.TemporaryFile() as stdin:
@@ -80,7 +80,7 @@ class Sandbox(msgspec.Struct, frozen=True):
                 with contextlib.suppress(ProcessLookupError, PermissionError):
                     os.killpg(process.pid, signal.SIGKILL)
 
-    async def _outcome(self, process: Process, token: str) -> Outcome:
+    async def _outcome(self, process: Process, token: str) -> TestResult:
         assert process.stdout
         report = BufferedByteReceiveStream(process.stdout)
         try:
@@ -94,17 +94,17 @@ class Sandbox(msgspec.Struct, frozen=True):
                 await report.receive_until(f"{token} ".encode(), _REPORT_BYTES)
                 line = (await report.receive_until(b"\0", _REPORT_BYTES)).decode(errors="replace")
         except TimeoutError:
-            return Outcome(False, f"Timed out after {self.seconds:g} s.")
+            return TestResult(False, f"Timed out after {self.seconds:g} s.")
         except anyio.IncompleteRead:
-            return Outcome(False, "Exited before the tests ended.")
+            return TestResult(False, "Exited before the tests ended.")
         except anyio.DelimiterNotFound:
-            return Outcome(False, "Wrote too much output.")
+            return TestResult(False, "Wrote too much output.")
         if line == "passed":
-            return Outcome(True, "Passed all tests.")
+            return TestResult(True, "Passed all tests.")
         if line.startswith("unfit "):
             reason = line.removeprefix("unfit ")
             raise CaseFailed("sandbox", f"The tests need a package beside judgeline. {reason}")
-        return Outcome(False, line.removeprefix("failed "))
+        return TestResult(False, line.removeprefix("failed "))
 
     def _limits(self) -> dict[str, int]:
         # The cap on CPU time only ends a program that outlives judgeline.

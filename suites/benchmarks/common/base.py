@@ -19,8 +19,8 @@ class Sources(NamedTuple):
     """What the user gave: files of responses, and options."""
 
     responses: Sequence[str]
-    reading: InputOptions
-    benching: BenchOptions
+    reading: InputOptions = InputOptions()
+    benching: BenchOptions = BenchOptions()
 
 
 def check_subsets(wanted: Iterable[str], known: Sequence[str]) -> None:
@@ -61,6 +61,7 @@ class Benchmark(Suite):
 
     @staticmethod
     async def respond(case: Case, write: Write) -> Case:
+        """The case with the output that its candidate writes."""
         return await single_turn(case, write)
 
     @staticmethod

@@ -1,11 +1,11 @@
 """A benchmark's files: a local copy, or one download from a pinned address."""
 
 import hashlib
-import os
 from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from ....common.files import write_file
 from ....readers.rows import has_fields
 from ....records import Notice, UsageError
 
@@ -51,15 +51,16 @@ class Data:
     def get(self, source: Source, responses: Sequence[str] = ()) -> Path:
         """Files of `responses` that repeat the benchmark's rows spare a download."""
         path = self.local(source.path)
-        if self.chosen is None and path and _matches(path.read_bytes(), source):
+        if self.chosen is None and path and _has_hash(path.read_bytes(), source):
             return path
         if self.chosen is None or path is None:
             return self._stand_in(source, responses) or self._download(source)
-        if not _matches(path.read_bytes(), source):
+        if not _has_hash(path.read_bytes(), source):
             self.notice(f"{path} differs from the official file, so its figures may differ too.")
         return path
 
     def _stand_in(self, source: Source, responses: Sequence[str]) -> Path | None:
+        """A file in another place, or under another name, whose rows have the source's fields."""
         if not source.fields:
             return None
         found = [Path(path) for path in responses if has_fields(path, source.fields)][:1]
@@ -101,21 +102,15 @@ class Data:
                         raise UsageError(f"The download is over {LARGEST >> 20} MB. {advice}")
         except httpx.HTTPError as error:
             raise UsageError(f"The download failed ({error or 'no answer'}). {advice}") from None
-        if not _matches(content, source):
+        if not _has_hash(content, source):
             raise UsageError(f"The download does not have the SHA-256 {source.sha256}. {advice}")
         if content.lstrip().startswith((b"<", b"version https://git-lfs")):
             raise UsageError(f"The download is a web page or a pointer, not the data. {advice}")
-        try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            partial = path.with_name(f"{path.name}.{os.getpid()}")
-            partial.write_bytes(content)
-            partial.replace(path)
-        except OSError as error:
-            raise UsageError(f"Cannot save {path}: {error.strerror}.") from None
+        write_file(path, bytes(content), make_folder=True)
         unchecked = "" if source.sha256 else " There is no known hash to check it against."
         self.notice(f"Downloaded {source.path} to {self.store}.{unchecked}")
         return path
 
 
-def _matches(content: bytes | bytearray, source: Source) -> bool:
+def _has_hash(content: bytes | bytearray, source: Source) -> bool:
     return source.sha256 in (None, hashlib.sha256(content).hexdigest())

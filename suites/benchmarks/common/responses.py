@@ -7,10 +7,11 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
-from ....readers.join import model_names
+from ....readers.join import beside, model_names
 from ....readers.rows import read_rows
 from ....readers.values import simple
 from ....records import Case, Notice, Problem, Text, UsageError
+from .base import Sources
 
 _RESPONSES = ("predictedanswer", "prediction", "completion", "response", "output")
 _AUTHORS = ("model", "modelid", "generator")
@@ -30,24 +31,25 @@ class Responses(NamedTuple, Generic[T]):
     found: dict[Key, T]
 
 
-def spaced(text: str) -> str:
+def normalized(text: str) -> str:
     """A question as it is matched, since editors change white space and how accents are coded."""
     return " ".join(unicodedata.normalize("NFC", text).split())
 
 
 def by_model(
-    paths: Sequence[str],
+    sources: Sources,
     read: Callable[[str], Iterable[Answer[T]]],
     keys: Collection[Key],
     notice: Notice,
-    taken: Sequence[str],
     fields: str,
 ) -> list[Responses[T]]:
-    """Each file's models. Rows that are not used are counted in a notice.
+    """The models in the user's files, with any --baseline first. Unused rows get a notice.
 
-    A name that another file has too, or that is `taken`, gets its file's name added, so that no
-    report pools the two. `fields` says what a row needs, for a file that answers nothing.
+    A name that another file or a --candidate has too gets its file's name added, so that no report
+    pools the two. `fields` says what a row needs, for a file that answers nothing.
     """
+    baseline = sources.reading.baseline
+    paths = beside(baseline, sources.responses)
     files = dict(zip(paths, model_names(paths, [None] * len(paths)), strict=True))
     models: list[Responses[T]] = []
     for path in paths:
@@ -58,7 +60,9 @@ def by_model(
     for name, path, found in models:
         if lacking := len(keys) - len(found):
             notice(f"{path} lacks {lacking:,} of {len(keys):,} responses of {name}.")
-    uses = Counter([*taken, *(model.name for model in models)])
+    if baseline and sum(model.path == paths[0] for model in models) > 1:
+        raise UsageError(f"--baseline {baseline} holds several models. Give it only one.")
+    uses = Counter([*sources.benching.candidate, *(model.name for model in models)])
     return [
         Responses(name if uses[name] == 1 else f"{name} ({files[path]})", path, found)
         for name, path, found in models
@@ -112,18 +116,18 @@ def _matched(
     path: str, rows: Iterable[Answer[T]], keys: Collection[Key], notice: Notice
 ) -> dict[str | None, dict[Key, T]]:
     models: dict[str | None, dict[Key, T]] = {}
-    strangers = repeats = 0
+    unmatched = repeats = 0
     for model, key, response in rows:
         if model:  # Even one with no usable row gets its results, as missing.
             models.setdefault(model, {})
         if key is None or key not in keys:
-            strangers += 1
+            unmatched += 1
             continue
         found = models.setdefault(model or None, {})
         repeats += key in found
         found[key] = response
-    if strangers:
-        notice(f"{strangers:,} row(s) of {path} answer nothing in this benchmark.")
+    if unmatched:
+        notice(f"{unmatched:,} row(s) of {path} answer nothing in this benchmark.")
     if repeats:
         notice(f"{repeats:,} row(s) of {path} answer a question again. The last counts.")
     return models

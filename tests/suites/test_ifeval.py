@@ -5,8 +5,9 @@ import json
 import pytest
 
 from judgeline.records import UsageError
-from judgeline.suites.benchmarks import ifeval
+from judgeline.suites.benchmarks.common.base import Sources
 from judgeline.suites.benchmarks.common.data import Data
+from judgeline.suites.benchmarks.ifeval import IFEval
 
 PROMPTS = [
     {
@@ -36,7 +37,7 @@ def load(jsonl, tmp_path):
     def run(rows):
         said = []
         path = jsonl(rows, "small-model.jsonl")
-        cases = list(ifeval.cases(Data(tmp_path, tmp_path, said.append), path))
+        cases = list(IFEval(Data(tmp_path, tmp_path, said.append)).cases(Sources([str(path)])))
         run.notices = [notice for notice in said if "small-model" in notice]
         return cases
 
