@@ -10,12 +10,11 @@ import msgspec
 
 from .config.adaptive import RankOptions, TuneOptions
 from .config.analysis import ReportOptions
-from .config.engine import EngineOptions
 from .config.keywords import Options
 from .config.settings import JUDGING, Settings
-from .console.output import Output
-from .engine.cache.store import cache_folder, data_folder
+from .console.output import write_results
 from .engine.usage import Progress
+from .job import Job
 from .readers.rows import typed
 from .records import (
     Call,
@@ -31,12 +30,10 @@ from .records import (
     Vote,
 )
 from .rewards.function import AsyncReward, Reward, async_reward, reward
-from .session import Cases, Job, OnProgress, Session, log
+from .session import Cases, OnProgress, Session, log
 from .strategies import layers
 from .strategies.brief import Brief, Judge, Layer, Note, Verdict
-from .suites import benchmarks
-from .suites.benchmarks.common.data import Data
-from .tasks.results import read_results
+from .tasks.results import load_results
 
 __version__ = "0.1.0"
 __all__ = [
@@ -127,8 +124,7 @@ def rank(
 
     own = {"top": top, "risk": risk, "tolerance": tolerance, "all_pairs": True}
     settings = Settings({**options, **own}, (*JUDGING, RankOptions))
-    cache = cache_folder(settings.of(EngineOptions).cache)
-    ranking = Ranking(settings, [os.fspath(file) for file in files], cache, log.warning)
+    ranking = Ranking(settings, [os.fspath(file) for file in files], log.warning)
     with Session.of(settings, log.warning, shared=False) as session:
         results = session.run(ranking.plan, progress=progress)
     log.warning("%s", "\n".join(ranking.summary()))
@@ -148,7 +144,7 @@ def tune(
     settings = Settings({**options, "writer": writer, "rounds": rounds}, (*JUDGING, TuneOptions))
     tuning = Tuning(settings, labelled, log.warning)
     with Session.of(settings, log.warning) as session:
-        return session.portal.block_on(tuning.over(session.arun))
+        return session.portal.call(tuning.over, session.arun)
 
 
 def report(
@@ -160,18 +156,16 @@ def report(
     control: str | Sequence[str] = (),
 ) -> list[dict[str, Any]]:
     """The rows of `judgeline report --json`, whose flags the keywords are."""
-    from .analysis.report.build import leaderboards, report
+    from .tasks.report import make_report
 
     results = load(results) if isinstance(results, str | os.PathLike) else results
     rows = (
         typed(row, Result, "A row", "the result") if isinstance(row, dict) else row
         for row in results
     )
-    found = Data(Path(data) if data else None, data_folder(None), log.warning)
-    options, suites = ReportOptions(by=by, control=control), benchmarks.suites(found)
-    if leaderboard:
-        return [row for board in leaderboards(rows, options, suites) for row in board.rows()]
-    return report(rows, options, suites).rows
+    options = ReportOptions(by=by, control=control, leaderboard=leaderboard)
+    made = make_report(rows, options, Path(data) if data else None, log.warning)
+    return [row for board in made for row in board.rows()] if isinstance(made, list) else made.rows
 
 
 def as_dicts(results: Iterable[Result]) -> list[dict[str, Any]]:
@@ -181,10 +175,9 @@ def as_dicts(results: Iterable[Result]) -> list[dict[str, Any]]:
 
 def save(results: Iterable[Result], path: _Path) -> None:
     """Write results as NDJSON, as `judgeline run -o` does."""
-    with Output(Path(path)) as output:
-        output.write_all(results)
+    write_results(Path(path), results)
 
 
 def load(path: _Path) -> list[Result]:
     """Read results: judgeline's own, AlpacaEval's annotations or FastChat's judgments."""
-    return list(read_results([Path(path)], log.warning))
+    return list(load_results([Path(path)], log.warning))

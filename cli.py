@@ -2,13 +2,13 @@
 
 import gc
 import sys
-from collections.abc import Awaitable, Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 from msgspec import Struct
 
+from . import commands
 from .config.adaptive import RankOptions, TuneOptions
 from .config.analysis import CalibrateOptions, CompareOptions, ReportOptions, ReviewOptions
 from .config.curating import ExportOptions, FilterOptions
@@ -19,21 +19,18 @@ from .config.judging import JudgeOptions
 from .config.run import OutputOptions, StopOptions, destination
 from .config.service import RewardOptions, ServeOptions
 from .config.settings import ConfigOptions, Settings
-from .console.output import Output, check_output, write_text
-from .console.process import exit_statuses, run_process, write_results
-from .console.progress import ProgressBar, say
+from .console.output import check_output, write_results, write_rows, write_text
+from .console.process import exit_statuses, run_process
+from .console.progress import say
 from .console.sheets import check_suffix, write_csv
 from .engine.cache import maintenance
-from .engine.cache.store import cache_folder, data_folder
 from .engine.preview import preview
 from .readers.rows import read_rows
 from .records import Result, visible
-from .session import Job, Session
 from .suites.benchmarks import NAMES, suites
-from .suites.benchmarks.common.data import Data
 from .tasks import plan
-from .tasks.bench import of_benchmark
-from .tasks.results import read_results
+from .tasks.bench import benchmark_data, of_benchmark
+from .tasks.results import load_merged, load_results
 
 _RUN = (JudgeOptions, OutputOptions, InputOptions, EngineOptions, StopOptions, ConfigOptions)
 _TUNE = (TuneOptions, JudgeOptions, InputOptions, EngineOptions, ConfigOptions)
@@ -80,55 +77,11 @@ Server = Annotated[
 
 
 def _rows(*rows: Any) -> None:
-    Output(None).write_now(rows)
-
-
-def _merged(paths: Sequence[str]) -> Iterator[Result]:
-    from .analysis.report.merging import merged
-
-    return merged([read_results([path], say) for path in paths], say)
-
-
-def _data(chosen: Path | None, folder: Path | None = None) -> Data:
-    return Data(chosen, data_folder(folder), say)
+    write_rows(None, rows)
 
 
 def _settings(flags: dict[str, Any], *more: type[Struct]) -> Settings:
     return Settings(flags, (*_RUN, *more))
-
-
-async def _work(
-    settings: Settings,
-    planned: plan.Plan,
-    options: OutputOptions | FilterOptions,
-    write: Callable[[Job, ProgressBar], Awaitable[None]],
-) -> int:
-    """Run a job, or estimate it. Returns the exit status."""
-    bar = ProgressBar(options.quiet)
-    async with Session.of(settings, bar.say, shared=False) as session:
-        if options.dry_run:
-            bar.estimate(figures := await session.aestimate(planned))
-            _rows(figures)
-            return 0
-        job = session.stream(planned, progress=bar.update)
-        try:
-            await write(job, bar)
-        finally:
-            bar.summary(job.progress)
-    say(*job.conclusions)
-    return 1 if job.progress.statuses["error"] else 0
-
-
-async def _judge(settings: Settings, planned: plan.Plan, kept: list[Result] | None = None) -> int:
-    files = settings.of(OutputOptions)
-    check_output(files.output, [*planned.files, *settings.read])
-
-    async def write(job: Job, bar: ProgressBar) -> None:
-        with Output(files.output, kept, bar.say) as output:
-            async with job:
-                await write_results(job.runner, output, bar, job.size())
-
-    return await _work(settings, planned, files, write)
 
 
 @command(
@@ -147,7 +100,7 @@ def run(
     """Judge cases, and write one result a line. To resume, run the same command again."""
     settings = _settings(flags | {"inputs": inputs or None}, CandidateOptions)
     planned = plan.of_files(settings, settings.of(OutputOptions).inputs)
-    raise typer.Exit(run_process(_judge(settings, planned)))
+    raise typer.Exit(commands.run(settings, planned))
 
 
 @command(
@@ -165,23 +118,9 @@ def filter_rows(
     **flags: Any,
 ) -> None:
     """Judge each row, and write those that pass as they came in."""
-    from .console.rows import write_rows
-    from .tasks.filter import Filter
-
     own = {name: flags.pop(name) for name in FilterOptions.__struct_fields__ if name in flags}
-    options, settings = FilterOptions(**own), Settings(flags)
-    for target in {*options.targets().values(), options.results or options.output}:
-        check_output(target, [input, *settings.read])
-
-    async def write(job: Job, bar: ProgressBar) -> None:
-        async with job:
-            await write_rows(job.runner, rows, options, bar, job.size())
-
-    with Filter(settings, input, options) as rows:
-        run_process(_work(settings, rows.plan, options, write))
-    if not options.dry_run:
-        say(*rows.summary())
-    raise typer.Exit(1 if rows.counts["unjudged"] else 0)
+    options = FilterOptions(**own)
+    raise typer.Exit(commands.filter_rows(Settings(flags), input, options))
 
 
 @command(app, "rank models/*.jsonl -m openai/gpt-6-luna --top 1 -o pairs.jsonl", RankOptions, *_RUN)
@@ -195,10 +134,10 @@ def rank(
     settings = _settings(flags | {"all_pairs": True}, RankOptions)
     if settings.of(OutputOptions).dry_run:
         say("These are the figures of all pairs. A ranking takes a part that the results decide.")
-        raise typer.Exit(run_process(_judge(settings, most_calls(settings, files))))
-    ranking = Ranking(settings, files, cache_folder(settings.of(EngineOptions).cache), say)
+        raise typer.Exit(commands.run(settings, most_calls(settings, files)))
+    ranking = Ranking(settings, files, say)
     try:
-        raise typer.Exit(run_process(_judge(settings, ranking.plan)))
+        raise typer.Exit(commands.run(settings, ranking.plan))
     finally:
         say(*ranking.summary())
 
@@ -217,27 +156,7 @@ def tune(
     **flags: Any,
 ) -> None:
     """Write a rubric that brings the judge closer to your labels."""
-    from .tasks.tune.tuning import Tuning
-
-    settings, bar = Settings(flags, _TUNE), ProgressBar()
-    check_output(output, [*labelled, *settings.read])
-    tuning = Tuning(settings, labelled, say)
-
-    async def search() -> dict[str, Any]:
-        async with Session.of(settings, say) as session:
-            if dry_run:
-                say("This leaves out the writer's three calls a round, and the judge's reasons.")
-                bar.estimate(figures := await session.aestimate(tuning.most_calls()))
-                return figures
-            try:
-                return await tuning.over(session.arun)
-            finally:
-                bar.summary(session.progress)
-
-    figures = run_process(search())
-    if rubric := figures.pop("rubric", None):
-        write_text(output, rubric + "\n")
-    _rows(figures)
+    commands.tune(Settings(flags, _TUNE), labelled, output, dry_run=dry_run)
 
 
 @command(
@@ -252,12 +171,11 @@ def bench(
 ) -> None:
     """Run a benchmark. On a terminal, its report follows."""
     settings = _settings(flags, BenchOptions, DataOptions)
-    data = _data(settings.of(DataOptions).data, settings.of(EngineOptions).cache)
+    data = benchmark_data(settings.of(DataOptions).data, settings.of(EngineOptions).cache, say)
     planned = of_benchmark(settings, name, responses or [], data)
-    kept: list[Result] | None = (
-        [] if sys.stderr.isatty() and not settings.of(OutputOptions).quiet else None
-    )
-    status = run_process(_judge(settings, planned, kept))
+    shows_report = sys.stderr.isatty() and not settings.of(OutputOptions).quiet
+    kept: list[Result] = []
+    status = commands.run(settings, planned, kept if shows_report else None)
     if kept:
         from .analysis.report.build import report
         from .console.report import say_report
@@ -277,20 +195,15 @@ def serve(**flags: Any) -> None:
 @command(app, "report results.jsonl --by subset --html report.html", ReportOptions, DataOptions)
 def report(results: Results, **flags: Any) -> None:
     """Turn results into figures, each with its interval."""
-    from .analysis.page import Page
-    from .analysis.report.build import leaderboards, report
     from .console.report import print_leaderboards, print_report
+    from .tasks.report import make_report
 
-    data = _data(flags.pop("data", None))
+    data = flags.pop("data", None)
     options = ReportOptions(**flags)
-    page = Page(options.by)
     check_output(options.html, results)
-    read = _merged(results)
-    if options.leaderboard and not (options.html or options.gates()):
-        return print_leaderboards(leaderboards(read, options, suites(data)), options)
-    made = report(page.watch(read) if options.html else read, options, suites(data))
-    if options.html:
-        page.write(options.html, made)
+    made = make_report(load_merged(results, say), options, data, say)
+    if isinstance(made, list):
+        return print_leaderboards(made, options)
     print_report(made, options)
     raise typer.Exit(1 if made.failures else 0)
 
@@ -308,8 +221,8 @@ def compare(
     from .console.report import print_comparison
 
     options = CompareOptions(**flags)
-    other = read_results([second], say) if second else None
-    made = compare(read_results([first], say), other, options, suites())
+    other = load_results([second], say) if second else None
+    made = compare(load_results([first], say), other, options, suites())
     print_comparison(made, options)
     raise typer.Exit(1 if made.failures else 0)
 
@@ -344,7 +257,7 @@ def calibrate(results: Results, output: Out = None, **flags: Any) -> None:
     from .analysis.calibrate import calibrate
 
     check_output(output, results)
-    calibration = calibrate(_merged(results), CalibrateOptions(**flags))
+    calibration = calibrate(load_merged(results, say), CalibrateOptions(**flags))
     write_text(output, calibration.config)
     say(*calibration.summary())
 
@@ -358,7 +271,7 @@ def review(results: Results, output: Out = None, **flags: Any) -> None:
     check_output(output, results)
     check_suffix(output, "csv")
     check_replaceable(output, read_rows, sheets_only=True)
-    write_csv(review_sheet(read_results(results, say), ReviewOptions(**flags), say), output)
+    write_csv(review_sheet(load_results(results, say), ReviewOptions(**flags), say), output)
 
 
 @command(app, "label results.jsonl first.csv second.csv -o labelled.jsonl")
@@ -373,8 +286,7 @@ def label(
     check_output(output, [results, *sheets])
     check_suffix(output, "jsonl")
     filled = {sheet: read_rows(sheet) for sheet in sheets}
-    with Output(output) as out:
-        out.write_all(labelled(read_results([results], say), filled, say))
+    write_results(output, labelled(load_results([results], say), filled, say))
 
 
 @command(app, "export results.jsonl --format dpo -o preferences.jsonl", ExportOptions)
@@ -389,10 +301,8 @@ def export(results: Results, output: Out = None, **flags: Any) -> None:
     check_suffix(output, "csv" if options.format == "csv" else "jsonl")
     if options.format == "csv":
         check_replaceable(output, read_rows, sheets_only=False)
-        return write_csv(flat(_merged(results)), output)
-    with Output(output) as out:
-        out.write_all(Export(options).rows(_merged(results), say))
-        out.write_now([])
+        return write_csv(flat(load_merged(results, say)), output)
+    write_rows(output, Export(options).rows(load_merged(results, say), say))
 
 
 @command(cache, "cache stats")

@@ -1,25 +1,18 @@
-"""A run as a process: the event loop, signals, results written out, and the exit status."""
+"""A run as a process: the event loop, signals and the exit status."""
 
 import asyncio
 import contextlib
-import errno
 import gc
 import os
 import signal
-from collections.abc import Awaitable, Callable, Coroutine, Iterator
+from collections.abc import Coroutine, Iterator
 from typing import Any, TypeVar
 
 from ..engine.portal import new_loop
-from ..engine.runner import Runner
-from ..records import JudgelineError, Result, RunStopped
-from .output import Output
-from .progress import ProgressBar, say
+from ..records import JudgelineError, RunStopped
+from .progress import say
 
 T = TypeVar("T")
-Taken = list[tuple[int, Result]]
-TICK = 0.1
-CHUNK = 256
-PARTING_GRACE = 3.0  # Seconds that calls in flight get to finish after an interrupt.
 
 
 def run_process(main: Coroutine[Any, Any, T]) -> T:
@@ -35,45 +28,6 @@ def run_process(main: Coroutine[Any, Any, T]) -> T:
     gc.set_threshold(50_000, 10, 10)
     with asyncio.Runner(loop_factory=new_loop) as runner:
         return runner.run(main)
-
-
-async def write_results(
-    runner: Runner, output: Output, bar: ProgressBar, planned: int | None
-) -> None:
-    """Write every result of a job, which was `planned` to judge so many cases."""
-
-    async def write(taken: Taken) -> None:
-        results = [result for _, result in taken]
-        for result in results:
-            result.planned = planned
-        if output.shares_terminal:
-            bar.clear()
-            output.write_now(results)
-        else:
-            await output.write(results)
-
-    await deliver(runner, output, write)
-
-
-async def deliver(
-    runner: Runner, output: Output, write: Callable[[Taken], Awaitable[None]]
-) -> None:
-    """Hand a job's results to `write` as they come, for as long as `output` has a reader."""
-
-    async def watch() -> None:
-        while not output.abandoned():  # noqa: ASYNC110 - a closed pipe sets no event.
-            await asyncio.sleep(TICK)
-        runner.halt(BrokenPipeError(errno.EPIPE, "The reader has left"), grace=1)
-
-    watcher = asyncio.create_task(watch())
-    try:
-        while taken := await runner.take(CHUNK):
-            await write(taken)
-    except BaseException:
-        await runner.wind_down(PARTING_GRACE)  # A second interrupt ends this wait.
-        raise
-    finally:
-        watcher.cancel()
 
 
 @contextlib.contextmanager

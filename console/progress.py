@@ -4,6 +4,7 @@ import shutil
 import sys
 import time
 from collections import deque
+from collections.abc import Callable, Iterator
 from datetime import timedelta
 from typing import Any
 
@@ -118,27 +119,30 @@ class ProgressBar:
         if totals.problem:
             self.say(f"First problem ({totals.problem.kind}): {totals.problem.message[:400]}")
 
-    def estimate(self, figures: dict[str, Any]) -> None:
-        def span(values: list[float], show: Any = "{:,}".format) -> str:
-            return " to ".join(dict.fromkeys(map(show, values)))
 
-        def line(name: str, row: dict[str, Any]) -> str:
-            cost = span(row["cost"], _dollars) if row["cost"] else "cost unknown (see --price)"
-            return (
-                f"{name}: {span(row['calls'])} calls, {span(row['cache_hits'])} cache hits, about "
-                f"{span(row['input_tokens'])} tokens in and {span(row['output_tokens'])} out, "
-                f"{cost}, {span(row['seconds'], _duration)}"
-            )
+def estimate_lines(figures: dict[str, Any]) -> Iterator[str]:
+    """The figures of a dry run, in words."""
 
-        errors = f", {figures['errors']:,} of which cannot be judged" if figures["errors"] else ""
-        self.say(f"Dry run of {counted(figures['cases'], 'case')}{errors}. No call was made.")
-        for model, row in figures["models"].items():
-            self.say(f"{line(model, row)} (held by {row['limit']}).")
-        if len(figures["models"]) > 1:
-            self.say(f"{line('In all', figures)}.")
-        if read := figures["cache_read_tokens"][1]:
-            self.say(
-                f"Up to {read:,} of the tokens in can come from the provider's prompt cache. The "
-                "lower cost counts on that, and the higher one does not."
-            )
-        self.say("A model that thinks writes more than this. --max-cost sets a firm bound.")
+    def span(values: list[float], show: Callable[[float], str] = "{:,}".format) -> str:
+        return " to ".join(dict.fromkeys(map(show, values)))
+
+    def line(name: str, row: dict[str, Any]) -> str:
+        cost = span(row["cost"], _dollars) if row["cost"] else "cost unknown (see --price)"
+        return (
+            f"{name}: {span(row['calls'])} calls, {span(row['cache_hits'])} cache hits, about "
+            f"{span(row['input_tokens'])} tokens in and {span(row['output_tokens'])} out, "
+            f"{cost}, {span(row['seconds'], _duration)}"
+        )
+
+    errors = f", {figures['errors']:,} of which cannot be judged" if figures["errors"] else ""
+    yield f"Dry run of {counted(figures['cases'], 'case')}{errors}. No call was made."
+    for model, row in figures["models"].items():
+        yield f"{line(model, row)} (held by {row['limit']})."
+    if len(figures["models"]) > 1:
+        yield f"{line('In all', figures)}."
+    if read := figures["cache_read_tokens"][1]:
+        yield (
+            f"Up to {read:,} of the tokens in can come from the provider's prompt cache. The "
+            "lower cost counts on that, and the higher one does not."
+        )
+    yield "A model that thinks writes more than this. --max-cost sets a firm bound."

@@ -14,7 +14,7 @@ from ..analysis.report.leaderboard import Leaderboard
 from ..analysis.stats.rows import Row
 from ..config.analysis import CompareOptions, ReportOptions
 from .markdown import markdown
-from .output import Output, write_text
+from .output import write_rows, write_text
 from .progress import say
 from .terminal import terminal
 
@@ -22,7 +22,7 @@ MOST_WARNINGS = 5  # On standard error, beside --json, whose rows hold them all.
 
 
 def _print_json(rows: Sequence[Row], remarks: Iterable[str], failures: Sequence[str]) -> None:
-    Output(None).write_now(rows)
+    write_rows(None, rows)
     say(*failures, *remarks)
 
 

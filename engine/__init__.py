@@ -3,20 +3,72 @@
 Batches and Ray are imported only when they are used.
 """
 
-from collections.abc import Sequence
+import asyncio
+import functools
+from collections.abc import Awaitable, Callable, Sequence
 
 from ..config.engine import EngineOptions
 from ..config.file import Config
-from ..records import Scorer
+from ..records import Notice, RunStopped, Scorer
 from .caller import Caller
 from .client import Client
+from .portal import Portal
+from .usage import Progress, Totals
+
+EndJob = Callable[[RunStopped], Awaitable[None]]
 
 
-def new_caller(
-    client: Client, scorers: Sequence[Scorer], options: EngineOptions, config: Config
-) -> Caller:
-    if options.batch:
-        from .batch import BatchCaller
+class Engine:
+    """A session's event loop in one process, with its client and a caller for each open job."""
 
-        return BatchCaller(client, scorers, options, config)
-    return Caller(client, scorers, options, config)
+    def __init__(
+        self, options: EngineOptions, notice: Notice, *, shared: bool, eager: bool, here: bool
+    ) -> None:
+        self.notice = notice
+        self._new_client = functools.partial(Client, options, notice, shared=shared, eager=eager)
+        self._client: Client | None = None
+        self._open_jobs: dict[Caller, EndJob] = {}
+        self._ended_jobs = Totals()
+        self.portal = Portal(self._close, here=here)
+
+    @property
+    def progress(self) -> Progress:
+        """The totals of all jobs so far."""
+        progress = Progress()
+        progress.add(self._ended_jobs)
+        for caller in self._open_jobs.copy():
+            in_flight, held_by = caller.waiting()
+            progress.add(caller.totals)
+            progress.in_flight += in_flight
+            progress.held_by |= held_by
+        return progress
+
+    def new_caller(
+        self, scorers: Sequence[Scorer], options: EngineOptions, config: Config, end_job: EndJob
+    ) -> Caller:
+        """The caller of a new job. `end_job` is awaited if the engine closes before the job."""
+        self.portal.check_open()
+        self._client = self._client or self._new_client()
+        if options.batch:
+            from .batch import BatchCaller
+
+            caller: Caller = BatchCaller(self._client, scorers, options, config)
+        else:
+            caller = Caller(self._client, scorers, options, config)
+        self._open_jobs[caller] = end_job
+        return caller
+
+    async def close_caller(self, caller: Caller) -> None:
+        try:
+            await caller.aclose()
+        finally:
+            del self._open_jobs[caller]
+            self._ended_jobs.add(caller.totals)
+            # A call may go on, because another job needs it.
+            caller.totals = self._ended_jobs
+
+    async def _close(self) -> None:
+        reason = RunStopped("closed", "The session was closed before the job had ended.")
+        await asyncio.gather(*(end_job(reason) for end_job in self._open_jobs.values()))
+        if self._client:
+            await self._client.aclose()

@@ -5,7 +5,7 @@ import contextlib
 import functools
 import os
 import traceback
-from collections.abc import AsyncIterable, AsyncIterator, Hashable, Sequence
+from collections.abc import AsyncIterable, Hashable, Sequence
 
 from ..config.engine import EngineOptions
 from ..config.file import Config
@@ -30,7 +30,6 @@ from .calls.stack import build_stack
 from .calls.step import Handler, Request
 from .client import Client
 from .routes import Route
-from .simulation import preflight
 from .usage import Totals, UsageMeter
 
 
@@ -122,19 +121,10 @@ class Caller:
                     "collects. A direct run pays for them again."
                 )
 
-    def prepared(self, cases: AsyncIterable[Case]) -> AsyncIterable[Case]:
-        """The cases, each once it may be judged."""
+    def prepared(self, cases: AsyncIterable[tuple[int, Case]]) -> AsyncIterable[tuple[int, Case]]:
+        """The cases, after their indices, each once it may be judged."""
         self.mention_batches()
-        return self.preflighted(cases)
-
-    async def preflighted(self, cases: AsyncIterable[Case]) -> AsyncIterator[Case]:
-        """The cases, once the first sound one has shown that every strategy makes sense."""
-        checked = False
-        async for case in cases:
-            if not checked and case.problem is None:
-                checked = True
-                await preflight(self.scorers, case)
-            yield case
+        return cases
 
     async def judge(self, scorer: Scorer, case: Case, index: int) -> Result:
         """The result of one case. Raises only what ends the run."""

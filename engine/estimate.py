@@ -63,7 +63,7 @@ class DryRun:
         if not self.caller.turnaround:  # A batch run collects them, and says so below.
             self.caller.mention_batches()
         with scratch_database("the calls of a dry run", ASKED) as asked:
-            async for case in self.caller.preflighted(cases):
+            async for case in cases:
                 if self.cases % 128 == 0:
                     await asyncio.sleep(0)  # Nothing else here waits, so an interrupt could not.
                 self.cases += 1

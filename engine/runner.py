@@ -2,33 +2,74 @@
 
 import asyncio
 from collections import deque
-from collections.abc import AsyncIterable, AsyncIterator, Callable, Coroutine, Sequence
+from collections.abc import (
+    AsyncIterable,
+    AsyncIterator,
+    Callable,
+    Container,
+    Coroutine,
+    Iterable,
+    Sequence,
+)
 from typing import Any
 
-from ..records import Case, Image, Message, Part, Result, RunStopped, Scorer, ToolCall
+from msgspec.structs import replace
+
+from ..common.spool import Spool
+from ..records import Case, Image, Message, Part, Problem, Result, RunStopped, Scorer, ToolCall
 from .caller import Caller
-from .source import Spool
+from .simulation import preflight
+from .source import tee
 
 HEAVY = 16_384  # Each so many characters in a case take one more place in the window.
 IMAGE_DISCOUNT = 32
 BURST = 128  # Cases started before replies and output get a turn.
 
+Indexed = tuple[int, Case]
+"""A case after its index, which is its place in the run."""
 
-class _Enough(RunStopped):
+
+class _AskedToStop(RunStopped):
     """A stop that was asked for, and so is no error."""
 
 
 class _Lane:
-    """The scorers that share their models, and so their pace."""
+    """The scorers that share their models, and so their pace. Each lane has its own window."""
 
-    def __init__(self, scorers: Sequence[tuple[int, Scorer]]) -> None:
-        self.scorers = scorers
-        self.open = 0
+    def __init__(self) -> None:
+        self.scorers: list[tuple[int, Scorer]] = []  # Each after its place among the job's.
+        self.places_taken = 0
         self.room = asyncio.Event()
 
 
-_Done = tuple[Result, _Lane, int, int]
-"""A result, its lane, its weight there, and its place in the order of cases and scorers."""
+async def checked(
+    cases: AsyncIterable[Case], scorers: Sequence[Scorer], on_first: Callable[[Case], None]
+) -> AsyncIterator[Case]:
+    """The cases, once the first sound one has shown that every strategy makes sense.
+
+    The very first, sound or not, is shown to `on_first`.
+    """
+    begun = tried = False
+    async for case in cases:
+        if not begun:
+            begun = True
+            on_first(case)
+        if not tried and case.problem is None:
+            tried = True
+            await preflight(scorers, case)
+        yield case
+
+
+async def _indexed(cases: AsyncIterable[Case]) -> AsyncIterator[Indexed]:
+    index = 0
+    async for case in cases:
+        yield index, case
+        index += 1
+
+
+async def as_async(cases: Iterable[Case]) -> AsyncIterator[Case]:
+    for case in cases:
+        yield case
 
 
 def _weight(case: Case) -> int:
@@ -52,9 +93,13 @@ def _size(held: Message | Part) -> int:
 class Runner:
     """Judges the cases of one job, from its making until `aclose`.
 
-    A case keeps its place in the window until its result is taken, so that a slow reader, or a
-    stalled case under `ordered`, pauses the input. `enough` is asked after each result, in order,
-    whether the job may end. The window then stays a small part of what has been taken.
+    A result's *rank* is its place in the order of cases and scorers. A case keeps its place in the
+    window until its result is taken, so that a slow reader, or a stalled case under `ordered`,
+    pauses the input. `enough` is asked after each result, in order, whether the job may end. The
+    window then stays a small part of what has been taken. `observe` sees each result that is taken.
+
+    The tasks here are asyncio's own. anyio's take nine times as long to start, and its cancellation
+    would also cancel the `await` in the `finally` of a user's provider, layer or generator.
     """
 
     def __init__(
@@ -62,79 +107,109 @@ class Runner:
         caller: Caller,
         cases: AsyncIterable[Case],
         enough: Callable[[Result], bool] | None = None,
-        observe: Callable[[int, Result], None] | None = None,
+        observe: Callable[[Result], None] | None = None,
     ) -> None:
-        self._observe = observe
-        self.caller, self._cases, self._enough = caller, caller.prepared(cases), enough
+        self._caller, self._enough, self._observe = caller, enough, observe
         self._ordered = caller.options.ordered or enough is not None
-        by_models: dict[tuple[str, ...], list[tuple[int, Scorer]]] = {}
-        for index, scorer in enumerate(caller.scorers):
+        lanes: dict[tuple[str, ...], _Lane] = {}
+        for place, scorer in enumerate(caller.scorers):
             models = () if self._ordered else scorer.models
-            by_models.setdefault(models, []).append((index, scorer))
-        self._lanes = [_Lane(scorers) for scorers in by_models.values()]
-        self._window = max(64, 2 * caller.client.concurrency // len(self._lanes))
-        self._spool: Spool | None = None
-        self._feeders: list[asyncio.Task[None]] = []
-        self._tasks: set[asyncio.Task[None]] = set()
-        self._waiting: deque[tuple[Scorer, Case, int, _Lane, int]] = deque()
-        self._spare = False
-        self._done: deque[_Done] = deque()
-        self._early: dict[int, _Done] = {}
+            lanes.setdefault(models, _Lane()).scorers.append((place, scorer))
+        self._lanes = list(lanes.values())
+        self._window = max(64, 2 * caller.client.concurrency // len(lanes))
+
+        # A case moves from `_waiting` to `_done`, through `_early` if it is ahead of its turn.
+        self._waiting: deque[tuple[Scorer, int, Case, int, _Lane, int]] = deque()
+        self._early: dict[int, tuple[Result, int, _Lane, int]] = {}
+        self._done: deque[tuple[Result, int, _Lane, int]] = deque()
         self._next_rank = self._taken = 0
         self._changed = asyncio.Event()
+        self._has_spare_worker = self._has_enough = False
         self._error: Exception | None = None
-        self._deadline: asyncio.TimerHandle | None = None
-        self._settled = False
-        self._feeders.append(self._spawn(self._start()))
+        self._end_of_grace: asyncio.TimerHandle | None = None
+        self._tasks: set[asyncio.Task[None]] = set()
 
-    async def aclose(self) -> None:
-        """Cancel all that is under way."""
-        self._cancel()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
-        if self._deadline:
-            self._deadline.cancel()
-        if self._spool:
-            self._spool.close()
+        self._spool: Spool[Indexed] | None = None
+        inputs = [caller.prepared(_indexed(cases))]
+        if len(lanes) > 1:
+            self._spool = Spool("waiting cases")
+            inputs = [*tee(inputs[0], len(lanes), self._spool)]
+        self._feeders = [self._spawn(feed) for feed in map(self._feed, self._lanes, inputs)]
 
-    async def wind_down(self, grace: float | None = None) -> None:
-        """Start nothing more, and wait for the calls in flight, which are paid for."""
-        self.halt()
-        if self._tasks:
-            await asyncio.wait(self._tasks, timeout=grace)
-
-    async def take(self, most: int) -> list[tuple[int, Result]]:
-        """The results that are ready, each after its place in the order of cases and scorers.
-
-        Waits for at least one. Empty at the end of the job.
-        """
-        if self._settled:
+    async def take(self, most: int) -> dict[int, Result]:
+        """The results that are ready, by rank. Waits for at least one, and is empty at the end."""
+        if self._has_enough:
             await self.wind_down()
-            return []
+            return {}
         while not self._done and self._tasks:
             self._changed.clear()
             await self._changed.wait()
         if not self._done and not self._enough:
             # A job that stopped leaves gaps. What was finished behind them still counts.
             self._done.extend(self._early.pop(rank) for rank in sorted(self._early))
-        error = self._error or self.caller.stopped
-        if not self._done and error and not isinstance(error, _Enough):
+        error = self._error or self._caller.stopped
+        if not self._done and error and not isinstance(error, _AskedToStop):
             raise error
-        taken: list[tuple[int, Result]] = []
-        while self._done and len(taken) < most and not self._settled:
-            result, lane, weight, rank = self._done.popleft()
-            lane.open -= weight
-            self.caller.totals.count(result)
-            taken.append((rank, result))
+        taken: dict[int, Result] = {}
+        while self._done and len(taken) < most and not self._has_enough:
+            result, rank, lane, weight = self._done.popleft()
+            lane.places_taken -= weight
+            self._caller.totals.count(result)
+            taken[rank] = result
             if self._observe:
-                self._observe(rank, result)
+                self._observe(result)
             if self._enough:
-                result.sequential, self._settled = True, self._enough(result)
+                result.sequential, self._has_enough = True, self._enough(result)
         for lane in self._lanes:
             lane.room.set()
         self._taken += len(taken)
-        if self._settled:
-            self.halt()
+        if self._has_enough:
+            self.stop()
         return taken
+
+    def stop(self, error: Exception | None = None, grace: float | None = None) -> None:
+        """Start nothing more, and raise any `error` after the results that calls in flight give.
+
+        Those calls are cancelled after `grace` seconds, or else once they should have timed out.
+        """
+        error = error or _AskedToStop("closed", "The job was stopped.")
+        self._error = self._error or self._caller.stopped or error
+        reason = error if isinstance(error, RunStopped) else RunStopped("error", str(error))
+        self._caller.stop(reason)
+        for feeder in self._feeders:
+            feeder.cancel()
+        if grace or not self._end_of_grace:
+            grace = grace or self._caller.options.timeout + 1
+            self._end_of_grace = asyncio.get_running_loop().call_later(grace, self._cancel)
+
+    async def wind_down(self, grace: float | None = None) -> None:
+        """Start nothing more, and wait for the calls in flight, which are paid for."""
+        self.stop()
+        if self._tasks:
+            await asyncio.wait(self._tasks, timeout=grace)
+
+    async def give_up(
+        self, cases: Iterable[Case], taken: Container[int], problem: Problem
+    ) -> dict[int, Result]:
+        """Cancel all that is under way, and fail each result of `cases` that was not `taken`."""
+        await self.aclose()
+        failed, scorers = {}, self._caller.scorers
+        for index, case in enumerate(cases):
+            for rank, scorer in enumerate(scorers, index * len(scorers)):
+                if rank not in taken:
+                    result = await self._caller.judge(scorer, replace(case, problem=problem), rank)
+                    result.index, failed[rank] = index, result
+                    self._caller.totals.count(result)
+        return failed
+
+    async def aclose(self) -> None:
+        """Cancel all that is under way."""
+        self._cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+        if self._end_of_grace:
+            self._end_of_grace.cancel()
+        if self._spool:
+            self._spool.close()
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         task = asyncio.create_task(work)
@@ -149,53 +224,34 @@ class Runner:
             if task in self._feeders and not isinstance(error, RunStopped):
                 self._error = self._error or error  # What was read before it is still judged.
             else:
-                self.halt(error)
-
-    def halt(self, error: Exception | None = None, grace: float | None = None) -> None:
-        """Start nothing more, and raise any `error` after the results that calls in flight give."""
-        error = error or _Enough("closed", "The job was stopped.")
-        self._error = self._error or self.caller.stopped or error
-        self.caller.stop(
-            error if isinstance(error, RunStopped) else RunStopped("error", str(error))
-        )
-        for feeder in self._feeders:
-            feeder.cancel()
-        if grace or not self._deadline:
-            grace = grace or self.caller.options.timeout + 1
-            self._deadline = asyncio.get_running_loop().call_later(grace, self._cancel)
+                self.stop(error)
 
     def _cancel(self) -> None:
         for task in self._tasks:
             task.cancel()
 
-    async def _start(self) -> None:
-        cases = aiter(self._cases)
-        if len(self._lanes) == 1:
-            return await self._feed(self._lanes[0], cases)
-        self._spool = Spool(cases)
-        self._feeders += [self._spawn(self._feed(lane, self._spool.read())) for lane in self._lanes]
-
-    async def _feed(self, lane: _Lane, cases: AsyncIterator[Case]) -> None:
-        first = started = 0
-        async for case in cases:
+    async def _feed(self, lane: _Lane, cases: AsyncIterable[Indexed]) -> None:
+        first_rank = started = 0
+        async for index, case in cases:
             weight = _weight(case)
-            for index, scorer in lane.scorers:
-                while lane.open >= self._places():
+            for place, scorer in lane.scorers:
+                while lane.places_taken >= self._places():
                     lane.room.clear()
                     await lane.room.wait()
-                lane.open += weight
-                self._waiting.append((scorer, case, first + index, lane, weight))
-                if not self._spare:
+                lane.places_taken += weight
+                self._waiting.append((scorer, index, case, first_rank + place, lane, weight))
+                if not self._has_spare_worker:
                     self._add_worker()
-                if (started := started + 1) % BURST == 0:
+                started += 1
+                if started % BURST == 0:
                     await asyncio.sleep(0)
-            first += len(self.caller.scorers)
+            first_rank += len(self._caller.scorers)
 
     def _places(self) -> int:
         return min(self._window, max(8, self._taken // 4)) if self._enough else self._window
 
     def _add_worker(self) -> None:
-        self._spare = True
+        self._has_spare_worker = True
         self._spawn(self._work())
 
     async def _work(self) -> None:
@@ -203,18 +259,19 @@ class Runner:
 
         A spare worker is always about to start, and takes over when this one has to wait.
         """
-        self._spare = False
+        self._has_spare_worker = False
         while self._waiting:
-            scorer, case, rank, lane, weight = self._waiting.popleft()
-            if self._waiting and not self._spare:
+            scorer, index, case, rank, lane, weight = self._waiting.popleft()
+            if self._waiting and not self._has_spare_worker:
                 self._add_worker()
-            done = (await self.caller.judge(scorer, case, rank), lane, weight, rank)
+            result = await self._caller.judge(scorer, case, rank)
+            result.index = index
             if not self._done:
                 self._changed.set()
             if not self._ordered:
-                self._done.append(done)
+                self._done.append((result, rank, lane, weight))
                 continue
-            self._early[rank] = done
+            self._early[rank] = result, rank, lane, weight
             while self._next_rank in self._early:
                 self._done.append(self._early.pop(self._next_rank))
                 self._next_rank += 1

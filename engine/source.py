@@ -1,22 +1,18 @@
-"""Where a job's cases come from: a reader that may block, and a spool for reading them twice."""
+"""Inputs that need care: one that may block, one on another loop, and one with several readers."""
 
 import asyncio
 import contextlib
 import contextvars
-import pickle
-import tempfile
 import threading
 from collections import deque
 from collections.abc import AsyncIterable, AsyncIterator, Iterable
+from typing import TypeVar
 
-from ..records import Case, RunStopped
+from ..common.spool import Spool
+from ..records import Case
 
+T = TypeVar("T")
 READ_AHEAD = 64
-
-
-async def inline(cases: Iterable[Case]) -> AsyncIterator[Case]:
-    for case in cases:
-        yield case
 
 
 async def threaded(cases: Iterable[Case]) -> AsyncIterator[Case]:
@@ -41,12 +37,10 @@ async def threaded(cases: Iterable[Case]) -> AsyncIterator[Case]:
                 if left.is_set():
                     return
             put(None)
+        except Exception as error:
+            put(error)
         except BaseException as error:
-            put(
-                error
-                if isinstance(error, Exception)
-                else RuntimeError(f"The input raised {error!r}")
-            )
+            put(RuntimeError(f"The input raised {error!r}"))
 
     # A read cannot be interrupted, so only a daemon thread lets the process end during one.
     context = contextvars.copy_context()
@@ -67,45 +61,33 @@ async def threaded(cases: Iterable[Case]) -> AsyncIterator[Case]:
         room.set()
 
 
-class Spool:
-    """Lets each reader take the same cases at its own pace, keeping the difference on disk."""
+async def from_loop(
+    cases: AsyncIterable[Case], loop: asyncio.AbstractEventLoop
+) -> AsyncIterator[Case]:
+    """Read on the event loop that the cases belong to, from another."""
+    iterator = aiter(cases)
 
-    def __init__(self, cases: AsyncIterable[Case]) -> None:
-        self._cases = aiter(cases)
-        self._file = tempfile.TemporaryFile()  # noqa: SIM115 - `close` ends it.
-        self._end = 0
-        self._fetching = asyncio.Lock()
+    async def next_case() -> Case | None:
+        return await anext(iterator, None)
 
-    async def read(self) -> AsyncIterator[Case]:
-        """Every case, from the first."""
+    while case := await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(next_case(), loop)):
+        yield case
+
+
+def tee(items: AsyncIterable[T], readers: int, spool: Spool[T]) -> list[AsyncIterator[T]]:
+    """Like `itertools.tee`: each reader gets every item at its own pace. They wait in `spool`."""
+    iterator, fetching = aiter(items), asyncio.Lock()
+
+    async def read() -> AsyncIterator[T]:
         position = 0
         while True:
-            if position == self._end:
-                async with self._fetching:
-                    if position == self._end and not await self._fetch():
-                        return
-            self._file.seek(position)
-            case = pickle.load(self._file)
-            position = self._file.tell()
-            yield case
+            if position == spool.end:
+                async with fetching:
+                    if position == spool.end:  # No other reader has fetched one meanwhile.
+                        if (item := await anext(iterator, None)) is None:
+                            return
+                        spool.append(item)
+            item, position = spool.read(position)
+            yield item
 
-    async def _fetch(self) -> bool:
-        case = await anext(self._cases, None)
-        if case is None:
-            return False
-        try:
-            self._file.seek(self._end)
-            pickle.dump(case, self._file)
-            self._file.flush()
-        except OSError as error:
-            raise RunStopped(
-                "disk",
-                f"Cannot keep waiting cases in {tempfile.gettempdir()}: {error.strerror}. "
-                "Free some space, or set TMPDIR.",
-            ) from error
-        self._end = self._file.tell()
-        return True
-
-    def close(self) -> None:
-        with contextlib.suppress(OSError):
-            self._file.close()
+    return [read() for _ in range(readers)]

@@ -3,29 +3,24 @@
 import functools
 import itertools
 import os
-import weakref
 from collections.abc import Mapping, Sequence
 from typing import Any, Self, Unpack
-
-from msgspec.structs import replace
 
 from ..config.judging import JudgeOptions
 from ..config.keywords import RewardKeywords
 from ..config.service import RewardOptions, TrainerOptions
 from ..config.settings import JUDGING, Settings
-from ..engine.portal import Portal
+from ..engine.portal import PerProcess
 from ..readers.fields import parse_mapping
-from ..records import Result, UsageError
+from ..records import UsageError
 from ..session import Session, log
 from ..strategies.build import Convention
 from ..strategies.layers.tournaments import all_pairs
 from ..tasks import plan
+from .grading import Grader, Grades, Rollout, groups_of
 from .local import LocalJudges
 from .log import ResultLog
-from .marks import check_scored
-from .protocol import JudgeRequest
 from .remote import RemoteJudges
-from .steps import ONE_JUDGE, Grader, Judges, Sample, Step, groups_of
 
 _TRAINERS_OWN = ("completion_ids", "environments")  # Lists that are no columns of the data set.
 _OWN = (RewardOptions, TrainerOptions)
@@ -35,49 +30,21 @@ _WITH_A_SERVER = (
 )  # fmt: skip
 
 
-class _Remote:
-    """The way to a server from one process."""
-
-    def __init__(self, url: str, options: Mapping[str, Any]) -> None:
-        if others := [name for name in options if name not in _WITH_A_SERVER]:
-            raise UsageError(f"The server sets {others[0]}, so give that to `judgeline serve`.")
-        self._judges, self._options = RemoteJudges(url), options
-        self.portal, self._pid = Portal(), os.getpid()
-
-    async def judge(self, request: JudgeRequest) -> list[Result]:
-        judge, strategy = self._options.get("model"), self._options.get("strategy")
-        return await self._judges.judge(replace(request, judge=judge, strategy=strategy))
-
-    def close(self) -> None:
-        if self._pid == os.getpid():
-            self.portal.close(self._judges.aclose)
-
-
-class _Rewarding:
+class _RewardBase:
     """Holds only its options until it is called, and starts afresh in each process."""
 
     def __init__(self, options: Mapping[str, Any]) -> None:
         self._options = options
-        choice = {
-            name: str(options[name]) for name in ["on_failure"] if options.get(name) is not None
-        }
-        self._settings = settings = Settings({**options, **choice}, (*JUDGING, *_OWN))
+        if options.get("on_failure") is not None:  # It is a word or a number, and so declared text.
+            options = {**options, "on_failure": str(options["on_failure"])}
+        self._settings = settings = Settings(options, (*JUDGING, *_OWN))
         self._trainer = trainer = settings.of(TrainerOptions)
         self.__name__ = trainer.name
         self._steps = itertools.count()
         self._say_once = functools.lru_cache(8)(log.warning)
-        self._remotes: dict[int, _Remote] = {}
-        self._local: LocalJudges | None = None
-        if trainer.server:
-            self._way()
-        else:
-            check_scored(settings.of(JudgeOptions))
-            session = Session.of(settings, log.warning, eager=True)
-            self._local = LocalJudges(session, trusted=True)
-            # A knockout finds the best, and ranks the others by the luck of the draw.
-            session.scorers = plan.scorers(settings, Convention(tournament=all_pairs))
-            if len(session.scorers) > 1:
-                raise UsageError(ONE_JUDGE)
+        self._remote: PerProcess[RemoteJudges] = PerProcess()
+        self._local = None if trainer.server else _local_judges(settings)
+        self._judges()  # Shows now if the options do not go with a server.
         field = settings.given.get("field", ())
         self._grader = Grader(
             settings.of(RewardOptions),
@@ -99,48 +66,38 @@ class _Rewarding:
 
     def close(self) -> None:
         """Close the connections and the cache. The end of the process does that too."""
-        if self._local:
-            self._local.session.close()
-        else:
-            self._close_remote()
+        self._judges().portal.close()
 
     @property
     def counts(self) -> dict[str, int]:
         """Completions so far: `judged`, or failed through the `provider` or the `completion`."""
         return dict(self._grader.failures.counts)
 
-    def _way(self) -> tuple[Portal, Judges]:
-        if self._local:
-            return self._local.session.portal, self._local.judge
-        if os.getpid() not in self._remotes:
-            made = _Remote(self._trainer.server or "", self._settings.given)
-            self._remotes[os.getpid()] = made
-            self._close_remote = weakref.finalize(self, made.close)
-        remote = self._remotes[os.getpid()]
-        return remote.portal, remote.judge
+    def _judges(self) -> LocalJudges | RemoteJudges:
+        return self._local or self._remote.get(lambda: _remote_judges(self._settings))
 
-    def grade(self, samples: Sequence[Sample], step: int | None = None) -> Step:
-        portal, judges = self._way()
-        return portal.block_on(self._grader.grade(judges, samples, self._groups(samples), step))
+    def grade(self, rollouts: Sequence[Rollout], step: int | None = None) -> Grades:
+        judges, groups = self._judges(), self._groups(rollouts)
+        return judges.portal.call(self._grader.grade, judges.judge, rollouts, groups, step)
 
-    async def agrade(self, samples: Sequence[Sample], step: int | None = None) -> Step:
-        portal, judges = self._way()
-        work = self._grader.grade(judges, samples, self._groups(samples), step)
-        return await portal.wait_for(work)
+    async def agrade(self, rollouts: Sequence[Rollout], step: int | None = None) -> Grades:
+        judges, groups = self._judges(), self._groups(rollouts)
+        return await judges.portal.acall(self._grader.grade, judges.judge, rollouts, groups, step)
 
     async def acall(
         self, prompts: Sequence[Any], completions: Sequence[Any], **columns: Any
     ) -> list[float]:
         """The async form of the call."""
-        step = await self.agrade(_samples(prompts, completions, columns), self._step(columns))
-        return self._told(step, columns)
+        grades = await self.agrade(_rollouts(prompts, completions, columns), self._step(columns))
+        self._log_failures(grades, columns)
+        return grades.rewards
 
     def _step(self, columns: Mapping[str, Any]) -> int:
         step = getattr(columns.get("trainer_state"), "global_step", columns.get("step"))
         return step if isinstance(step, int) else next(self._steps)
 
-    def _groups(self, samples: Sequence[Sample]) -> list[list[int]]:
-        groups = groups_of(samples)
+    def _groups(self, rollouts: Sequence[Rollout]) -> list[list[int]]:
+        groups = groups_of(rollouts)
         sizes, whole = {len(group) for group in groups}, self._trainer.num_generations
         if whole:
             split = any(size % whole for size in sizes)
@@ -156,33 +113,49 @@ class _Rewarding:
             )
         return groups
 
-    def _told(self, step: Step, columns: Mapping[str, Any]) -> list[float]:
-        if step.marks and callable(log_metric := columns.get("log_metric")):
-            for cause in ("provider", "completion"):
-                failed = sum(mark.cause == cause for mark in step.marks)
-                log_metric(f"{self.__name__}/{cause}_failures", failed / len(step.marks))
-        return step.rewards
+    def _log_failures(self, grades: Grades, columns: Mapping[str, Any]) -> None:
+        if grades.marks and callable(log_metric := columns.get("log_metric")):
+            for name, failed in grades.failures().items():
+                log_metric(f"{self.__name__}/{name}", sum(failed) / len(failed))
 
 
-class Reward(_Rewarding):
+class Reward(_RewardBase):
     """Call it with `prompts`, `completions` and other columns, for one float from 0 to 1 each."""
 
     def __call__(
         self, prompts: Sequence[Any], completions: Sequence[Any], **columns: Any
     ) -> list[float]:
-        step = self.grade(_samples(prompts, completions, columns), self._step(columns))
-        return self._told(step, columns)
+        grades = self.grade(_rollouts(prompts, completions, columns), self._step(columns))
+        self._log_failures(grades, columns)
+        return grades.rewards
 
 
-class AsyncReward(_Rewarding):
+class AsyncReward(_RewardBase):
     """As `Reward`, but the call is awaited, so that TRL runs it beside other async rewards."""
 
-    __call__ = _Rewarding.acall
+    __call__ = _RewardBase.acall
 
 
-def _samples(
+def _local_judges(settings: Settings) -> LocalJudges:
+    session = Session.of(settings, log.warning, eager=True)
+    judges = LocalJudges(session, trusted=True)
+    # A knockout finds the best, and ranks the others by the luck of the draw.
+    session.scorers = plan.scorers(settings, Convention(tournament=all_pairs))
+    judges.check_gives_rewards()
+    return judges
+
+
+def _remote_judges(settings: Settings) -> RemoteJudges:
+    given = settings.given
+    if others := [name for name in given if name not in _WITH_A_SERVER]:
+        raise UsageError(f"The server sets {others[0]}, so give that to `judgeline serve`.")
+    url = settings.of(TrainerOptions).server or ""
+    return RemoteJudges(url, given.get("model"), given.get("strategy"))
+
+
+def _rollouts(
     prompts: Sequence[Any], completions: Sequence[Any], columns: Mapping[str, Any]
-) -> list[Sample]:
+) -> list[Rollout]:
     if isinstance(prompts, str) or isinstance(completions, str) or len(prompts) != len(completions):
         raise UsageError(
             "Give lists of prompts and completions, with one prompt for each completion."
@@ -195,7 +168,7 @@ def _samples(
                 raise UsageError(f"{name} has {len(values)} values for {len(prompts)} completions.")
             lists[name] = values
     return [
-        Sample(prompt, completion, {name: values[index] for name, values in lists.items()})
+        Rollout(prompt, completion, {name: values[index] for name, values in lists.items()})
         for index, (prompt, completion) in enumerate(zip(prompts, completions, strict=True))
     ]
 

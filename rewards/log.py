@@ -4,18 +4,19 @@ import gzip
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..console.output import check_output, encode_lines
+from ..console.output import check_output
+from ..readers.results import ResultEncoder
 from ..records import Result, RunStopped
 
 
 class ResultLog:
     def __init__(self, path: Path) -> None:
         check_output(path, ())
-        self._path = path.absolute()
+        self._path, self._encoder = path.absolute(), ResultEncoder()
 
     def append(self, results: Sequence[Result]) -> None:
         """One write, which the system keeps whole among those of other processes."""
-        lines = encode_lines(results)
+        lines = self._encoder.lines(results)
         if self._path.suffix == ".gz":
             lines = gzip.compress(lines, compresslevel=1)
         try:

@@ -7,6 +7,8 @@ from msgspec import Meta, Struct
 from ..records import Problem, Result
 
 TOKEN_VARIABLE = "JUDGELINE_TOKEN"
+JSON, NDJSON = "application/json", "application/x-ndjson"
+LONGEST_DEADLINE = 86_400  # Seconds.
 SHUTDOWN = Problem("shutdown", "The server stopped before it had the answer. Ask again.")
 
 
@@ -22,7 +24,7 @@ class JudgeRequest(Struct, forbid_unknown_fields=True, omit_defaults=True):
     judge: str | None = None
     strategy: str | None = None
     fields: dict[str, str] = {}
-    deadline: Annotated[float, Meta(gt=0, le=86_400)] | None = None
+    deadline: Annotated[float, Meta(gt=0, le=LONGEST_DEADLINE)] | None = None
 
 
 class JudgeResponse(Struct):

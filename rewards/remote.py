@@ -1,6 +1,5 @@
 """Answers requests through `judgeline serve`."""
 
-import asyncio
 import contextlib
 import functools
 import math
@@ -12,16 +11,26 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+import anyio
 import msgspec
 from msgspec.structs import replace
 
+from ..engine.portal import Portal
+from ..job import overdue
 from ..providers.http.transport import Post, Transport
 from ..readers.images import Origin, image_of, looks_like_image
 from ..readers.limits import RowError
 from ..readers.values import portable
 from ..records import Case, Problem, Result, RunStopped, TryAgain, UsageError, result_of
-from .local import overdue
-from .protocol import SHUTDOWN, TOKEN_VARIABLE, ErrorResponse, JudgeRequest, JudgeResponse
+from .protocol import (
+    JSON,
+    LONGEST_DEADLINE,
+    SHUTDOWN,
+    TOKEN_VARIABLE,
+    ErrorResponse,
+    JudgeRequest,
+    JudgeResponse,
+)
 
 CASES_A_REQUEST = 256
 GRACE = 1.0  # Seconds past the deadline for the server's answer to arrive.
@@ -31,10 +40,14 @@ _response = msgspec.json.Decoder(JudgeResponse).decode
 _error = msgspec.json.Decoder(ErrorResponse).decode
 
 
+class _TooLarge(Exception):
+    """The server takes no request of this size."""
+
+
 class RemoteJudges:
     """Waits through a full queue or a restart of the server, up to the request's deadline."""
 
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, judge: str | None, strategy: str | None) -> None:
         parts = urlsplit(url)
         if (
             parts.scheme not in ("http", "https")
@@ -45,63 +58,60 @@ class RemoteJudges:
                 f"server is a URL such as http://127.0.0.1:8642. Put a token in ${TOKEN_VARIABLE}."
             )
         self._url, self._transport = url.rstrip("/"), Transport()
-        headers = {"content-type": "application/json", "x-client": secrets.token_hex(8)}
+        headers = {"content-type": JSON, "x-client": secrets.token_hex(8)}
         if token := os.environ.get(TOKEN_VARIABLE, "").strip():
             headers["authorization"] = f"Bearer {token}"
         self._headers = headers
+        self._judge, self._strategy = judge, strategy
         self._reached = False
+        self.portal = Portal(self._transport.aclose)
 
     @functools.cached_property
     def _post(self) -> Post:
         """Made on the loop that uses it."""
         return self._transport.to(f"{self._url}/v1/judge", self._headers)
 
-    async def aclose(self) -> None:
-        await self._transport.aclose()
-
     async def judge(self, request: JudgeRequest) -> list[Result]:
-        end = asyncio.get_running_loop().time() + (request.deadline or math.inf)
+        request = replace(request, judge=self._judge, strategy=self._strategy)
+        end = anyio.current_time() + (request.deadline or math.inf)
         rows = [portable(_with_images(row, request.fields.get("image"))) for row in request.cases]
         return await self._in_parts(request, rows, CASES_A_REQUEST, end)
 
     async def _in_parts(
         self, request: JudgeRequest, rows: list[Any], size: int, end: float
     ) -> list[Result]:
-        parts = [
-            asyncio.create_task(self._ask(request, rows[start : start + size], end))
-            for start in range(0, len(rows), size)
-        ]
+        parts = (rows[start : start + size] for start in range(0, len(rows), size))
         try:
-            return [result for part in await asyncio.gather(*parts) for result in part]
-        finally:
-            for part in parts:
-                part.cancel()
+            answers = await anyio.gather(*(self._ask(request, part, end) for part in parts))
+        except ExceptionGroup as errors:
+            raise errors.exceptions[0] from None
+        return [result for results in answers for result in results]
 
     async def _ask(self, request: JudgeRequest, rows: list[Any], end: float) -> list[Result]:
-        clock = asyncio.get_running_loop().time
-        start, problem = clock(), overdue(request.deadline or 0)
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout_at(end + GRACE):
-                while (left := end - clock()) > 0:
-                    asked = replace(request, cases=rows, deadline=min(left, 86_400))
-                    try:
-                        results = await self._attempt(asked)
-                    except TryAgain as error:
-                        if not self._reached and clock() - start > min(PATIENCE_AT_START, left):
-                            raise RunStopped(error.kind, f"{self._url}: {error}") from None
-                        problem = Problem(error.kind, f"{self._url}: {error}")
-                        await asyncio.sleep(min(left, (error.wait or 0.5) * random.uniform(1, 1.5)))
-                        continue
-                    if not isinstance(results, Problem):
-                        return results
+        """Ask until the `end`, in halves if the server finds the request too large."""
+        start, problem = anyio.current_time(), overdue(request.deadline or 0)
+        with anyio.move_on_at(end + GRACE):
+            while (left := end - anyio.current_time()) > 0:
+                asked = replace(request, cases=rows, deadline=min(left, LONGEST_DEADLINE))
+                try:
+                    return await self._attempt(asked)
+                except _TooLarge as error:
                     if len(rows) > 1:
                         return await self._in_parts(request, rows, math.ceil(len(rows) / 2), end)
-                    problem = results
+                    problem = Problem("too_large", str(error))
                     break
-        return [result_of(Case("", ()), request.judge or self._url, "", problem) for _ in rows]
+                except TryAgain as error:
+                    problem = Problem(error.kind, f"{self._url}: {error}")
+                    waited = anyio.current_time() - start
+                    if not self._reached and waited > min(PATIENCE_AT_START, left):
+                        raise RunStopped(problem.kind, problem.message) from None
+                    await anyio.sleep(min(left, (error.wait or 0.5) * random.uniform(1, 1.5)))
+        failed = [result_of(Case("", ()), request.judge or self._url, "", problem) for _ in rows]
+        for index, result in enumerate(failed):
+            result.index = index
+        return failed
 
-    async def _attempt(self, request: JudgeRequest) -> list[Result] | Problem:
-        """A problem means that the request is too large."""
+    async def _attempt(self, request: JudgeRequest) -> list[Result]:
         status, header, content = await self._post(msgspec.json.encode(request))
         try:
             if status == 200:
@@ -114,7 +124,7 @@ class RemoteJudges:
                 raise TryAgain(problem.kind, problem.message) from None
         self._reached = True
         if status == 413:
-            return Problem("too_large", problem.message)
+            raise _TooLarge(problem.message)
         if status == 429 or problem.kind == SHUTDOWN.kind:
             wait = header("retry-after") or ""
             raise TryAgain(problem.kind, problem.message, int(wait) if wait.isdecimal() else 1)

@@ -15,7 +15,7 @@ from ..readers.values import builtin
 from ..records import UsageError
 from .completions import as_reference
 from .function import Reward
-from .steps import Sample, Step
+from .grading import Grades, Rollout
 
 _PROMPTS = ("prompt", "raw_prompt", "question", "instruction", "input")
 _VERLS_OWN = (
@@ -33,10 +33,10 @@ async def compute_score(
     **options: Any,
 ) -> dict[str, float]:
     """For the managers that score one sample at a time, and so know no group."""
-    sample = _sample(data_source, solution_str, ground_truth, extra_info)
+    rollout = _rollout(data_source, solution_str, ground_truth, extra_info)
     if options.get("relative"):
         raise UsageError("relative needs groups, which only compute_scores is given.")
-    return _scores(await _reward(options).agrade([sample], _step(extra_info)))[0]
+    return _scores(await _reward(options).agrade([rollout], _step(extra_info)))[0]
 
 
 def compute_scores(
@@ -47,8 +47,8 @@ def compute_scores(
     **options: Any,
 ) -> list[dict[str, float]]:
     """For the manager `batch`. Samples with one prompt are a group."""
-    samples = list(map(_sample, data_sources, solution_strs, ground_truths, extra_infos))
-    return _scores(_reward(options).grade(samples, _step(next(iter(extra_infos), None))))
+    rollouts = list(map(_rollout, data_sources, solution_strs, ground_truths, extra_infos))
+    return _scores(_reward(options).grade(rollouts, _step(next(iter(extra_infos), None))))
 
 
 def _reward(given: Mapping[str, Any]) -> Reward:
@@ -69,7 +69,7 @@ def _files_in(options: Mapping[str, Any]) -> dict[str, Path]:
     }
 
 
-def _sample(source: str, solution: str, truth: Any, extra: Mapping[str, Any] | None) -> Sample:
+def _rollout(source: str, solution: str, truth: Any, extra: Mapping[str, Any] | None) -> Rollout:
     columns = {name: builtin(v) for name, v in (extra or {}).items() if name not in _VERLS_OWN}
     name = next((name for name in _PROMPTS if columns.get(name)), None)
     if name is None:
@@ -79,7 +79,7 @@ def _sample(source: str, solution: str, truth: Any, extra: Mapping[str, Any] | N
         )
     prompt = columns.pop(name)
     columns |= {"data_source": source, "ground_truth": as_reference(builtin(truth))}
-    return Sample(prompt, solution, columns)
+    return Rollout(prompt, solution, columns)
 
 
 def _step(extra: Mapping[str, Any] | None) -> int | None:
@@ -87,13 +87,7 @@ def _step(extra: Mapping[str, Any] | None) -> int | None:
     return None if step is None else int(step)
 
 
-def _scores(step: Step) -> list[dict[str, float]]:
+def _scores(grades: Grades) -> list[dict[str, float]]:
     """verl takes the keys from the first sample, so all have the same."""
-    return [
-        {
-            "score": reward,
-            "provider_failures": float(mark.cause == "provider"),
-            "completion_failures": float(mark.cause == "completion"),
-        }
-        for reward, mark in zip(*step, strict=True)
-    ]
+    columns = {"score": grades.rewards, **grades.failures()}
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]

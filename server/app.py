@@ -3,8 +3,8 @@
 import asyncio
 import functools
 from collections import Counter
-from collections.abc import Awaitable, Callable, Hashable
-from typing import Any, TypeVar
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
 
 import msgspec
 from msgspec.structs import replace
@@ -17,32 +17,40 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from ..config.judging import JudgeOptions
 from ..config.service import RewardOptions, ServeOptions
+from ..job import OnResults
 from ..records import Result, RunStopped, UsageError, loads
 from ..rewards.completions import as_reference, split_query
+from ..rewards.grading import Grader, Rollout, groups_of
 from ..rewards.local import LocalJudges
 from ..rewards.log import ResultLog
-from ..rewards.marks import check_scored
-from ..rewards.protocol import SHUTDOWN, JudgeRequest, JudgeResponse, RewardRequest, RewardResponse
-from ..rewards.steps import ONE_JUDGE, Grader, Sample, groups_of
+from ..rewards.protocol import (
+    NDJSON,
+    SHUTDOWN,
+    JudgeRequest,
+    JudgeResponse,
+    RewardRequest,
+    RewardResponse,
+)
 from ..session import Session
 from . import metrics
-from .guard import Guard, Queue, Refused
-from .openapi import NDJSON, description
+from .guard import CaseQueue, Guard, HttpError, json_response
+from .openapi import description
 
 T = TypeVar("T")
 OPENRLHF_DEADLINE = 170.0  # Seconds. Its client gives up after 180.
 
-_encode = msgspec.json.Encoder().encode
+# A client reads each line by itself, so nothing is shared among lines as it may be in a file.
+_encode_lines = msgspec.json.Encoder().encode_lines
 
 
-class Service:
+class App:
     """An ASGI application that judges through one session, on that session's loop."""
 
     def __init__(self, session: Session, token: str | None) -> None:
         settings = session.settings
         options, rewarding = settings.of(ServeOptions), settings.of(RewardOptions)
         self._session, self._judges = session, LocalJudges(session, trusted=False)
-        self._queue = Queue(options.max_queue)
+        self._queue = CaseQueue(options.max_queue)
         named = "output" in settings.given  # The file in judgeline.toml is that of `run`.
         self._log = ResultLog(options.output) if options.output and named else None
         self._grader = Grader(
@@ -59,7 +67,7 @@ class Service:
             Route("/metrics", self._metrics),
             Route("/openapi.json", self._openapi),
         ]
-        handlers = dict.fromkeys((Refused, UsageError, RunStopped, HTTPException), self._refuse)
+        handlers = dict.fromkeys((HttpError, UsageError, RunStopped, HTTPException), self._refuse)
         app = Starlette(routes=routes, exception_handlers=handlers)
         self._app: ASGIApp = Guard(app, token, int(options.max_body * 2**20))
 
@@ -76,16 +84,17 @@ class Service:
         try:
             await self._app(scope, receive, counting)
         except asyncio.CancelledError:  # From uvicorn, when the time to drain is over.
-            refusal = Refused(503, SHUTDOWN.kind, SHUTDOWN.message)
+            http_error = HttpError(503, SHUTDOWN.kind, SHUTDOWN.message)
             if started:
-                await send({"type": "http.response.body", "body": _encode(refusal.body) + b"\n"})
+                await send({"type": "http.response.body", "body": _encode_lines([http_error.body])})
             else:
-                await refusal.response()(scope, receive, counting)
+                await http_error.response()(scope, receive, counting)
 
     async def _judge(self, request: Request) -> Response:
-        asked, client = _parsed(request, JudgeRequest), _client_of(request) or request.client
+        asked = _parsed(request, JudgeRequest)
+        client = request.headers.get("x-client") or request.client
 
-        async def judge(on_results: Any = None) -> list[Result]:
+        async def judge(on_results: OnResults | None = None) -> list[Result]:
             with self._queue.holding(client, len(asked.cases), request.scope["body"]):
                 results = await self._judges.judge(asked, client, on_results)
             if self._log and results:
@@ -93,8 +102,8 @@ class Service:
             return results
 
         if NDJSON in request.headers.get("accept", ""):
-            return _Lines(judge, self._refusal)
-        return _json(JudgeResponse(await judge()))
+            return _StreamedResults(judge, self._http_error)
+        return json_response(JudgeResponse(await judge()))
 
     async def _get_reward(self, request: Request) -> Response:
         asked = _parsed(request, RewardRequest)
@@ -102,26 +111,20 @@ class Service:
         prompts, labels = asked.prompts, asked.labels or [None] * count
         if not count == len(prompts) == len(labels):
             raise UsageError("query, prompts and labels must be lists of the same length.")
-        if len(self._session.scorers) > 1:
-            raise UsageError(ONE_JUDGE)
-        check_scored(self._session.settings.of(JudgeOptions))
+        self._judges.check_gives_rewards()
         # OpenRLHF opens a connection for each sample, so its machine is the client.
-        client = _client_of(request) or (request.client and request.client.host)
+        client = request.headers.get("x-client") or (request.client and request.client.host)
         with self._queue.holding(client, count, request.scope["body"]):
-            samples = [
-                Sample(*split_query(query, prompt), {"reference": as_reference(label)})
+            rollouts = [
+                Rollout(*split_query(query, prompt), {"reference": as_reference(label)})
                 for query, prompt, label in zip(asked.query, prompts, labels, strict=True)
             ]
             judges = functools.partial(self._judges.judge, party=client)
-            rewards, marks = await self._grader.grade(judges, samples, groups_of(samples))
-        logs = {
-            f"{cause}_failures": [float(mark.cause == cause) for mark in marks]
-            for cause in ("provider", "completion")
-        }
-        return _json(RewardResponse(rewards, rewards, logs))
+            grades = await self._grader.grade(judges, rollouts, groups_of(rollouts))
+        return json_response(RewardResponse(grades.rewards, grades.rewards, grades.failures()))
 
     async def _health(self, request: Request) -> Response:
-        return _json({"status": "ok"})
+        return json_response({"status": "ok"})
 
     async def _metrics(self, request: Request) -> Response:
         counts = self._grader.failures.counts
@@ -129,27 +132,29 @@ class Service:
         return Response(text, media_type=metrics.MEDIA_TYPE)
 
     async def _openapi(self, request: Request) -> Response:
-        return _json(description(self._session.scorers))
+        return json_response(description(self._session.scorers))
 
     async def _refuse(self, request: Request, error: Exception) -> Response:
-        return self._refusal(error).response()
+        return self._http_error(error).response()
 
-    def _refusal(self, error: Exception) -> Refused:
+    def _http_error(self, error: Exception) -> HttpError:
         if isinstance(error, RunStopped):
             self._session.say(f"A request was stopped: {error}")
-            return Refused(503, error.kind, error.message)
+            return HttpError(503, error.kind, error.message)
         if isinstance(error, HTTPException):
-            return Refused(error.status_code, "route", f"{error.detail}. See /openapi.json.")
-        return error if isinstance(error, Refused) else Refused(400, "request", str(error))
+            return HttpError(error.status_code, "route", f"{error.detail}. See /openapi.json.")
+        return error if isinstance(error, HttpError) else HttpError(400, "request", str(error))
 
 
-class _Lines(Response):
-    """Results as they finish, each with the `index` of its case. An error ends the lines."""
+class _StreamedResults(Response):
+    """Results as they finish, one a line. An error that comes after the first is the last line."""
 
     def __init__(
-        self, judge: Callable[[Any], Awaitable[object]], refusal: Callable[[Exception], Refused]
+        self,
+        judge: Callable[[OnResults], Awaitable[object]],
+        http_error: Callable[[Exception], HttpError],
     ) -> None:
-        self._judge, self._refusal = judge, refusal
+        self._judge, self._http_error = judge, http_error
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         started = False
@@ -161,16 +166,13 @@ class _Lines(Response):
                 await send({"type": "http.response.start", "status": 200, "headers": headers})
             await send({"type": "http.response.body", "body": lines, "more_body": more})
 
-        async def on_results(results: list[tuple[int, Result]]) -> None:
-            await write(b"".join(b'{"index":%d,%s\n' % (at, _encode(r)[1:]) for at, r in results))
-
         last = b""
         try:
-            await self._judge(on_results)
-        except (Refused, UsageError, RunStopped) as error:
+            await self._judge(lambda results: write(_encode_lines(results)))
+        except (HttpError, UsageError, RunStopped) as error:
             if not started:
                 raise
-            last = _encode(self._refusal(error).body) + b"\n"
+            last = _encode_lines([self._http_error(error).body])
         await write(last, more=False)
 
 
@@ -181,11 +183,3 @@ def _parsed(request: Request, shape: type[T]) -> T:
         raise UsageError(f"{error}. See /openapi.json.") from None
     except (ValueError, RecursionError) as error:
         raise UsageError(f"The body is not JSON: {error}.") from None
-
-
-def _client_of(request: Request) -> Hashable:
-    return request.headers.get("x-client")
-
-
-def _json(content: object) -> Response:
-    return Response(_encode(content), media_type="application/json")

@@ -1,6 +1,5 @@
 """What stands in front of the routes: who may call, how much they may send, and who has left."""
 
-import asyncio
 import base64
 import contextlib
 import hmac
@@ -9,6 +8,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterator
 from urllib.parse import urlsplit
 
+import anyio
 import msgspec
 from starlette.datastructures import Headers
 from starlette.requests import ClientDisconnect, Request
@@ -16,7 +16,7 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from ..records import Problem
-from ..rewards.protocol import TOKEN_VARIABLE, ErrorResponse
+from ..rewards.protocol import JSON, TOKEN_VARIABLE, ErrorResponse
 
 READING_SECONDS = 60
 BYTES_A_PLACE = 65_536  # A request takes a place in the queue for each case, or for so many bytes.
@@ -24,14 +24,19 @@ RETRY_SECONDS = 1
 _HEADERS = {401: {"www-authenticate": "Bearer"}, 429: {"retry-after": str(RETRY_SECONDS)}}
 
 
-class Refused(Exception):
+class HttpError(Exception):
+    """Why a request is refused or cannot be finished, with the status to answer."""
+
     def __init__(self, status: int, kind: str, message: str) -> None:
         super().__init__(message)
         self.status, self.body = status, ErrorResponse(Problem(kind, message))
 
     def response(self) -> Response:
-        content = msgspec.json.encode(self.body)
-        return Response(content, self.status, _HEADERS.get(self.status), "application/json")
+        return json_response(self.body, self.status)
+
+
+def json_response(content: object, status: int = 200) -> Response:
+    return Response(msgspec.json.encode(content), status, _HEADERS.get(status), JSON)
 
 
 def is_loopback(host: str | None) -> bool:
@@ -54,47 +59,49 @@ class Guard:
             if request.method != "POST":
                 return await self._app(scope, receive, send)
             scope["body"] = await self._read(request)
-        except Refused as refusal:
-            return await refusal.response()(scope, receive, send)
+        except HttpError as http_error:
+            return await http_error.response()(scope, receive, send)
         except ClientDisconnect:
             return
-        working = asyncio.ensure_future(self._app(scope, receive, send))
-        leaving = asyncio.ensure_future(receive())  # All that can follow the body is a disconnect.
-        try:
-            await asyncio.wait([working, leaving], return_when=asyncio.FIRST_COMPLETED)
-        finally:
-            leaving.cancel()
-            working.cancel()
-            with contextlib.suppress(asyncio.CancelledError):
-                await working
+        async with anyio.create_task_group() as tasks:
+
+            async def cancel_on_disconnect() -> None:
+                await receive()  # All that can follow the body is a disconnect.
+                tasks.cancel_scope.cancel()
+
+            tasks.start_soon(cancel_on_disconnect)
+            await self._app(scope, receive, send)
+            tasks.cancel_scope.cancel()
 
     def _check(self, headers: Headers, *, open_to_all: bool) -> None:
         if "origin" in headers or headers.get("sec-fetch-site", "none") != "none":
-            raise Refused(403, "forbidden", "This server takes no requests from web pages.")
+            raise HttpError(403, "forbidden", "This server takes no requests from web pages.")
         if self._token is None:
             # A page can point its own name at this machine, and then counts as the same origin.
             if not is_loopback(_host_in(headers)):
-                raise Refused(403, "forbidden", "Call this server as 127.0.0.1 or localhost.")
+                raise HttpError(403, "forbidden", "Call this server as 127.0.0.1 or localhost.")
         elif not (open_to_all or hmac.compare_digest(_token_in(headers), self._token.encode())):
             message = f"Send the server's ${TOKEN_VARIABLE}, as `Authorization: Bearer TOKEN`."
-            raise Refused(401, "token", message)
+            raise HttpError(401, "token", message)
 
     async def _read(self, request: Request) -> bytes:
         kind = request.headers.get("content-type", "").partition(";")[0]
-        if kind.strip().lower() != "application/json":
-            raise Refused(415, "content_type", "Send JSON, with `Content-Type: application/json`.")
+        if kind.strip().lower() != JSON:
+            raise HttpError(
+                415, "content_type", "Send JSON, with `Content-Type: application/json`."
+            )
         too_large = f"The body is over {self._max_bytes / 2**20:.4g} MB. Send fewer cases at once."
         if int(request.headers.get("content-length", 0)) > self._max_bytes:
-            raise Refused(413, "too_large", too_large)
+            raise HttpError(413, "too_large", too_large)
         body = bytearray()
         try:
-            async with asyncio.timeout(READING_SECONDS):
+            with anyio.fail_after(READING_SECONDS):
                 async for chunk in request.stream():
                     body += chunk
                     if len(body) > self._max_bytes:
-                        raise Refused(413, "too_large", too_large)
+                        raise HttpError(413, "too_large", too_large)
         except TimeoutError:
-            raise Refused(408, "timeout", f"The body took over {READING_SECONDS} s.") from None
+            raise HttpError(408, "timeout", f"The body took over {READING_SECONDS} s.") from None
         return bytes(body)
 
 
@@ -114,7 +121,7 @@ def _token_in(headers: Headers) -> bytes:
     return given.strip().encode("latin-1") if scheme.lower() == "bearer" else b""
 
 
-class Queue:
+class CaseQueue:
     """The cases that the server holds. A client may take half of the room that the others leave."""
 
     def __init__(self, size: int) -> None:
@@ -127,11 +134,11 @@ class Queue:
         places, own = max(1, cases, len(body) // BYTES_A_PLACE), self._held[client]
         if 2 * places > self._size:
             most = self._size // 2
-            raise Refused(
+            raise HttpError(
                 413, "too_large", f"A request may hold {most:,} cases, or fewer long ones."
             )
         if 2 * (own + places) > self._size - (self.length - own):
-            raise Refused(429, "rate_limit", "The queue is full. Send the request again shortly.")
+            raise HttpError(429, "rate_limit", "The queue is full. Send the request again shortly.")
         self._held[client] += places
         self.length += places
         try:

@@ -8,6 +8,8 @@ import msgspec
 
 from ..records import Result, Scorer
 from ..rewards.protocol import (
+    JSON,
+    NDJSON,
     ErrorResponse,
     JudgeRequest,
     JudgeResponse,
@@ -15,7 +17,6 @@ from ..rewards.protocol import (
     RewardResponse,
 )
 
-JSON, NDJSON = "application/json", "application/x-ndjson"
 _TYPES = (JudgeRequest, JudgeResponse, RewardRequest, RewardResponse, ErrorResponse, Result)
 _REFUSALS = {
     400: "The request makes no sense.",

@@ -14,7 +14,7 @@ from ..session import Session
 try:
     import uvicorn
 
-    from .app import Service
+    from .app import App
     from .guard import is_loopback
 except ModuleNotFoundError as error:
     message = f"serve needs {error.name}. Install it with `pip install '.[serve]'`, in a clone."
@@ -39,9 +39,9 @@ def _listen(options: ServeOptions, token: str | None) -> socket.socket:
         raise UsageError(f"{reason}. Choose another with --host or --port.") from None
 
 
-def configured(service: Service, options: ServeOptions) -> uvicorn.Server:
+def configured(app: App, options: ServeOptions) -> uvicorn.Server:
     config = uvicorn.Config(
-        service,
+        app,
         interface="asgi3",
         lifespan="off",
         ws="none",
@@ -61,7 +61,7 @@ async def serve(settings: Settings) -> None:
     options, token = settings.of(ServeOptions), os.environ.get(TOKEN_VARIABLE, "").strip() or None
     bar = ProgressBar(options.quiet)
     async with Session.of(settings, bar.say, eager=True) as session:
-        server = configured(Service(session, token), options)
+        server = configured(App(session, token), options)
         await session.arun([])  # Shows a wrong model, price or cache now.
         with _listen(options, token) as listening:
             host, port = listening.getsockname()[:2]

@@ -2,20 +2,27 @@
 
 import itertools
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 from msgspec.structs import replace
 
 from ..config.inputs import BenchOptions, InputOptions
 from ..config.judging import JudgeOptions
 from ..config.settings import Settings
+from ..engine.cache.store import data_folder
 from ..readers.join import beside
 from ..readers.selection import evenly, selected, shuffled
-from ..records import Case, UsageError
+from ..records import Case, Notice, UsageError
 from ..suites.benchmarks import load
 from ..suites.benchmarks.common.base import Sources, check_subsets
 from ..suites.benchmarks.common.data import Data
 from .generate import generating
 from .plan import Plan, scorers
+
+
+def benchmark_data(chosen: Path | None, cache: Path | None, notice: Notice) -> Data:
+    """The benchmarks' files: those in the `chosen` folder, or else downloads beside the cache."""
+    return Data(chosen, data_folder(cache), notice)
 
 
 def of_benchmark(settings: Settings, name: str, responses: Sequence[str], data: Data) -> Plan:

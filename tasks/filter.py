@@ -1,15 +1,13 @@
 """Sorts a file's rows into kept, dropped and unjudged, each as it was written and in order."""
 
-import pickle
-import tempfile
-import threading
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import IO, Any, Literal, Self
+from typing import Any, Literal, Self
 
 import msgspec
 
+from ..common.spool import Spool
 from ..config.curating import FilterOptions
 from ..config.inputs import InputOptions
 from ..config.judging import JudgeOptions
@@ -17,46 +15,18 @@ from ..config.settings import Settings
 from ..readers.cases import converted, rows_for
 from ..readers.selection import selected
 from ..readers.tables import Verbatim
-from ..records import Case, CaseFailed, Notice, Problem, Result, RunStopped, UsageError
+from ..records import Case, CaseFailed, Notice, Problem, Result, UsageError
 from ..strategies.choosing import QuestionChooser
 from . import plan
 from .conditions import parse_conditions
 
 Fate = Literal["kept", "dropped", "unjudged"]
-NAMED = 5
+NAMED = 5  # So many unjudged rows are named in the summary.
 _TABLES = (".csv", ".tsv")
 _JSON = (".jsonl", ".ndjson", ".json")
 _NEVER = (".xlsx", ".xls", ".ods", ".parquet", ".arrow")
 
 _encode = msgspec.json.Encoder(enc_hook=str).encode
-
-
-class _Queue:
-    """Rows that wait on disk for their verdicts, so that one slow call holds up no others."""
-
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file, self._lock = file, threading.Lock()  # A pipe is read on a thread.
-        self._head = self._tail = 0
-
-    def put(self, row: bytes) -> None:
-        with self._lock:
-            try:
-                self._file.seek(self._tail)
-                pickle.dump(row, self._file)
-                self._file.flush()
-            except OSError as error:
-                message = f"Cannot keep rows in {tempfile.gettempdir()}: {error.strerror}."
-                raise RunStopped("disk", f"{message} Free some space, or set TMPDIR.") from error
-            self._tail = self._file.tell()
-
-    def get(self) -> bytes:
-        with self._lock:
-            self._file.seek(self._head)
-            row: bytes = pickle.load(self._file)
-            self._head = self._file.tell()
-            if self._head == self._tail:
-                self._head = self._tail = 0
-            return row
 
 
 class Filter:
@@ -73,17 +43,17 @@ class Filter:
             )
         self.counts: Counter[Fate] = Counter()
         self._verbatim = Verbatim()
-        self._early: dict[int, tuple[Fate, str]] = {}
+        # Rows wait on disk for their verdicts, so that one slow call holds up no others.
+        self._waiting: Spool[bytes] = Spool("rows", bytes, bytes)
+        self._early: dict[int | None, tuple[Fate, str]] = {}
         self._unjudged: list[str] = []
         self._scores: tuple[float, ...] = ()
 
     def __enter__(self) -> Self:
-        self._file = tempfile.TemporaryFile()
-        self._waiting = _Queue(self._file)
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._file.close()
+        self._waiting.close()
 
     @property
     def header(self) -> bytes:
@@ -106,7 +76,7 @@ class Filter:
         for case in selected(converted(self._path, converter, rows), reading, judging.seed):
             checked = checked or self._check(case, judging)
             as_json = not verbatim.row and not isinstance(latest, Problem)
-            self._waiting.put(_encode(latest) + b"\n" if as_json else verbatim.row)
+            self._waiting.append(_encode(latest) + b"\n" if as_json else verbatim.row)
             yield case
 
     def _check(self, case: Case, judging: JudgeOptions) -> bool:
@@ -123,15 +93,15 @@ class Filter:
             condition.check(case, question)
         return True
 
-    def sort(self, results: Iterable[tuple[int, Result]]) -> Mapping[Fate, bytes]:
-        """The rows whose turn has come, given more results, each after its row's index."""
-        for index, result in results:
-            self._early[index] = self._fate(result)
+    def sort(self, results: Iterable[Result]) -> Mapping[Fate, bytes]:
+        """The rows whose turn has come, given more results."""
+        for result in results:
+            self._early[result.index] = self._fate(result)
         rows: dict[Fate, list[bytes]] = {}
         while (index := self.counts.total()) in self._early:
             fate, reason = self._early.pop(index)
             self.counts[fate] += 1
-            rows.setdefault(fate, []).append(self._waiting.get())
+            rows.setdefault(fate, []).append(self._waiting.popleft())
             if reason and len(self._unjudged) < NAMED:
                 self._unjudged.append(reason)
         return {fate: b"".join(written) for fate, written in rows.items()}

@@ -34,7 +34,9 @@ RESPONSE_CAP = 2048
 async def _write(
     model: Model, ask: Ask, messages: Sequence[Message], temperature: float, cap: int | None
 ) -> str:
-    params, pinned = model.params, model.pinned + ("cap",) * bool(cap)
+    params, pinned = model.params, model.pinned
+    if cap:
+        pinned += ("cap",)
     if "temperature" not in pinned:
         params = replace(params, temperature=temperature)
     cap = model.max_tokens or cap or RESPONSE_CAP
@@ -45,9 +47,10 @@ async def _write(
         raise CaseFailed(error.kind, f"{model.name} wrote no response. {error.message}") from None
     if reply.finish != "stop" and not reply.text.strip():
         kind = "truncated" if reply.finish == "length" else reply.finish
-        advice = f' Raise max_tokens under [models."{model.name}"] in judgeline.toml.'
         message = f"{model.name} wrote no response ({kind})."
-        raise CaseFailed(kind, message + advice * (kind == "truncated"))
+        if kind == "truncated":
+            message += f' Raise max_tokens under [models."{model.name}"] in judgeline.toml.'
+        raise CaseFailed(kind, message)
     return reply.text
 
 
@@ -73,7 +76,7 @@ def generating(
     return replace(scorer, models=(*scorer.models, *candidates), decide=decide)
 
 
-class Lineup:
+class Matchups:
     """Who meets whom on a user's own prompts. Any outputs that a row has come first."""
 
     def __init__(
@@ -113,8 +116,7 @@ class Lineup:
             baseline, *own = case.outputs or ("",)
             return [(first, baseline), *(one for one in zip(second, own, strict=False) if one[1])]
         count = len(case.outputs) if any(case.outputs) else 0
-        numbered = [f"output {number + 1}" for number in range(count)]
-        names = (
-            case.models if len(case.models) == count else ["baseline"] if count == 1 else numbered
-        )
+        names: Sequence[str] = case.models
+        if len(names) != count:
+            names = ["baseline"] if count == 1 else [f"output {n + 1}" for n in range(count)]
         return list(zip(names, case.outputs, strict=False))

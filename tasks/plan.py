@@ -25,7 +25,7 @@ from ..records import Case, Notice, Result, Scorer, UsageError, no_notice
 from ..strategies import build
 from ..strategies.brief import Judge
 from ..suites import functional
-from .generate import Lineup, generating
+from .generate import Matchups, generating
 
 HASHED_MEGABYTES = 256  # Of each input file, for the name of a run.
 
@@ -37,7 +37,7 @@ class Plan(NamedTuple):
     """What a job is to do. `files` are all that `cases` reads, and `rows` what it holds in memory.
 
     `size` is None where only judging the cases would tell. They are read on a thread if that
-    `may_block`. `observe` is given each result as it is taken, after its place in the job.
+    `may_block`. `observe` is given each result as it is taken.
     """
 
     scorers: list[Scorer]
@@ -46,7 +46,7 @@ class Plan(NamedTuple):
     size: Callable[[], int | None] = lambda: None
     rows: Sequence[Any] = ()
     may_block: bool = False
-    observe: Callable[[int, Result], None] | None = None
+    observe: Callable[[Result], None] | None = None
 
     def find(self, id: str | None, notice: Notice) -> Case:
         """The case with this id, or with none the first."""
@@ -101,20 +101,20 @@ def _with_candidates(settings: Settings, plan: Plan) -> Plan:
     if not (candidates := settings.of(CandidateOptions).candidate):
         return plan
     judging = settings.of(JudgeOptions)
-    lineup = Lineup(candidates, settings.of(InputOptions), judging)
+    matchups = Matchups(candidates, settings.of(InputOptions), judging)
 
     def cases(notice: Notice) -> Iterable[Case] | AsyncIterable[Case]:
         prompts, once = plan.cases(notice), functools.cache(notice)
         if isinstance(prompts, AsyncIterable):
-            return (case async for prompt in prompts for case in lineup.cases(prompt, once))
-        return (case for prompt in prompts for case in lineup.cases(prompt, once))
+            return (case async for prompt in prompts for case in matchups.cases(prompt, once))
+        return (case for prompt in prompts for case in matchups.cases(prompt, once))
 
     def size() -> int | None:
         """Only files can be read twice."""
         again = plan.files and plan.size() and cases(no_notice)
         return sum(1 for _ in again) if isinstance(again, Iterator) else None
 
-    built = [generating(one, lineup.candidates, judging.model_params) for one in plan.scorers]
+    built = [generating(one, matchups.candidates, judging.model_params) for one in plan.scorers]
     return plan._replace(scorers=built, cases=cases, size=size)
 
 

@@ -1,62 +1,19 @@
-"""Reads results back: our own, and those of the benchmarks' official tools."""
+"""Files of results for the tasks that start from them, with the benchmarks' own formats."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
-import msgspec
-
-from ..readers.rows import CUT, numbered_rows
-from ..records import RESULT_FORMAT, Notice, Problem, Result, UsageError, loads
+from ..readers.results import read_results
+from ..records import Notice, Result
 from ..suites.benchmarks import recorded
 
-_decode = msgspec.json.Decoder(Result).decode
+
+def load_results(paths: Iterable[str | Path], notice: Notice) -> Iterator[Result]:
+    return read_results(paths, notice, recorded)
 
 
-def _parse(line: bytes) -> Any:
-    try:
-        return _decode(line)
-    except (msgspec.DecodeError, UnicodeError):
-        return loads(line)
+def load_merged(paths: Sequence[str], notice: Notice) -> Iterator[Result]:
+    """The results of several files, in which a case that they share counts once."""
+    from ..analysis.report.merging import merged
 
-
-def _result(row: Any, number: int, path: str) -> Result:
-    if isinstance(row, Result):
-        version: Any = row.v
-    else:
-        version = row.get("v")
-    if isinstance(version, int) and version > RESULT_FORMAT:
-        raise UsageError(f"This result has format {version}. Upgrade judgeline to read it.")
-    if isinstance(row, Result):
-        return row
-    if version is None and {"judge", "strategy", "status"} <= row.keys():
-        raise UsageError("This is an export. Give the NDJSON that `judgeline run` wrote.")
-    if version is None and (official := recorded(row, number, path)):
-        return official
-    if version is None:
-        raise UsageError("This is no result. To judge cases, use `judgeline run`.")
-    # A program that wrote the results again may have left out what is null or empty.
-    blank = dict.fromkeys(("id", "winner", "score", "label", "error"))
-    return msgspec.convert(blank | {"votes": (), "usage": {}, "meta": {}} | row, Result)
-
-
-def read_results(paths: Iterable[str | Path], notice: Notice) -> Iterator[Result]:
-    """A last line that a crash cut off is left out, with a notice."""
-    for path in paths:
-        count = 0
-        for line, row in numbered_rows(path, parse=_parse):
-            if isinstance(row, Problem) and row.message.endswith(CUT):
-                notice(f"{path}:{line} is cut off and is left out. Run the sweep again to mend it.")
-                continue
-            try:
-                if isinstance(row, Problem):
-                    raise UsageError(row.message)
-                result = _result(row, count, str(path))
-            except (UsageError, msgspec.ValidationError) as error:
-                raise UsageError(f"{path}:{line}: {error}") from None
-            count += 1
-            yield result
-        if not count:
-            raise UsageError(
-                f"There are no results in {'standard input' if path == '-' else path}."
-            )
+    return merged([load_results([path], notice) for path in paths], notice)

@@ -7,7 +7,7 @@ import selectors
 
 import judgeline
 from judgeline import Reply, TryAgain
-from judgeline.engine.source import inline
+from judgeline.engine.runner import as_async
 from judgeline.records import Quota
 
 
@@ -50,9 +50,12 @@ def sweep(rows, servers, *, session=False, **options):
         chosen = {"model": [f"{name}/judge" for name in servers], "scale": "1-5"} | options
         chosen["providers"] = servers
         if session:
-            async with judgeline.Session(**chosen) as lasting, lasting.stream(inline(rows)) as job:
+            async with (
+                judgeline.Session(**chosen) as lasting,
+                lasting.stream(as_async(rows)) as job,
+            ):
                 return [(result, now()) async for result in job]
-        async with judgeline.stream(inline(rows), **chosen) as results:
+        async with judgeline.stream(as_async(rows), **chosen) as results:
             return [(result, now()) async for result in results]
 
     return on_fake_clock(collect())

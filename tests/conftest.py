@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import hypothesis
@@ -37,7 +38,16 @@ def pytest_collection():
 
 
 @pytest.fixture(autouse=True)
-def _isolated(tmp_path, monkeypatch):
+def _no_session_left_open():
+    """A session that a test leaves open would keep its thread and sockets for the next test."""
+    earlier = set(threading.enumerate())
+    yield
+    left = [one for one in set(threading.enumerate()) - earlier if one.name == "judgeline"]
+    assert not left, "The test left a session open."
+
+
+@pytest.fixture(autouse=True)
+def _isolated(_no_session_left_open, tmp_path, monkeypatch):
     """Each test has its own folder and cache, and sees none of the user's keys."""
     for name in list(os.environ):
         if PROVIDER_VARIABLE.search(name):

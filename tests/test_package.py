@@ -28,12 +28,14 @@ BELOW = {
     "engine": "records config providers",
     "readers": "records config strategies analysis",
     "suites": "records config strategies analysis readers",
-    "tasks": "records config strategies analysis readers suites",
-    "console": "records config engine analysis",
-    "session": _PARTS,
-    "rewards": f"{_PARTS} providers session",
-    "server": f"{_PARTS} session rewards",
-    "cli": f"{_PARTS} session server",
+    "tasks": "records config engine strategies analysis readers suites",
+    "console": "records config engine analysis readers",
+    "job": "records config engine analysis suites tasks",
+    "session": f"{_PARTS} job",
+    "commands": f"{_PARTS} job session",
+    "rewards": f"{_PARTS} providers job session",
+    "server": f"{_PARTS} job session rewards",
+    "cli": f"{_PARTS} commands server",
 }
 """What each part may import, besides `common`."""
 

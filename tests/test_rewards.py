@@ -1,10 +1,12 @@
 """A judge as a trainer's reward function."""
 
 import asyncio
+import gc
 import inspect
 import multiprocessing
 import pickle
 import re
+import threading
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -221,6 +223,19 @@ def test_a_reward_that_has_been_used_survives_pickling_and_forking(make, provide
     assert answers.get(timeout=30) == [0.1, 0.3]
     child.join()
     assert (step(reward, [3, 4]), len(provider.requests)) == ([0.3, 0.4], 4)
+
+
+def test_a_reward_that_is_dropped_closes_without_waiting_for_the_garbage_collector(target):
+    reward, earlier = judgeline.reward(**target), set(threading.enumerate())
+    gc.disable()
+    try:
+        assert step(reward, [10]) == [1]
+        (thread,) = (one for one in set(threading.enumerate()) - earlier if one.name == "judgeline")
+        del reward
+        thread.join(10)
+    finally:
+        gc.enable()
+    assert not thread.is_alive()
 
 
 def test_the_log_is_a_results_file_that_reports_by_step(make):

@@ -17,7 +17,7 @@ import judgeline
 from fakes import HANG, by_marks, error, pair
 from judgeline.config.service import RewardOptions, ServeOptions
 from judgeline.config.settings import KEYWORDS, Settings
-from judgeline.server.app import Service
+from judgeline.server.app import App
 from judgeline.server.serve import configured
 
 
@@ -39,7 +39,7 @@ async def serve(provider):
         usual = {"model": "openai/judge", "base_url": provider.url, "price": "1,1", "retries": 0}
         settings = Settings(usual | options, (*KEYWORDS, ServeOptions, RewardOptions))
         session = await stack.enter_async_context(judgeline.Session.of(settings, print))
-        server = configured(Service(session, token), ServeOptions())
+        server = configured(App(session, token), ServeOptions())
         server.capture_signals = contextlib.nullcontext
         listening = socket.create_server(("127.0.0.1", 0))
         serving = asyncio.create_task(server.serve([listening]))
@@ -218,6 +218,15 @@ async def test_a_reward_through_the_server_splits_large_steps_and_keeps_its_dead
         assert await reward(prompts=["Task."] * 3, completions=texts) == [0.2, 0.4, 0.9]
     with judgeline.async_reward(server=str(client.base_url), deadline=1.5) as reward:
         assert await reward(prompts=["Task."] * 2, completions=["<q=2>", "<slow>"]) == [0.2, 0.2]
+
+
+async def test_cases_that_miss_the_deadline_keep_their_places(serve, provider):
+    client = await serve(strategy=["plain", "cot"])
+    provider.answer = lambda request: HANG if "<q=5>" in request.prompt else by_marks(request)
+    await post(client, ratings(7, 3, 2)[::2])  # So that these two wait for no reply below.
+    results = (await post(client, ratings(7, 5, 2), deadline=1)).json()["results"]
+    found = [(one["index"], one["score"] or one["error"]["kind"]) for one in results]
+    assert found == [(0, 7), (0, 7), (1, "deadline"), (1, "deadline"), (2, 2), (2, 2)]
 
 
 def test_another_address_needs_a_token(cli):

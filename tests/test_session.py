@@ -265,6 +265,46 @@ def test_results_name_their_run_and_setup(judge, jsonl):
     assert len({run(path), run(rows), run(edited), run(path, strategy="cot"), *others}) == 7
 
 
+def test_a_case_has_one_index_for_every_judge_and_in_every_attempt_at_its_run(judge, provider):
+    rows = [*map(pair, range(4)), pair(4) | {"output_1": None}, *map(pair, range(5, 9))]
+    provider.answer = lambda r: error(400) if "Task 6." in r.prompt else by_marks(r)
+    sweep = {"model": ["openai/a", "openai/b"], "strategy": ["plain", "cot"]}
+
+    def places(**options):
+        return [(result.index, result.id) for result in judge(rows, **sweep, **options)]
+
+    assert places() == places(offline=True) == [(n, n) for n in range(9) for _ in range(4)]
+    assert places(shuffle=True) == places(shuffle=True) != places()
+    shards = [dict(places(shard=shard)) for shard in ("1/2", "2/2")]
+    assert [list(shard) for shard in shards] == [list(range(len(shard))) for shard in shards]
+    assert sorted(id for shard in shards for id in shard.values()) == list(range(9))
+
+
+def test_a_job_keeps_its_session_open_and_dropping_both_closes_it(target):
+    with Session(**target).stream(ratings(3)) as job:
+        assert sorted(result.index for result in job) == [0, 1, 2]
+    del job  # The check that follows every test finds any thread that is left.
+
+
+def test_a_cancelled_call_may_await_while_it_cleans_up():
+    cleaned = []
+
+    class Tidy:
+        async def complete(self, call):
+            try:
+                await asyncio.sleep(60)
+            finally:
+                await asyncio.sleep(1)
+                cleaned.append(call)
+
+    async def scene():
+        async with judgeline.stream(ratings(1), model="a/judge", providers={"a": Tidy()}):
+            await asyncio.sleep(5)
+
+    on_fake_clock(scene())
+    assert len(cleaned) == 1
+
+
 def asking(*models):
     async def mine(brief):
         for model in models:

@@ -116,7 +116,7 @@ class BatchCaller(Caller):
             self.budget.pledge(self, worst + cost)
         return fits
 
-    def prepared(self, cases: AsyncIterable[Case]) -> AsyncIterable[Case]:
+    def prepared(self, cases: AsyncIterable[tuple[int, Case]]) -> AsyncIterable[tuple[int, Case]]:
         return super().prepared(cases) if self.options.offline else self._answered(cases)
 
     def _build_stack(self, route: Route) -> Handler[Request]:
@@ -138,7 +138,9 @@ class BatchCaller(Caller):
         """Why the batches have left a call with no reply."""
         return self.journal.failure(key) or CaseFailed("strategy", UNSTABLE)
 
-    async def _answered(self, cases: AsyncIterable[Case]) -> AsyncIterator[Case]:
+    async def _answered(
+        self, cases: AsyncIterable[tuple[int, Case]]
+    ) -> AsyncIterator[tuple[int, Case]]:
         """The cases, once the cache can answer them. A run that stops gives those that it can."""
         journal, stop = self.journal, None
         await self._store_cases(cases)
@@ -153,8 +155,8 @@ class BatchCaller(Caller):
                 journal.clear_failures()
             query = "SELECT * FROM cases WHERE number NOT IN (SELECT number FROM deferred)"
             for rows in journal.pages(f"{query} AND number > ?"):
-                for _, content in rows:
-                    yield pickle.loads(content)
+                for number, content in rows:
+                    yield number, pickle.loads(content)
             if stop and journal.one("SELECT 1 FROM deferred"):
                 self.stop(stop)
 
@@ -172,17 +174,17 @@ class BatchCaller(Caller):
             except (Failure, UsageError) as error:  # The results do not depend on it.
                 self.say(f"Could not collect another run's batch of {route.model}. {error}")
 
-    async def _store_cases(self, cases: AsyncIterable[Case]) -> None:
+    async def _store_cases(self, cases: AsyncIterable[tuple[int, Case]]) -> None:
         """Put the cases on disk. Each awaits, for each scorer that may ask a model, any call."""
         db = self.journal.db
         awaited = {index: b"" for index, scorer in enumerate(self.scorers) if not scorer.offline}
         for table in ("cases", "deferred", "wanted", "failed"):
             db.execute(f"DELETE FROM temp.{table}")
-        async for case in self.preflighted(cases):
+        async for number, case in cases:
             with self.on_disk():
-                kept = db.execute("INSERT INTO cases VALUES (NULL, ?)", (pickle.dumps(case),))
+                db.execute("INSERT INTO cases VALUES (?, ?)", (number, pickle.dumps(case)))
                 if case.problem is None:
-                    row = (kept.lastrowid, pickle.dumps(awaited))
+                    row = (number, pickle.dumps(awaited))
                     db.execute("INSERT INTO deferred VALUES (?, ?)", row)
             await asyncio.sleep(0)
 

@@ -10,6 +10,8 @@ from msgspec import Struct
 
 from ...analysis.cases import digest
 from ...analysis.stats.intervals import Array
+from ...common.files import write_file
+from ...records import UsageError
 
 
 class _Note(Struct):
@@ -55,6 +57,6 @@ class History:
 
     def _write(self, note: _Note) -> None:
         self._notes[self._name] = note
-        with contextlib.suppress(OSError):  # An offline run may have a cache that is read-only.
-            self._folder.mkdir(parents=True, exist_ok=True)
-            (self._folder / f"{self._name}.json").write_bytes(msgspec.json.encode(note))
+        path = self._folder / f"{self._name}.json"
+        with contextlib.suppress(UsageError):  # An offline run may have a cache that is read-only.
+            write_file(path, msgspec.json.encode(note), make_folder=True)

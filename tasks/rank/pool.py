@@ -1,18 +1,22 @@
 """The outputs of several models on the same prompts, kept on disk so that any pair can be drawn."""
 
+import array
 import functools
 import hashlib
 import itertools
-import pickle
-import sqlite3
+import weakref
 import zlib
+from typing import Any
 
 import msgspec
 import numpy as np
 
 from ...analysis.stats.intervals import Array
+from ...common.spool import Spool
 from ...readers.join import Aligned
-from ...records import Case, UsageError
+from ...records import Case
+
+ABSENT = -1
 
 
 class Pool:
@@ -25,24 +29,22 @@ class Pool:
     def __init__(self, aligned: Aligned, seed: int, limit: int | None) -> None:
         self.names, self._aligned, self._seed = aligned.names, aligned, abs(seed)
         self.unread: list[Case] = []
-        self._store = sqlite3.connect("", check_same_thread=False)
+        self._rows: Spool[tuple[Any, Any]] = Spool("the outputs")
+        weakref.finalize(self, self._rows.close)
         self._order = functools.lru_cache(4096)(self._shuffled)
         digests = [hashlib.sha256(name.encode()) for name in self.names]
-        present = bytearray()
-        try:
-            self._store.execute("CREATE TABLE rows (prompt, model, body, UNIQUE (prompt, model))")
-            for prompt, (key, held) in enumerate(itertools.islice(aligned.rows, limit)):
-                for model, rows in enumerate(held):
-                    self.unread += (row for row in rows if row.problem)
-                    present.append(usable := bool(rows) and not any(row.problem for row in rows))
-                    if usable:
-                        digests[model].update(msgspec.json.encode((key, rows[0].outputs)))
-                        row = prompt, model, pickle.dumps((key, rows))
-                        self._store.execute("INSERT INTO rows VALUES (?, ?, ?)", row)
-        except sqlite3.Error as error:
-            raise UsageError(f"Cannot keep the outputs on disk: {error}. Set TMPDIR.") from None
+        positions = array.array("q")  # In the spool, for each prompt and model.
+        for key, held in itertools.islice(aligned.rows, limit):
+            for model, rows in enumerate(held):
+                self.unread += (row for row in rows if row.problem)
+                if rows and not any(row.problem for row in rows):
+                    digests[model].update(msgspec.json.encode((key, rows[0].outputs)))
+                    positions.append(self._rows.append((key, rows)))
+                else:
+                    positions.append(ABSENT)
         self.fingerprints = [digest.hexdigest()[:16] for digest in digests]
-        self._present = np.frombuffer(present, bool).reshape(-1, len(self.names))
+        self._positions = np.frombuffer(positions, np.int64).reshape(-1, len(self.names))
+        self._present = self._positions != ABSENT
         self.shared = (self._present.T.astype(float) @ self._present).astype(int)
         np.fill_diagonal(self.shared, 0)
 
@@ -57,9 +59,7 @@ class Pool:
         return np.random.default_rng([self._seed, *names]).permutation(both.astype(np.int32))
 
     def case(self, first: int, second: int, nth: int) -> Case:
-        prompt, query = int(self._order(first, second)[nth]), "WHERE prompt = ? AND model = ?"
-        held = {}
+        prompt, held = self._order(first, second)[nth], {}
         for model in (first, second):
-            found = self._store.execute(f"SELECT body FROM rows {query}", (prompt, model))
-            key, held[model] = pickle.loads(found.fetchone()[0])
+            (key, held[model]), _ = self._rows.read(int(self._positions[prompt, model]))
         return self._aligned.pair(key, held)

@@ -3,7 +3,6 @@
 import asyncio
 import math
 from collections.abc import AsyncIterator, Sequence
-from pathlib import Path
 
 import numpy as np
 from msgspec.structs import asdict
@@ -15,6 +14,7 @@ from ...config.engine import EngineOptions
 from ...config.inputs import InputOptions
 from ...config.judging import JudgeOptions
 from ...config.settings import Settings
+from ...engine.cache.store import cache_folder
 from ...records import WINS, Case, Notice, Result, UsageError
 from .. import plan
 from ..plan import Plan
@@ -26,14 +26,9 @@ NOT_TAKEN = ("shard", "balanced", "group", "stop_when_decided", "stop_width")
 
 
 class Ranking:
-    """Run its `plan` once, and then read its `summary`.
+    """Run its `plan` once, and then read its `summary`. `settings` have `all_pairs` set."""
 
-    `settings` have `all_pairs` set, and `cache` is the cache's folder.
-    """
-
-    def __init__(
-        self, settings: Settings, files: Sequence[str], cache: Path, notice: Notice
-    ) -> None:
+    def __init__(self, settings: Settings, files: Sequence[str], notice: Notice) -> None:
         self.options, judging = settings.of(RankOptions), settings.of(JudgeOptions)
         _check(settings, files)
         if len(scorers := plan.of_files(settings, files).scorers) > 1:
@@ -46,6 +41,7 @@ class Ranking:
         for name, count in pool.lacking().items():
             notice(f"{name} has no output for {count:,} prompt(s), and is not judged on those.")
         judge = scorers[0].judge, scorers[0].strategy, scorers[0].setup
+        cache = cache_folder(settings.of(EngineOptions).cache)
         self._history = History(cache, (judge, self.options, judging.seed), pool.fingerprints)
         earlier = self._history.earlier()
         if placed := int(earlier.any(axis=1).sum()):
@@ -53,7 +49,7 @@ class Ranking:
         self._matchmaker = Matchmaker(
             pool.shared, seed=judging.seed, earlier=earlier, **asdict(self.options)
         )
-        self._under_way: dict[int, Match] = {}
+        self._under_way: dict[int | None, Match] = {}  # By the index of the case.
         self._recorded = asyncio.Event()
         self._judged, self._ended = 0, False
         self.plan = Plan(scorers, self._cases, files, observe=self._observe)
@@ -78,9 +74,9 @@ class Ranking:
         one, other, nth = match
         return match if self._places[one] < self._places[other] else (other, one, nth)
 
-    def _observe(self, index: int, result: Result) -> None:
+    def _observe(self, result: Result) -> None:
         result.sequential = True
-        if match := self._under_way.pop(index, None):
+        if match := self._under_way.pop(result.index, None):
             outcome = WINS[result.winner] if result.winner and result.status == "ok" else None
             if outcome is not None and self._as_listed(match) != match:
                 outcome = 1 - outcome
@@ -92,7 +88,7 @@ class Ranking:
         """What is known, also of a ranking that was cut short."""
         names, standing = self._pool.names, self._matchmaker.standing()
         if standing is None:
-            return ["No comparison was scored, so there is no ranking."] * bool(self._judged)
+            return ["No comparison was scored, so there is no ranking."] if self._judged else []
         order, better = standing
         every = int(self._pool.shared.sum()) // 2
         lines = [
@@ -103,7 +99,9 @@ class Ranking:
         for place, model in enumerate(order[: self.options.top], 1):
             level = ~better[model] & ~better[:, model] & (np.arange(len(names)) != model)
             tied = [names[other] for other in order if level[other]]
-            shown = ", ".join(tied[:5]) + f" and {len(tied) - 5} more" * (len(tied) > 5)
+            shown = ", ".join(tied[:5])
+            if len(tied) > 5:
+                shown += f" and {len(tied) - 5} more"
             doubt = f", which cannot be told apart from {shown}" if tied else ""
             lines.append(f"{place:>3}. {names[model]}{doubt}")
         if unscored := [name for model, name in enumerate(names) if model not in order]:

@@ -12,7 +12,7 @@ from ...config.settings import Settings
 from ...readers.rows import has_fields
 from ...records import Case, Notice, Result, result_of
 from .. import plan
-from ..results import read_results
+from ..results import load_results
 
 
 def labelled_cases(settings: Settings, given: Any, notice: Notice) -> list[Case]:
@@ -22,7 +22,7 @@ def labelled_cases(settings: Settings, given: Any, notice: Notice) -> list[Case]
     if isinstance(first, Result):
         cases = _cases_of(given)
     elif isinstance(first, str | os.PathLike) and _holds_results(first):
-        cases = _cases_of(read_results(given, notice))
+        cases = _cases_of(load_results(given, notice))
     else:
         read = plan.of_values(settings, given, plan.scorers(settings), notice).cases(notice)
         assert isinstance(read, Iterable)

@@ -288,6 +288,16 @@ def test_a_call_missing_from_a_completed_batch_counts_as_billed(server, run):
 
 
 @only_openai
+def test_a_run_that_stops_gives_its_finished_cases_the_indices_of_the_whole_run(server, run):
+    run(PAIRS[3::2])
+
+    with pytest.raises(RunStopped) as stopped:
+        run(PAIRS, detach=True, ordered=True)
+
+    assert [(result.index, result.id) for result in stopped.value.results] == [(3, 3), (5, 5)]
+
+
+@only_openai
 def test_a_budget_is_refused_with_detach_since_each_run_would_get_it_anew(server, run):
     with pytest.raises(UsageError, match="--max-cost holds for one run"):
         run(PAIRS, detach=True, max_cost=1)

@@ -13,10 +13,9 @@ from ..records import Notice, Result, UsageError
 from .completions import shown
 from .log import ResultLog
 from .marks import NEUTRAL, Failures, Mark, commonest, failure_of, mark_of, marks_within, pooled
-from .protocol import JudgeRequest
+from .protocol import LONGEST_DEADLINE, JudgeRequest
 
 Judges = Callable[[JudgeRequest], Awaitable[list[Result]]]
-Row = dict[str, Any]
 
 # A data set's own outputs, labels and models are not those of the completion.
 _FIELDS = {"input": "prompt"} | dict.fromkeys(("label", "labels", "model", "models"), "none")
@@ -28,28 +27,37 @@ _encode = msgspec.msgpack.Encoder(
 ).encode
 
 
-class Sample(NamedTuple):
-    """A completion, with the other `columns` of its row in the data set."""
+class Rollout(NamedTuple):
+    """A prompt and a completion, with the other `columns` of its row in the data set."""
 
     prompt: Any
     completion: Any
     columns: Mapping[str, Any] = {}
 
 
-class Step(NamedTuple):
+class Grades(NamedTuple):
+    """For each rollout of a step, its reward and how the judging went."""
+
     rewards: list[float]
     marks: list[Mark]
 
+    def failures(self) -> dict[str, list[float]]:
+        """For a trainer's log: under each cause of failure, 1 for the rollouts that it befell."""
+        return {
+            f"{cause}_failures": [float(mark.cause == cause) for mark in self.marks]
+            for cause in ("provider", "completion")
+        }
 
-def groups_of(samples: Sequence[Sample]) -> list[list[int]]:
-    """The indices of the samples of each row: those with the same prompt and columns.
 
-    A column that differs for every sample of a prompt, such as their numbering, is passed over.
+def groups_of(rollouts: Sequence[Rollout]) -> list[list[int]]:
+    """The indices of the rollouts of each row: those with the same prompt and columns.
+
+    A column that differs for every rollout of a prompt, such as their numbering, is passed over.
     """
     groups = []
-    for members in _alike(range(len(samples)), [_key(sample.prompt) for sample in samples]):
-        names = samples[members[0]].columns if len(members) > 1 else ()
-        columns = ([_key(samples[i].columns.get(name)) for i in members] for name in names)
+    for members in _alike(range(len(rollouts)), [_key(rollout.prompt) for rollout in rollouts]):
+        names = rollouts[members[0]].columns if len(members) > 1 else ()
+        columns = ([_key(rollouts[i].columns.get(name)) for i in members] for name in names)
         shared = [column for column in columns if len(set(column)) < len(members)]
         groups += _alike(members, zip(*shared, strict=True)) if shared else [members]
     return groups
@@ -94,18 +102,19 @@ class Grader:
     async def grade(
         self,
         judges: Judges,
-        samples: Sequence[Sample],
+        rollouts: Sequence[Rollout],
         groups: Sequence[Sequence[int]],
         step: int | None = None,
-    ) -> Step:
+    ) -> Grades:
         clock = asyncio.get_running_loop().time
         end = clock() + self._deadline
-        answers = [shown(one.completion, one.prompt, self._keep_thinking) for one in samples]
+        answers = [shown(one.completion, one.prompt, self._keep_thinking) for one in rollouts]
+        judged: list[tuple[list[int], Result]] = []
 
         async def judge(cases: list[list[int]]) -> list[Result]:
-            """Each case holds the indices of the samples that are its outputs."""
-            rows = [_row(samples[case[0]], [answers[i] for i in case]) for case in cases]
-            left = min(max(end - clock(), 0.001), 86_400)
+            """Each case holds the indices of the rollouts that are its outputs."""
+            rows = [_row(rollouts[case[0]], [answers[i] for i in case]) for case in cases]
+            left = min(max(end - clock(), 0.001), LONGEST_DEADLINE)
             request = JudgeRequest(rows, fields=self._fields, deadline=left)
             results = await judges(request) if rows else []
             if len(results) != len(rows):
@@ -113,11 +122,10 @@ class Grader:
             judged.extend(zip(cases, results, strict=True))
             return results
 
-        judged: list[tuple[list[int], Result]] = []
         if self._relative:
             marks = await _compare(judge, answers, groups)
         else:
-            marks = list(map(mark_of, await judge([[index] for index in range(len(samples))])))
+            marks = list(map(mark_of, await judge([[index] for index in range(len(rollouts))])))
         rewards: dict[int, float] = {}
         try:
             self._check(marks, step)
@@ -126,8 +134,10 @@ class Grader:
                 rewards.update(zip(group, given, strict=True))
         finally:
             if self._log:
-                self._log.append([_noted(result, case, rewards, step) for case, result in judged])
-        return Step([rewards[index] for index in range(len(samples))], marks)
+                self._log.append(
+                    [_with_rewards(result, case, rewards, step) for case, result in judged]
+                )
+        return Grades([rewards[index] for index in range(len(rollouts))], marks)
 
     def _check(self, marks: list[Mark], step: int | None) -> None:
         problems = [mark.problem for mark in marks if mark.problem]
@@ -170,18 +180,21 @@ async def _compare(
 
 
 def _ring(case: list[int]) -> list[list[int]]:
+    """Pairs in which each output meets its nearest neighbours, as if they sat in a circle."""
     size = len(case)
     steps = range(1, min(RIVALS, size - 1) + 1)
     pairs = {tuple(sorted((at, (at + step) % size))) for at in range(size) for step in steps}
     return [[case[first], case[second]] for first, second in sorted(pairs)]
 
 
-def _row(sample: Sample, answers: list[Any]) -> Row:
+def _row(rollout: Rollout, answers: list[Any]) -> dict[str, Any]:
     completion = answers if len(answers) > 1 else answers[0]
-    return {**sample.columns, "prompt": sample.prompt, "completion": completion}
+    return {**rollout.columns, "prompt": rollout.prompt, "completion": completion}
 
 
-def _noted(result: Result, case: list[int], rewards: dict[int, float], step: int | None) -> Result:
+def _with_rewards(
+    result: Result, case: list[int], rewards: dict[int, float], step: int | None
+) -> Result:
     given = [rewards.get(index) for index in case]
     noted = {"rewards": given} if len(given) > 1 else {"reward": given[0]}
     result.meta = result.meta | noted | ({} if step is None else {"step": step})

@@ -1,0 +1,145 @@
+"""How the commands that judge run their jobs: with a progress bar, and into files or a pipe."""
+
+import contextlib
+import errno
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from .config.curating import FilterOptions
+from .config.run import OutputOptions
+from .config.settings import Settings
+from .console.output import Output, RunOutput, check_output, write_rows, write_text
+from .console.process import run_process
+from .console.progress import ProgressBar, estimate_lines, say
+from .engine.usage import Progress
+from .job import OnResults
+from .records import Result
+from .session import Session
+from .tasks.plan import Plan
+
+if TYPE_CHECKING:
+    from .tasks.filter import Filter
+
+PARTING_GRACE = 3.0  # Seconds that calls in flight get to finish after an interrupt.
+
+
+def run(settings: Settings, plan: Plan, kept: list[Result] | None = None) -> int:
+    """Write the plan's results, and add them to `kept` if it is given. Returns the exit status."""
+    options = settings.of(OutputOptions)
+    check_output(options.output, [*plan.files, *settings.read])
+    if options.dry_run:
+        run_process(_estimate(settings, plan))
+        return 0
+    bar = ProgressBar(options.quiet)
+    with RunOutput(options.output, bar.say) as output:
+
+        async def write(results: list[Result]) -> None:
+            if kept is not None:
+                kept.extend(results)
+            if output.is_terminal:
+                bar.clear()
+            await output.send_results(results)
+
+        totals = run_process(_judge(settings, plan, bar, output, write))
+    return 1 if totals.statuses["error"] else 0
+
+
+def filter_rows(settings: Settings, path: str, options: FilterOptions) -> int:
+    """Sort the rows of a file by their verdicts. Returns the exit status."""
+    from .tasks.filter import Filter
+
+    for target in {*options.targets().values(), options.results or options.output}:
+        check_output(target, [path, *settings.read])
+    with Filter(settings, path, options) as rows:
+        if options.dry_run:
+            run_process(_estimate(settings, rows.plan))
+        else:
+            run_process(_write_sorted(settings, rows, options))
+            say(*rows.summary())
+    return 1 if rows.counts["unjudged"] else 0
+
+
+async def _write_sorted(settings: Settings, rows: "Filter", options: FilterOptions) -> None:
+    """Write each row to the file for its fate, and its result to the file for results."""
+    bar = ProgressBar(options.quiet)
+    with contextlib.ExitStack() as stack:
+        files = {fate: stack.enter_context(Output(to)) for fate, to in options.targets().items()}
+        log = options.results and stack.enter_context(RunOutput(options.results, bar.say))
+        headed: set[str] = set()
+
+        async def write_to(fate: str, content: bytes) -> None:
+            bar.clear()
+            await files[fate].send(content if fate in headed else rows.header + content)
+            headed.add(fate)
+
+        async def write(results: list[Result]) -> None:
+            if log:
+                await log.send_results(results)
+            for fate, content in rows.sort(results).items():
+                if fate in files:
+                    await write_to(fate, content)
+
+        totals = await _judge(settings, rows.plan, bar, files["kept"], write)
+        # A run in which no row could be judged leaves the files of judged rows as they were.
+        for fate in files.keys() - headed if totals.statuses["ok"] else ():
+            await write_to(fate, b"")
+
+
+def tune(settings: Settings, labelled: Sequence[str], output: Path, *, dry_run: bool) -> None:
+    """Write the best rubric that the search finds, and print its figures."""
+    from .tasks.tune.tuning import Tuning
+
+    check_output(output, [*labelled, *settings.read])
+    tuning, bar = Tuning(settings, labelled, say), ProgressBar()
+    if dry_run:
+        say("This leaves out the writer's three calls a round, and the judge's reasons.")
+        return run_process(_estimate(settings, tuning.most_calls()))
+
+    async def search() -> dict[str, Any]:
+        async with Session.of(settings, say) as session:
+            try:
+                return await tuning.over(session.arun)
+            finally:
+                bar.summary(session.progress)
+
+    figures = run_process(search())
+    if rubric := figures.pop("rubric", None):
+        write_text(output, rubric + "\n")
+    write_rows(None, [figures])
+
+
+async def _estimate(settings: Settings, plan: Plan) -> None:
+    async with Session.of(settings, say, shared=False) as session:
+        figures = await session.aestimate(plan)
+    say(*estimate_lines(figures))
+    write_rows(None, [figures])
+
+
+async def _judge(
+    settings: Settings, plan: Plan, bar: ProgressBar, output: Output, write: OnResults
+) -> Progress:
+    """Hand the plan's results to `write` as they come, for as long as `output` has a reader."""
+
+    def on_progress(progress: Progress) -> None:
+        bar.update(progress)
+        if output.is_abandoned():
+            job.stop(BrokenPipeError(errno.EPIPE, "The reader has left"), grace=1)
+
+    async with Session.of(settings, bar.say, shared=False) as session:
+        job = session.stream(plan, progress=on_progress)
+        try:
+            async with job:
+                try:
+                    while results := await job.take():
+                        planned = job.size()
+                        for result in results:
+                            result.planned = planned
+                        await write(results)
+                except BaseException:
+                    await job.wind_down(PARTING_GRACE)  # A second interrupt ends this wait.
+                    raise
+        finally:
+            bar.summary(job.progress)
+    say(*job.conclusions)
+    return job.progress

@@ -1,0 +1,283 @@
+"""A job: one set of cases on its way through a session's engine."""
+
+import asyncio
+import contextlib
+import functools
+import math
+from collections import deque
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Hashable, Iterable
+from typing import Any, Self, TypeVar
+
+import anyio
+
+from .analysis.stopping import Stopper
+from .config.engine import EngineOptions
+from .config.inputs import InputOptions
+from .config.run import StopOptions
+from .config.settings import Settings
+from .engine import Engine
+from .engine.caller import Caller
+from .engine.estimate import DryRun
+from .engine.runner import Runner, as_async, checked
+from .engine.source import from_loop, threaded
+from .engine.usage import Progress, Totals
+from .records import Case, Problem, Result, RunStopped, UsageError
+from .suites import benchmarks
+from .tasks.plan import Plan, run_name
+
+T = TypeVar("T")
+ReportProgress = Callable[[Progress], object]
+OnResults = Callable[[list[Result]], Awaitable[None]]
+
+TICK = 0.1  # Seconds between reports of progress.
+CHUNK = 256  # The most results that are taken at once.
+
+
+def overdue(seconds: float) -> Problem:
+    return Problem("deadline", f"The case was not judged within the deadline of {seconds:.3g} s.")
+
+
+class Job:
+    """One set of cases under some judges and strategies: an iterator of results, blocking or async.
+
+    Cases are read only as results are taken, and leaving the block cancels the calls. Jobs with
+    the same `party`, set before the block, count as one when jobs take turns. A `Session` makes it.
+    """
+
+    def __init__(
+        self,
+        session: object,
+        engine: Engine,
+        plan: Plan,
+        settings: Settings,
+        options: EngineOptions,
+        on_progress: ReportProgress | None = None,
+        on_end: ReportProgress | None = None,
+    ) -> None:
+        self.party: Hashable = None
+        self.size = functools.cache(plan.size)
+        self._session = session  # Kept alive, since a session closes when it is dropped.
+        self._engine, self._portal = engine, engine.portal
+        self._plan, self._settings, self._options = plan, settings, options
+        self._on_progress, self._on_end = on_progress, on_end
+        stopping = settings.of(StopOptions)
+        self._stopper = Stopper(stopping, benchmarks.suites()) if stopping.wanted() else None
+        self._cases = plan.cases(engine.notice)
+        self._totals = Totals()
+        self._caller: Caller | None = None
+        self._runner: Runner | None = None
+        self._ready: deque[Result] = deque()
+        self._opened = contextlib.AsyncExitStack()
+        self._closing: asyncio.Task[None] | None = None
+
+    def __enter__(self) -> Self:
+        self._portal.call(self._start)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if not self._portal.closed:
+            self._portal.call(self._close)
+
+    async def __aenter__(self) -> Self:
+        try:
+            await self._from_this_loop(self._start)
+        except asyncio.CancelledError:
+            await self.__aexit__()
+            raise
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        if not self._portal.closed:
+            await self._portal.acall(self._close)
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Result:
+        if not self._ready:
+            self._portal.call(self._fill, CHUNK)
+        if not self._ready:
+            raise StopIteration
+        return self._ready.popleft()
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> Result:
+        if not self._ready:
+            # Results cross from another loop in chunks, since each crossing costs a wake-up.
+            await self._portal.acall(self._fill, 1 if self._portal.is_here else CHUNK)
+        if not self._ready:
+            raise StopAsyncIteration
+        return self._ready.popleft()
+
+    async def indexed(self) -> AsyncIterator[tuple[int | None, Result]]:
+        """Each result after its `index`."""
+        async for result in self:
+            yield result.index, result
+
+    async def take(self) -> list[Result]:
+        """All the results that are ready. Waits for at least one, and is empty at the end."""
+        if not self._ready:
+            await self._portal.acall(self._fill, CHUNK)
+        taken = list(self._ready)
+        self._ready.clear()
+        return taken
+
+    def stop(self, error: Exception | None = None, grace: float | None = None) -> None:
+        """Start no more calls. The results of those in flight still come, and then the job ends.
+
+        It ends by raising `error`, if one is given. Calls get at most `grace` seconds to finish.
+        """
+        if self._runner and not self._closing:
+            self._portal.loop.call_soon_threadsafe(self._runner.stop, error, grace)
+
+    async def wind_down(self, grace: float) -> None:
+        """Stop, and wait up to `grace` seconds for the calls in flight, which are paid for."""
+        await self._portal.acall(self._started().wind_down, grace)
+
+    @property
+    def progress(self) -> Progress:
+        progress = Progress()
+        progress.add(self._totals)
+        if self._caller:
+            progress.in_flight, progress.held_by = self._caller.waiting()
+        if self._on_progress:  # Counting a file's cases means reading it.
+            size = self.size()
+            progress.total = size and size * len(self._plan.scorers)
+        return progress
+
+    @property
+    def conclusions(self) -> list[str]:
+        """What a job that may stop early has shown, in a sentence for each judge and strategy."""
+        return self._stopper.summary() if self._stopper else []
+
+    # In place of entering a job, a session may run it whole in one of these ways.
+
+    def collect(self) -> list[Result]:
+        """All the results, in the order of cases, judges and strategies."""
+        return self._portal.call(self._collect, None, None)
+
+    async def acollect(
+        self, deadline: float | None = None, on_results: OnResults | None = None
+    ) -> list[Result]:
+        """As `collect`. `on_results` is also given them as they finish.
+
+        What is not judged within `deadline` seconds gets an error result. For that, the plan's
+        cases must be a list.
+        """
+        return await self._from_this_loop(functools.partial(self._collect, deadline, on_results))
+
+    def estimate(self) -> dict[str, Any]:
+        """The figures of a dry run."""
+        return self._portal.call(self._estimate)
+
+    async def aestimate(self) -> dict[str, Any]:
+        return await self._from_this_loop(self._estimate)
+
+    async def _from_this_loop(self, work: Callable[[], Awaitable[T]]) -> T:
+        """An async iterable of cases belongs to the loop that starts the job, and is read there."""
+        if isinstance(self._cases, AsyncIterable) and not self._portal.is_here:
+            self._cases = from_loop(self._cases, asyncio.get_running_loop())
+        return await self._portal.acall(work)
+
+    # All that follows runs on the session's loop.
+
+    def _open(self) -> tuple[Caller, AsyncIterator[Case]]:
+        """The job's caller and its cases."""
+        if self._caller:
+            raise UsageError("A job runs once. Start another with session.stream().")
+        scorers, config = self._plan.scorers, self._settings.config
+        self._caller = caller = self._engine.new_caller(scorers, self._options, config, self._close)
+        self._opened.push_async_callback(self._engine.close_caller, caller)
+        caller.totals = self._totals
+        if self.party is not None:
+            caller.party = self.party
+        caller.open()
+
+        def on_first(case: Case) -> None:
+            caller.run = run_name(self._plan, self._settings.of(InputOptions), case)
+            if self._stopper:
+                self._stopper.check(case)
+
+        cases = self._cases
+        if not isinstance(cases, AsyncIterable):
+            cases = threaded(cases) if self._plan.may_block else as_async(cases)
+        return caller, checked(cases, scorers, on_first)
+
+    async def _start(self) -> None:
+        try:
+            if self._stopper and self._options.batch and not self._options.offline:
+                raise UsageError(
+                    "--batch buys every call before any result, so it cannot stop early."
+                )
+            self._runner = runner = Runner(*self._open(), self._stopper, self._plan.observe)
+            if on_end := self._on_end:
+                self._opened.callback(lambda: on_end(self.progress))
+            if self._on_progress:
+                self._opened.callback(asyncio.create_task(self._watch(self._on_progress)).cancel)
+            self._opened.push_async_callback(runner.aclose)
+        except BaseException:
+            await self._close()
+            raise
+
+    def _started(self) -> Runner:
+        if not self._runner:
+            raise UsageError("Enter the job first: `with session.stream(cases) as job`.")
+        return self._runner
+
+    async def _watch(self, report: ReportProgress) -> None:
+        try:
+            while True:
+                report(self.progress)
+                await asyncio.sleep(TICK)
+        except Exception as error:
+            self._started().stop(error)
+
+    async def _fill(self, most: int) -> None:
+        taken = await self._started().take(most)
+        self._ready.extend(taken.values())
+
+    async def _collect(self, deadline: float | None, on_results: OnResults | None) -> list[Result]:
+        """The results are sorted at the end, so that no slow case holds up the others."""
+        await self._start()
+        runner, by_rank = self._started(), dict[int, Result]()
+        end = anyio.current_time() + (deadline or math.inf)
+        try:
+            while True:
+                with anyio.move_on_at(end) as waiting:
+                    taken = await runner.take(CHUNK)
+                if late := waiting.cancelled_caught:
+                    assert isinstance(self._cases, Iterable)
+                    taken = await runner.give_up(self._cases, by_rank, overdue(deadline or 0))
+                by_rank |= taken
+                if on_results and taken:
+                    await on_results(list(taken.values()))
+                if late or not taken:
+                    return _in_order(by_rank)
+        except RunStopped as stop:
+            stop.results = _in_order(by_rank)
+            for result in stop.results:
+                result.planned = self.size()
+            raise
+        finally:
+            await self._close()
+
+    async def _estimate(self) -> dict[str, Any]:
+        try:
+            caller, cases = self._open()
+            return await DryRun(caller).over(cases)
+        finally:
+            await self._close()
+
+    async def _close(self, reason: RunStopped | None = None) -> None:
+        if reason and self._runner:
+            self._runner.stop(reason)
+        # In a task of its own, so that a second cancellation leaves nothing half closed.
+        self._closing = self._closing or asyncio.create_task(self._opened.aclose())
+        with anyio.CancelScope(shield=True):
+            await asyncio.shield(self._closing)
+
+
+def _in_order(by_rank: dict[int, Result]) -> list[Result]:
+    return [by_rank[rank] for rank in sorted(by_rank)]

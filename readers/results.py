@@ -1,0 +1,71 @@
+"""The lines of a results file: the one place that writes them, and the one that reads them back."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from ..records import RESULT_FORMAT, Notice, Problem, Result, UsageError, loads
+from .rows import CUT, numbered_rows
+
+Recorded = Callable[[dict[str, Any], int, str], Result | None]
+"""Reads a row that a benchmark's official tool wrote, given its number and its file's path."""
+
+_encode_lines = msgspec.json.Encoder().encode_lines
+_decode = msgspec.json.Decoder(Result).decode
+
+
+class ResultEncoder:
+    """Turns results into the lines of one file."""
+
+    def lines(self, results: Sequence[Result]) -> bytes:
+        return _encode_lines(results)
+
+
+def _parse(line: bytes) -> Any:
+    try:
+        return _decode(line)
+    except (msgspec.DecodeError, UnicodeError):
+        return loads(line)
+
+
+def _result(row: Any, number: int, path: str, recorded: Recorded) -> Result:
+    version = row.v if isinstance(row, Result) else row.get("v")
+    if isinstance(version, int) and version > RESULT_FORMAT:
+        raise UsageError(f"This result has format {version}. Upgrade judgeline to read it.")
+    if isinstance(row, Result):
+        return row
+    if version is None and {"judge", "strategy", "status"} <= row.keys():
+        raise UsageError("This is an export. Give the NDJSON that `judgeline run` wrote.")
+    if version is None and (official := recorded(row, number, path)):
+        return official
+    if version is None:
+        raise UsageError("This is no result. To judge cases, use `judgeline run`.")
+    # A program that wrote the results again may have left out what is null or empty.
+    blank = dict.fromkeys(("id", "winner", "score", "label", "error"))
+    return msgspec.convert(blank | {"votes": (), "usage": {}, "meta": {}} | row, Result)
+
+
+def read_results(
+    paths: Iterable[str | Path], notice: Notice, recorded: Recorded
+) -> Iterator[Result]:
+    """A last line that a crash cut off is left out, with a notice."""
+    for path in paths:
+        count = 0
+        for line, row in numbered_rows(path, parse=_parse):
+            if isinstance(row, Problem) and row.message.endswith(CUT):
+                notice(f"{path}:{line} is cut off and is left out. Run the sweep again to mend it.")
+                continue
+            try:
+                if isinstance(row, Problem):
+                    raise UsageError(row.message)
+                result = _result(row, count, str(path), recorded)
+            except (UsageError, msgspec.ValidationError) as error:
+                raise UsageError(f"{path}:{line}: {error}") from None
+            count += 1
+            yield result
+        if not count:
+            raise UsageError(
+                f"There are no results in {'standard input' if path == '-' else path}."
+            )
