@@ -1,12 +1,13 @@
-"""Length control: a logistic model of a win rate, with soft outcomes."""
+"""Logistic regression with soft outcomes, which fits both ratings and length control."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Iterable
 
 import numpy as np
-from scipy import optimize
-from scipy.special import expit, logit
+from scipy import sparse
+from scipy.special import expit
 
-from .intervals import Array, by_cluster, figure, student, unseen
+from .intervals import Array, figure, student, unseen
 from .rows import Row
 
 RIDGE = 0.01
@@ -15,65 +16,43 @@ RIDGE = 0.01
 REACH = 2
 """How far a win lies from a tie on the logit scale, to first order. Ties alone have no spread."""
 
-GAMED_WEIGHT = 0.1
-MIN_PAIRS = 10
+MOST_STEPS = 200
+
+Observations = tuple[Array | sparse.csr_array, Array, Array]
+"""A design matrix, and for each of its rows an outcome from 0 to 1 and a weight."""
 
 
-def _fit(design: Array, wins: Array, weights: Array) -> tuple[Array, Array]:
-    """The coefficients, and the inverse of the loss's curvature there."""
+def fit_logistic(
+    chunks: Callable[[], Iterable[Observations]], width: int, ridge: float = RIDGE
+) -> tuple[Array, Array]:
+    """The `width` coefficients of the greatest likelihood, and the inverse of its curvature there.
 
-    def loss(theta: Array) -> tuple[float, Array]:
-        logits = design @ theta
-        value = weights @ (np.logaddexp(0, logits) - wins * logits) + RIDGE * theta @ theta / 2
-        return value, design.T @ (weights * (expit(logits) - wins)) + RIDGE * theta
-
-    def curvature(theta: Array) -> Array:
-        chance = expit(design @ theta)
-        inner: Array = (design.T * (weights * chance * (1 - chance))) @ design
-        return inner + RIDGE * np.eye(len(theta))
-
-    start = np.zeros(design.shape[1])
-    theta = optimize.minimize(loss, start, jac=True, hess=curvature, method="trust-exact").x
-    return theta, np.linalg.inv(curvature(theta))
-
-
-def length_controlled(
-    name: str,
-    pairs: Array,
-    wins: Array,
-    difficulty: Array | None = None,
-    gamed: Sequence[tuple[float, float, float]] = (),
-) -> Row:
-    """The win rate that the fit predicts for outputs of equal length (arXiv 2404.04475).
-
-    With each pair's `difficulty`, the `gamed` rows join the fit at a low weight. Each has a length
-    term, a difficulty and a preference.
+    This is Newton's method. It calls `chunks` once a step, so the data need not fit in memory.
     """
-    usable = ~np.isnan(wins) & (pairs["length_1"] + pairs["length_2"] > 0)
-    wins, clusters, size = wins[usable], pairs["cluster"][usable], int(usable.sum())
-    gaps = pairs["length_1"][usable].astype(float) - pairs["length_2"][usable]
-    if size < MIN_PAIRS or (gaps.any() and not np.ptp(gaps)):
-        return {}
-    design = np.column_stack([np.ones(size), np.tanh(gaps / (gaps.std(ddof=1) or 1))])
-    extra = np.empty((0, 3))
-    if difficulty is not None:
-        if np.isnan(difficulty[usable]).any():
-            return {}
-        design = np.column_stack([design, difficulty[usable]])
-        # The baseline against itself has no length effect to anchor, and must come out at 50%.
-        anchors = np.array(gamed if gaps.any() else []).reshape(-1, 3)
-        extra = np.column_stack([np.zeros(len(anchors)), anchors])
-    rows, outcomes, weights = design, wins, np.broadcast_to(1.0, size)
-    if len(extra):
-        rows, outcomes = np.vstack([design, extra[:, :-1]]), np.concatenate([wins, extra[:, -1]])
-        weights = np.repeat([1.0, GAMED_WEIGHT], [size, len(extra)])
-    theta, inverse = _fit(rows, outcomes, weights)
-    level = np.arange(len(theta)) != 1  # Every term but that of length.
-    chances = expit(design @ (theta * level))
-    value = chances.mean()
-    lever = inverse @ (level * (design.T @ (chances * (1 - chances))) / size)
-    influence = (chances - value) / size + (design @ lever) * (wins - expit(design @ theta))
-    sums = by_cluster(influence, clusters)
-    variance = ((sums**2).sum() + RIDGE * lever @ lever) / (value * (1 - value)) ** 2
-    interval = student(logit(value), max(variance, unseen(len(sums), REACH)), len(sums))
-    return figure(name, value, interval and (expit(interval[0]), expit(interval[1])))
+    theta: Array = np.zeros(width)
+    step: Array = np.zeros(width)
+    least = math.inf
+    for _ in range(MOST_STEPS):
+        loss = ridge * float(theta @ theta) / 2
+        slope, curvature = ridge * theta, ridge * np.eye(width)
+        for design, outcomes, weights in chunks():
+            logits = design @ theta
+            chances = expit(logits)
+            loss += weights @ (np.logaddexp(0, logits) - outcomes * logits)
+            slope += design.T @ (weights * (chances - outcomes))
+            curvature += (design.T * (weights * chances * (1 - chances))) @ design
+        if loss > least * (1 + 1e-12):  # The last step went too far, so take half of it back.
+            step = step / 2
+            theta = theta + step
+            continue
+        least, step = loss, np.linalg.solve(curvature, slope)
+        if abs(step).max() < 1e-7:
+            break
+        theta = theta - step
+    return theta, np.linalg.inv(curvature)
+
+
+def chance_figure(name: str, logit: float, variance: float, clusters: int) -> Row:
+    """A fitted chance, with Student's interval built on the logit scale."""
+    ends = student(logit, max(variance, unseen(clusters, REACH)), clusters)
+    return figure(name, expit(logit), ends and (expit(ends[0]), expit(ends[1])))

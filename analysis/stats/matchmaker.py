@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from .intervals import Array
-from .ratings import Games, fit, gap_margins, gap_variances, shown_better
+from .ratings import Games, fit, fit_pairings, gap_margins, gap_variances, shown_better
 
 OPENING = 8  # Comparisons for each model before any result is known.
 DEPTH = 4  # Rounds that are under way at once.
@@ -137,23 +137,13 @@ class Matchmaker:
         close = gaps + gap_margins(found, True, self.risk) < self._close
         leading = np.isin(np.arange(self.size), self._order[: self.top])
         self._open = ~(better | better.T | close) & np.logical_or.outer(leading, leading)
-        self._refit()
+        # A prior holds these back, since a few lucky wins must not steer the choice.
+        self._strengths, _ = fit_pairings(self._won, PRIOR)
 
     def _covariance(self, games: Array) -> Array:
         chances = expit(np.subtract.outer(self._strengths, self._strengths))
         precision = _laplacian(games * chances * chances.T) + PRIOR * np.eye(self.size)
         return np.linalg.inv(precision)
-
-    def _refit(self) -> None:
-        """Strengths that a prior holds back, since a few lucky wins must not steer the choice."""
-        played = self._won + self._won.T
-        for _ in range(50):
-            chances = expit(np.subtract.outer(self._strengths, self._strengths))
-            slope = (self._won - played * chances).sum(axis=1) - PRIOR * self._strengths
-            step = self._covariance(played) @ slope
-            self._strengths += step.clip(-1, 1)
-            if abs(step).max() < 1e-6:
-                break
 
     def _choose(self, count: int) -> list[Match]:
         """One at a time, the match that most narrows the gaps whose sign is in doubt."""

@@ -13,11 +13,10 @@ from scipy import sparse
 from scipy.special import expit, ndtr, stdtrit
 
 from .intervals import UNSEEN, Array
-from .logistic import REACH, RIDGE
+from .logistic import REACH, RIDGE, Observations, fit_logistic
 
 ELO = 400 / math.log(10)
 RISK = 0.05
-MOST_STEPS = 200
 MIXTURE = 12  # Makes a confidence sequence narrowest at a few hundred prompts.
 
 
@@ -73,38 +72,13 @@ def tally(chunks: Chunks, size: int) -> Array:
     return won
 
 
-def _pairings(won: Array) -> Games:
-    """One weighted game for each pair of models. Without features, the fit needs no more."""
+def fit_pairings(won: Array, ridge: float) -> tuple[Array, Array]:
+    """Without features, one weighted game for each pair of models is all that the fit needs."""
     first, second = np.nonzero(np.triu(won + won.T, 1))
     played = won[first, second] + won[second, first]
-    return Games(first, second, won[second, first] / played, first, played)
-
-
-def _newton(chunks: Chunks, size: int, width: int, ridge: float) -> tuple[Array, Array]:
-    """The coefficients of the greatest likelihood, and the inverse of its curvature there."""
-    theta: Array = np.zeros(width)
-    step: Array = np.zeros(width)
-    least = math.inf
-    for _ in range(MOST_STEPS):
-        loss = ridge * float(theta @ theta) / 2
-        slope, curvature = ridge * theta, ridge * np.eye(width)
-        for games in chunks():
-            design, weights = games.design(size), games.weight()
-            logits = design @ theta
-            chances = expit(logits)
-            loss += weights @ (np.logaddexp(0, logits) - games.wins * logits)
-            slope += design.T @ (weights * (chances - games.wins))
-            spread = sparse.diags_array(weights * chances * (1 - chances))
-            curvature += (design.T @ spread @ design).toarray()
-        if loss > least * (1 + 1e-12):  # The last step went too far, so take half of it back.
-            step = step / 2
-            theta = theta + step
-            continue
-        least, step = loss, np.linalg.solve(curvature, slope)
-        if abs(step).max() < 1e-7:
-            break
-        theta = theta - step
-    return theta, np.linalg.inv(curvature)
+    games = Games(first, second, won[second, first] / played, first)
+    observations = [(games.design(len(won)), games.wins, played)]
+    return fit_logistic(lambda: observations, len(won), ridge)
 
 
 def _by_prompt(chunks: Chunks, size: int, theta: Array) -> tuple[sparse.csr_array, Array]:
@@ -129,12 +103,15 @@ def fit(games: Games | Chunks, size: int, ridge: float = RIDGE) -> Fit:
     above zero.
     """
     chunks: Chunks = games if callable(games) else lambda: [games]
+
+    def observations() -> Iterable[Observations]:
+        return ((chunk.design(size), chunk.wins, chunk.weight()) for chunk in chunks())
+
     features = next(iter(chunks())).features
     if features is None:
-        pairings = _pairings(tally(chunks, size))
-        theta, inverse = _newton(lambda: [pairings], size, size, ridge)
+        theta, inverse = fit_pairings(tally(chunks, size), ridge)
     else:
-        theta, inverse = _newton(chunks, size, size + features.shape[1], ridge)
+        theta, inverse = fit_logistic(observations, size + features.shape[1], ridge)
     pulls, prompts = _by_prompt(chunks, size, theta)
     centred = inverse[:size] - inverse[:size].mean(axis=0)
     covariance = centred @ ((pulls.T @ pulls).toarray() + ridge * np.eye(len(theta))) @ centred.T

@@ -217,7 +217,7 @@ class AlpacaEval(Benchmark):
         from ...analysis.report.columns import PAIR, cluster_number
         from ...analysis.report.figures import split
         from ...analysis.stats.intervals import figure, mean
-        from ...analysis.stats.logistic import length_controlled
+        from ...analysis.stats.length_control import length_controlled
 
         pairs = table.of_kind(PAIR)
         won, clusters = pairs["preference"], pairs["cluster"]
@@ -238,7 +238,7 @@ class AlpacaEval(Benchmark):
         return row | {"subsets": split(table, "dataset")}
 
     def cautions(self, table: Table, row: Row) -> Iterator[str]:
-        from ...analysis.stats.logistic import MIN_PAIRS
+        from ...analysis.stats.length_control import MIN_PAIRS
 
         yield from super().cautions(table, row)
         if "lc_win_rate" not in row:

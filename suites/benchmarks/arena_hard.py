@@ -351,10 +351,8 @@ def _scored(games: Array) -> Array:
 def _control_style(pool: list[tuple[Array, Row]]) -> None:
     """Add each model's chance against the baseline, which is model 0, where all styles are mean."""
     import numpy as np
-    from scipy.special import expit
 
-    from ...analysis.stats.intervals import figure, student, unseen
-    from ...analysis.stats.logistic import REACH
+    from ...analysis.stats.logistic import chance_figure
     from ...analysis.stats.ratings import Games, fit, gap_variances
 
     games = np.concatenate([own for own, _ in pool])
@@ -368,9 +366,7 @@ def _control_style(pool: list[tuple[Array, Row]]) -> None:
     variances = gap_variances(found.covariance)
     for model, (_, row) in enumerate(pool, 1):
         gap, prompts = found.strengths[model] - found.strengths[0], int(found.prompts[model])
-        variance = max(variances[0, model], unseen(prompts, REACH))
-        ends = student(gap, variance, prompts)
-        row |= figure("style_controlled_win_rate", expit(gap), ends and tuple(expit(ends)))
+        row |= chance_figure("style_controlled_win_rate", gap, variances[0, model], prompts)
         row["style_effects"] = dict(zip(STYLE, found.effects.tolist(), strict=True))
 
 

@@ -9,7 +9,7 @@ from ....records import WINS, Result, Vote
 from ...stats.agreement import confusion, kappa, panels
 from ...stats.correction import corrected
 from ...stats.intervals import Array, Z, cases_needed, mean
-from ...stats.logistic import length_controlled
+from ...stats.length_control import length_controlled
 from ...stats.rows import Row
 from ..columns import PAIR, Table
 from ..paired import Measure
