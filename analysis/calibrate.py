@@ -18,8 +18,8 @@ from msgspec import Struct
 
 from ..config.analysis import CalibrateOptions
 from ..records import Result, UsageError, Vote
-from .cases import answer_of, case_key
-from .labels import label_of
+from ..strategies.kinds.scale import Scale
+from .judgment import Judgment
 from .stats.cascades import (
     ALWAYS,
     NO_ANSWER,
@@ -70,14 +70,15 @@ def _within(votes: Iterable[Vote]) -> Iterator[Vote]:
         yield from _within(vote.members)
 
 
-def _settings(result: Result) -> Iterator[tuple[str, Any]]:
+def _settings(judgment: Judgment) -> Iterator[tuple[str, Any]]:
     """The options of the run that have left a trace in this result."""
+    result, kind = judgment.result, judgment.kind
     if result.thinking == "kept":
         yield "keep_thinking", True
-    if result.categories:
-        yield "scale", "/".join(result.categories)
-    elif result.scale and not result.scores and result.scale != (0, 1):
-        yield "scale", "{:g}-{:g}".format(*result.scale)
+    if kind.categories:
+        yield "scale", "/".join(kind.categories)
+    elif isinstance(kind, Scale) and kind.ends and kind.ends != (0, 1):
+        yield "scale", "{:g}-{:g}".format(*kind.ends)
     if result.status != "ok":
         return
     if len(result.votes) == 1 and len(order := result.votes[0].order) == 2:
@@ -102,20 +103,20 @@ def _read(results: Iterable[Result], options: CalibrateOptions) -> tuple[str, Ju
                 "Calibration matches one answer to one label, and a rubric has an answer for each "
                 "criterion. `judgeline report` gives each judge's accuracy on them."
             )
-        label = label_of(result, random_only=True)
-        label = round(label) if isinstance(label, float) else label
+        judgment = Judgment.of(result)
+        label = judgment.kind.nearest(judgment.label(random_only=True))
         if label is None or (not options.model and result.judge.startswith("cascade(")):
             continue
         if setups.setdefault((result.judge, result.strategy), result.setup) != result.setup:
             raise UsageError(f"{result.judge} judged with two setups. Give the results of one.")
-        key = case_key(result)
+        key = judgment.key()
         confidence = ALWAYS if result.confidence is None else result.confidence
         tables[result.strategy].setdefault(result.judge, {})[key] = Seen(
             confidence if result.status == "ok" else NO_ANSWER,
-            label == answer_of(result),
+            label == judgment.kind.nearest(judgment.value),
             result.usage.full_cost,
             result.cluster or key,
-            frozenset(_settings(result)),
+            frozenset(_settings(judgment)),
         )
     if not tables:
         raise UsageError("Calibration needs single judges' results on cases with a label.")

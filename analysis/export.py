@@ -1,13 +1,14 @@
 """Results as a flat table."""
 
-import tempfile
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 import msgspec
+import orjson
 
+from ..common.spool import Spool
 from ..records import Result
-from .cases import written_part
+from .texts import written_part
 
 COLUMNS = (
     "id", "judge", "strategy", "status", "winner", "score", "label", "consistent", "preference",
@@ -49,11 +50,10 @@ def _cells(result: Result) -> dict[str, str]:
 def flat(results: Iterable[Result]) -> Iterator[list[str]]:
     """A header, then a row for each result. Rows wait on disk until all columns are known."""
     columns = dict.fromkeys(COLUMNS, "")
-    with tempfile.TemporaryFile() as spool:
+    with Spool("the rows", orjson.dumps, orjson.loads) as spool:
         for cells in map(_cells, results):
             columns |= cells
-            spool.write(msgspec.json.encode(cells) + b"\n")
-        spool.seek(0)
+            spool.append(cells)
         yield list(columns)
-        for cells in map(msgspec.json.decode, spool):
+        for cells in spool:
             yield [cells.get(name, "") for name in columns]

@@ -5,11 +5,12 @@ from typing import TYPE_CHECKING
 
 from ..config.run import StopOptions
 from ..records import Case, Problem, Result, UsageError, result_of
+from .judgment import Judgment
 from .report.suite import Suites, no_suites
 from .stats.sequences import Track
 
 if TYPE_CHECKING:
-    from .report.kinds.base import Followed, Kind
+    from .report.kinds.base import Followed, KindFigures
 
 _NOT_YET = Problem("unjudged", "The case has not been judged yet.")
 
@@ -42,24 +43,25 @@ class Stopper:
         One with outputs that its models have yet to write shows its kind only in its result.
         """
         if not (case.problem or case.suite or len(case.models) > len(case.outputs)):
-            self._kind(result_of(case, "", "", _NOT_YET))
+            self._figures(Judgment.of(result_of(case, "", "", _NOT_YET)))
 
-    def _kind(self, result: Result) -> "Kind":
-        from .report.kinds import kind_of
+    def _figures(self, judgment: Judgment) -> "KindFigures":
+        from .report.kinds import figures_of
 
-        kind = kind_of(result)
-        kind.check_can_stop(result)
-        if self._figure is None and kind.outputs == 1 and self.options.stop_width is None:
+        figures = figures_of(judgment.kind.reported_as)
+        figures.check_can_stop(judgment)
+        if self._figure is None and figures.outputs == 1 and self.options.stop_width is None:
             raise UsageError(
                 "Only pairs have a winner to decide. To stop on another figure, use --stop-width."
             )
-        return kind
+        return figures
 
     def _value(self, result: Result) -> float:
         """The case's part in the figure, from 0 to 1."""
-        kind = self._kind(result)
-        followed = kind.followed(result, self._suites(result.suite))
-        subject = (kind.name, result.candidate, result.baseline)
+        judgment = Judgment.of(result)
+        figures = self._figures(judgment)
+        followed = figures.followed(judgment, self._suites(result.suite))
+        subject = (figures.name, *judgment.pairing)
         if self._figure is None:
             self._subject, self._figure = subject, followed
             self._check_options(followed)

@@ -1,19 +1,21 @@
 """Results as training data in TRL's formats: the best output, or the best against the worst."""
 
 import hashlib
-import tempfile
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import msgspec
 
 from ..common.sorting import merged_on_disk
+from ..common.spool import Spool
 from ..config.curating import ExportOptions
-from ..records import Image, Message, Notice, Result, Text, ToolCall, ToolResult, loads
-from .cases import texts_of
-from .labels import label_of
+from ..records import Case, Image, Message, Notice, Result, Text, ToolCall, ToolResult, loads
+from .judgment import Judgment
 
+_encode, _decode = msgspec.json.Encoder().encode, msgspec.json.Decoder(Result).decode
+_score = attrgetter("score")
 _WHY_NOTHING = {
     "failed": "The judging failed. See `judgeline report`, and run it again.",
     "inconsistent": "The verdict followed the order of the outputs. Try -s rules+swap.",
@@ -28,12 +30,12 @@ _WHY_NOTHING = {
 
 
 class Entry(NamedTuple):
-    """An output, with its score and the result that gave it."""
+    """An output, with its score and the judgment that gave it."""
 
     text: Text
     score: float
     model: str | None
-    result: Result
+    judgment: Judgment
 
 
 class Extremes(NamedTuple):
@@ -75,28 +77,26 @@ class Export:
 
     def _all_extremes(self, results: Iterable[Result]) -> Iterator[Extremes]:
         """Ratings wait on disk, until all that share an instruction are known."""
-        with tempfile.TemporaryFile() as ratings:
-            for result in results:
-                if flaw := _unusable(result):
+        with Spool("the ratings", _encode, _decode) as ratings:
+            for judgment in map(Judgment.of, results):
+                if flaw := _unusable(judgment):
                     self._left_out[flaw] += 1
-                elif _is_rating(result):
-                    ratings.write(msgspec.json.encode(result) + b"\n")
+                elif judgment.kind.shows == 1:
+                    ratings.append(judgment.result)
                 else:
-                    yield _extremes(result)
-            ratings.seek(0)
-            rated = map(msgspec.json.Decoder(Result).decode, ratings)
-            yield from merged_on_disk(((_group(one), one) for one in rated), _among)
+                    yield _extremes(judgment)
+            yield from merged_on_disk(((_group(one), one) for one in ratings), _among)
 
     def _flaw(self, extremes: Extremes) -> str | None:
-        result = extremes.best.result
-        if not (self._supervised and _is_rating(result) and not self._min_gap):
+        judgment = extremes.best.judgment
+        is_pair = judgment.kind.shows == 2
+        if not (self._supervised and judgment.kind.shows == 1 and not self._min_gap):
             if extremes.size == 1:
                 return "alone with their instruction"
-            if result.winner == "tie" or extremes.best.text == extremes.worst.text:
+            level = judgment.value == "tie" if is_pair else not extremes.gap
+            if level or extremes.best.text == extremes.worst.text:
                 return "tied"
-            if not result.winner and not extremes.gap:
-                return "tied"
-        if result.winner and _margin(result) < self._min_margin:
+        if is_pair and _margin(judgment) < self._min_margin:
             return "below the margin"
         if self._min_gap and extremes.gap < self._min_gap:
             return "below the gap"
@@ -104,13 +104,14 @@ class Export:
         return "below the score" if low else None
 
     def _count(self, extremes: Extremes, row: dict[str, Any]) -> None:
-        result = extremes.best.result
+        judgment = extremes.best.judgment
+        result, outputs = judgment.result, judgment.kind.shows
         self._kept += 1
         self._scorers.add((result.judge, result.strategy, result.setup))
         self._forms.add(type(row["prompt"]))
-        if not _is_rating(result) and label_of(result) not in (None, result.winner, *result.best):
+        if outputs > 1 and judgment.label() not in (None, *judgment.best):
             self._doubts["contradict their label. The rows follow the judge all the same."] += 1
-        if result.winner and result.consistent is None and not extremes.rated:
+        if outputs == 2 and result.consistent is None and not extremes.rated:
             self._doubts["were judged in one order only, so position may have decided them."] += 1
         if extremes.size == 1 and self._min_score is None:
             self._doubts["had no rival, and were kept at any score. See --min-score."] += 1
@@ -134,85 +135,75 @@ class Export:
             yield "Some rows are conversations and some plain text. TRL takes one form at a time."
 
 
-def _is_rating(result: Result) -> bool:
-    return result.winner is None and not result.output_scores
-
-
-def _unusable(result: Result) -> str | None:
-    if result.status != "ok":
+def _unusable(judgment: Judgment) -> str | None:
+    if not judgment.ok:
         return "failed"
-    if _is_rating(result) and result.score is None:
+    if judgment.kind.shows == 1 and judgment.score is None:
         return "without a score"
-    return "inconsistent" if result.consistent is False else None
+    return "inconsistent" if judgment.result.consistent is False else None
 
 
 def _group(result: Result) -> bytes:
     """Ratings can be compared if one judge gave them, with the same things in view."""
-    asked = texts_of(result)[0]
-    shown = (asked.strip() if isinstance(asked, str) else asked, result.context, result.images)
-    judged = (result.judge, result.strategy, result.setup, result.scale, result.criteria)
-    return hashlib.sha256(msgspec.json.encode((shown, result.tools, judged))).digest()[:16]
+    judgment = Judgment.of(result)
+    case = judgment.case()
+    asked = case.input.strip() if isinstance(case.input, str) else case.input
+    shown = (asked, case.context, case.images)
+    judged = (result.judge, result.strategy, result.setup, judgment.scale, case.criteria)
+    return hashlib.sha256(_encode((shown, case.tools, judged))).digest()[:16]
 
 
-def _margin(result: Result) -> float:
+def _margin(pair: Judgment) -> float:
     """The judge's probability for the winner of a pair, less that for the loser."""
-    if result.preference is None:
-        return 1.0
-    return round((2 * result.preference - 1) * (1 if result.winner == 2 else -1), 9)
+    return round((2 * (pair.preference or 0.0) - 1) * (1 if pair.value == 2 else -1), 9)
 
 
-def _extremes(result: Result) -> Extremes:
-    outputs = texts_of(result)[1]
-    scores: Iterable[float | None] = result.output_scores or (result.score,)
-    models: tuple[str | None, ...] = result.models or (result.candidate,) * len(outputs)
-    ratings = {
-        one.order: one.score for vote in result.votes if not vote.order for one in vote.members
-    }
-    rated = not result.winner or None not in (ratings.get((1,)), ratings.get((2,)))
-    if result.winner:
-        second = 0.5 + _margin(result) / (2 if result.winner == 2 else -2)
-        scores = (ratings[1,], ratings[2,]) if rated else (1 - second, second)
-        models = (result.baseline, result.candidate)
+def _extremes(judgment: Judgment) -> Extremes:
+    outputs, scores, rated = judgment.case().outputs, judgment.output_scores, True
+    if is_pair := judgment.kind.shows == 2:
+        ratings = {vote.order: vote.score for vote in judgment.ratings}
+        if rated := None not in (ratings.get((1,)), ratings.get((2,))):
+            scores = ratings[1,], ratings[2,]
+    models: Sequence[str | None] = judgment.models
+    if len(models) != len(outputs):
+        models = [None] * len(outputs)
     entries = [
-        Entry(text, score, model, result)
+        Entry(text, score, model, judgment)
         for text, score, model in zip(outputs, scores, models, strict=False)
         if score is not None
     ]
-    if result.winner:
-        best, worst = entries if result.winner == 1 else entries[::-1]
+    if is_pair:
+        best, worst = entries if judgment.value == 1 else entries[::-1]
     else:
         best, worst = max(entries, key=_score), min(entries, key=_score)
     return Extremes(best, worst, len(entries), rated)
 
 
-def _score(entry: Entry) -> float:
-    return entry.score
-
-
 def _among(ratings: Iterator[Result]) -> Extremes:
     """Those of the ratings of one instruction."""
-    best = worst = _extremes(next(ratings)).best
+    entries = (_extremes(Judgment.of(result)).best for result in ratings)
+    best = worst = next(entries)
     size = 1
-    for result in ratings:
-        entry, size = _extremes(result).best, size + 1
-        best, worst = max(best, entry, key=_score), min(worst, entry, key=_score)
+    for entry in entries:
+        best, worst, size = max(best, entry, key=_score), min(worst, entry, key=_score), size + 1
     return Extremes(best, worst, size, rated=True)
 
 
 def _example(extremes: Extremes) -> dict[str, Any]:
     best = extremes.best
-    row = _texts(best.result, completion=best.text)
-    return row | {"score": best.score, **_origin(best.result), "model": best.model}
+    row = _texts(best.judgment.case(), completion=best.text)
+    return row | {"score": best.score, **_origin(best.judgment.result), "model": best.model}
 
 
 def _preference(extremes: Extremes) -> dict[str, Any]:
-    best, worst, result = extremes.best, extremes.worst, extremes.best.result
-    row = _texts(result, chosen=best.text, rejected=worst.text)
-    if result.winner:
-        row |= {"margin": _margin(result), "consistent": result.consistent}
+    best, worst, judgment = extremes.best, extremes.worst, extremes.best.judgment
+    row = _texts(judgment.case(), chosen=best.text, rejected=worst.text)
+    if judgment.kind.shows == 2:
+        row |= {"margin": _margin(judgment), "consistent": judgment.result.consistent}
     if extremes.rated:
         row |= {"chosen_score": best.score, "rejected_score": worst.score}
-    return row | _origin(result) | {"chosen_model": best.model, "rejected_model": worst.model}
+    models = {"chosen_model": best.model, "rejected_model": worst.model}
+    return row | _origin(judgment.result) | models
 
 
 def _origin(result: Result) -> dict[str, Any]:
@@ -220,17 +211,17 @@ def _origin(result: Result) -> dict[str, Any]:
     return {"id": name, "judge": result.judge, "strategy": result.strategy}
 
 
-def _texts(result: Result, **outputs: Text) -> dict[str, Any]:
+def _texts(case: Case, **outputs: Text) -> dict[str, Any]:
     """The prompt and the outputs, all as text or all as messages, and what came with the prompt."""
-    row: dict[str, Any] = {"prompt": texts_of(result)[0], **outputs}
-    if result.tools or not all(isinstance(text, str) for text in row.values()):
+    row: dict[str, Any] = {"prompt": case.input, **outputs}
+    if case.tools or not all(isinstance(text, str) for text in row.values()):
         for name, text in row.items():
             role = "user" if name == "prompt" else "assistant"
             row[name] = list(map(_chat, [Message(role, text)] if isinstance(text, str) else text))
     beside = {
-        "tools": [{"type": "function", "function": tool} for tool in result.tools],
-        "images": [image.url for image in result.images],
-        "context": list(result.context),
+        "tools": [{"type": "function", "function": tool} for tool in case.tools],
+        "images": [image.url for image in case.images],
+        "context": list(case.context),
     }
     return row | {name: values for name, values in beside.items() if values}
 

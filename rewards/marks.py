@@ -8,6 +8,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from ..analysis.judgment import Judgment
 from ..config.judging import JudgeOptions
 from ..config.service import RewardOptions
 from ..records import Problem, Result, RunStopped, UsageError
@@ -57,23 +58,17 @@ def check_scored(judging: JudgeOptions) -> None:
 
 def mark_of(result: Result) -> Mark:
     """For a completion that was judged alone."""
-    if result.status != "ok" or result.score is None:
-        return failure_of(result)
-    low, high = result.scale or (0, 1)
-    if not (result.scale or result.criteria or 0 <= result.score <= 1):
-        raise UsageError(
-            f"{result.judge} scored {result.score:g}, and a reward runs from 0 to 1. Give the "
-            "range of its scores, such as scale='0-100'."
-        )
-    return Mark(min(1.0, max(0.0, (result.score - low) / ((high - low) or 1))))
+    reward = Judgment.of(result).reward()
+    return failure_of(result) if reward is None else Mark(reward)
 
 
 def marks_within(result: Result, count: int) -> list[Mark]:
-    """For completions that were judged against each other, as the outputs of one case."""
-    scores: Sequence[float | None] = result.output_scores or [None] * count
-    if result.preference is not None:
-        scores = (1 - result.preference, result.preference)
-    elif known := [score for score in scores if score is not None]:
+    """For `count` completions that were judged against each other, as the outputs of one case.
+
+    Two get the probabilities that each is better. The scores of more are spread from 0 to 1.
+    """
+    scores: Sequence[float | None] = Judgment.of(result).output_scores or [None] * count
+    if count > 2 and (known := [score for score in scores if score is not None]):
         low, spread = min(known), max(known) - min(known)
         scores = [s if s is None else (s - low) / spread if spread else NEUTRAL for s in scores]
     return [failure_of(result) if score is None else Mark(score) for score in scores]

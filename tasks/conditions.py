@@ -5,10 +5,10 @@ import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from ..analysis.labels import label_of
+from ..analysis.judgment import Judgment
 from ..config.conditions import INEQUALITIES, QUESTION_PREFIX, parse_keep
 from ..readers.values import dig, simple, steps_of
-from ..records import PASSES, Case, Result, UsageError
+from ..records import PASSES, Case, UsageError
 from ..strategies.kinds.questionnaire import Questionnaire
 from ..strategies.questions import Question
 
@@ -26,10 +26,10 @@ class Condition(NamedTuple):
     sign: str
     values: tuple[str, ...]
 
-    def holds(self, result: Result) -> bool | None:
+    def holds(self, judgment: Judgment) -> bool | None:
         """None where the result does not say."""
-        found = self.found(result)
-        wanted = [label_of(result) if value == LABEL else value for value in self.values]
+        found = self.found(judgment)
+        wanted = [judgment.label() if value == LABEL else value for value in self.values]
         if not found or None in wanted:
             return None
         if self.sign not in INEQUALITIES:
@@ -38,19 +38,20 @@ class Condition(NamedTuple):
         numbers, bound = [n for n in map(_number, found) if n is not None], _number(wanted[0])
         return INEQUALITIES[self.sign](numbers[0], bound) if numbers and bound is not None else None
 
-    def found(self, result: Result) -> list[Any]:
+    def found(self, judgment: Judgment) -> list[Any]:
         """What the result has under this name. A category comes with its value, if it has one."""
+        found: list[Any] = []
         if self.name in ("winner", "best"):
-            found: list[Any] = [result.winner or ("tie" if result.best[1:] else None)]
-            found += result.best if self.name == "best" or not result.best[1:] else ()
+            if judgment.kind.shows > 1:
+                found = [judgment.value, *(judgment.best if self.name == "best" else ())]
         elif self.name in (*_OF_ONE, *_OF_SEVERAL):
-            found = [getattr(result, self.name)]
+            found = [judgment.field(self.name)]
         elif self.name.startswith("meta."):
-            found = [dig(result.meta, steps_of(self.name.removeprefix("meta.")))]
+            found = [dig(judgment.result.meta, steps_of(self.name.removeprefix("meta.")))]
         else:
-            scores, choices = result.scores or {}, result.choices or {}
-            name = _question(self.name, list(scores | choices)) or ""
-            found = [scores.get(name), choices.get(name)]
+            parts = {part.criterion or "": part for part in judgment.parts()}
+            if name := _question(self.name, list(parts)):
+                found = [parts[name].score, parts[name].value]
         return [value for value in found if value is not None]
 
     def _equal(self, found: Any, wanted: Any) -> bool:
@@ -63,11 +64,8 @@ class Condition(NamedTuple):
     def check(self, case: Case, question: Question) -> None:
         """Refuse a condition that no verdict on a case like this could meet."""
         count, kind = len(case.outputs), question.kind
-        asked = (
-            {q.criterion or "": q for q in kind.questions}
-            if isinstance(kind, Questionnaire)
-            else {}
-        )
+        parts = kind.questions if isinstance(kind, Questionnaire) else ()
+        asked = {part.criterion or "": part for part in parts}
         allowed: Sequence[str] = ()
         if self.name.startswith("meta.") or (case.criteria and QUESTION_PREFIX.match(self.name)):
             return
@@ -98,8 +96,8 @@ class Condition(NamedTuple):
                 self._equal(one, value) for one in allowed
             )
             if not (named or value == LABEL or (numbers and _number(value) is not None)):
-                choices = [*allowed, *["a number"] * numbers]
-                sign = ", after = or !=" * bool(allowed)
+                choices = [*allowed, "a number"] if numbers else allowed
+                sign = ", after = or !=" if allowed else ""
                 raise UsageError(f"--keep {self.text!r} takes {' or '.join(choices)}{sign}.")
 
 

@@ -7,6 +7,7 @@ from typing import Any, Literal, Self
 
 import msgspec
 
+from ..analysis.judgment import Judgment
 from ..common.spool import Spool
 from ..config.curating import FilterOptions
 from ..config.inputs import InputOptions
@@ -110,10 +111,11 @@ class Filter:
         if result.status != "ok":
             why = result.error.message[:300] if result.error else "The reply held no verdict."
             return "unjudged", f"id {result.id}: {why}"
-        if result.score is not None:
-            seen = (*self._scores, result.score)
+        judgment = Judgment.of(result)
+        if judgment.score is not None:
+            seen = (*self._scores, judgment.score)
             self._scores = min(seen), max(seen)
-        met = [condition.holds(result) for condition in self._conditions]
+        met = [condition.holds(judgment) for condition in self._conditions]
         if False in met:
             return "dropped", ""
         if None in met:

@@ -6,7 +6,7 @@ nothing, and it is all that reading back needs: there is no key file to lose.
 
 from enum import Enum
 
-from ..cases import digest
+from ..texts import digest
 
 
 class Picked(Enum):

@@ -1,12 +1,13 @@
 """Which cases a rater gets, and how each is shown."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from ...config.analysis import ReviewOptions
-from ...records import Result, Text
-from ..cases import answer_of, digest, outputs_of
+from ...records import Result, Text, Value
+from ..judgment import Answer, Judgment
+from ..texts import digest
 from .codes import Picked, code_of, order_of
-from .questions import Question
 
 SURE = 0.9
 
@@ -16,9 +17,9 @@ class Blind(NamedTuple):
 
     key: str
     code: str
-    result: Result
+    judgment: Judgment
     outputs: list[Text]
-    questions: tuple[Question, ...]
+    questions: Sequence[Answer]
 
 
 def _doubt(result: Result, disputed: bool) -> float:
@@ -33,8 +34,8 @@ def _doubt(result: Result, disputed: bool) -> float:
 class _Held(NamedTuple):
     rank: tuple[float, str]
     key: str
-    result: Result
-    questions: tuple[Question, ...]
+    judgment: Judgment
+    questions: Sequence[Answer]
 
 
 class Picker:
@@ -44,21 +45,21 @@ class Picker:
         self._options = options
         self._held: dict[str, _Held] = {}
         self._cutoff = (1.0, "")
-        self._answers: dict[int, int | str | None] = {}
+        self._answers: dict[int, Value] = {}
 
-    def add(self, result: Result, key: str, questions: tuple[Question, ...]) -> None:
-        """`key` is the result's `case_key`."""
-        if not outputs_of(result):
+    def add(self, judgment: Judgment, key: str, questions: Sequence[Answer]) -> None:
+        """`key` is the judgment's own."""
+        if not judgment.outputs:
             return
         doubt = 0.0
         if self._options.doubtful:
-            answer = answer_of(result)
-            doubt = _doubt(result, self._answers.setdefault(hash(key), answer) != answer)
+            answer = judgment.kind.nearest(judgment.value)
+            doubt = _doubt(judgment.result, self._answers.setdefault(hash(key), answer) != answer)
             if not doubt:
                 return
         rank = (-doubt, digest(self._options.seed, "lot", key))
         if rank < (self._held[key].rank if key in self._held else self._cutoff):
-            self._held[key] = _Held(rank, key, result, questions)
+            self._held[key] = _Held(rank, key, judgment, questions)
         if len(self._held) > 2 * self._options.sample:
             best = self._best()
             self._held, self._cutoff = {one.key: one for one in best}, best[-1].rank
@@ -68,11 +69,11 @@ class Picker:
 
     def picked(self) -> list[Blind]:
         """In order of rank, so that the first few of a random sample are one too."""
-        return [self._blind(one.key, one.result, one.questions) for one in self._best()]
+        return [self._blind(one.key, one.judgment, one.questions) for one in self._best()]
 
-    def _blind(self, key: str, result: Result, questions: tuple[Question, ...]) -> Blind:
+    def _blind(self, key: str, judgment: Judgment, questions: Sequence[Answer]) -> Blind:
         picked = Picked.AS_DOUBTFUL if self._options.doubtful else Picked.AT_RANDOM
         flipped = int(digest(self._options.seed, "order", key), 16) % 2 == 1
-        outputs = outputs_of(result)
+        outputs = judgment.outputs
         shown = [outputs[number - 1] for number in order_of(key, len(outputs), flipped, picked)]
-        return Blind(key, code_of(key, flipped, picked), result, shown, questions)
+        return Blind(key, code_of(key, flipped, picked), judgment, shown, questions)

@@ -8,9 +8,11 @@ from typing import Any, NamedTuple
 import msgspec
 
 from ...records import Label, Notice, Result, UsageError
-from ..cases import case_key, texts_of
+from ...strategies.kinds.base import Kind
+from ...strategies.kinds.scale import ANY_SCORE, Scale
+from ..judgment import Answer, Judgment
 from .codes import Picked, code_of, order_of, suffix_of
-from .questions import Question, with_questions
+from .questions import with_questions
 
 
 class _Entry(NamedTuple):
@@ -22,24 +24,30 @@ class _Entry(NamedTuple):
     suffix: str
     where: str
 
-    def question(self, asked: Sequence[Question]) -> Question | None:
-        """None if the case no longer has the criterion."""
+    def question(self, asked: Sequence[Answer]) -> tuple[str | None, Kind] | None:
+        """The criterion that the cell is about, and its kind. None if the case has lost it."""
         if self.suffix:
             named = (one for one in asked if suffix_of(one.criterion or "") == self.suffix)
-            return next(named, None)
+            return next(((one.criterion, one.kind) for one in named), None)
         name = (self.criterion or "").casefold()
         if alike := [one for one in asked if (one.criterion or "").casefold() == name]:
-            return next((one for one in alike if one.criterion == self.criterion), alike[0])
+            found = next((one for one in alike if one.criterion == self.criterion), alike[0])
+            return found.criterion, found.kind
         # A rater may add a column, such as an overall label beside a questionnaire's.
-        scales = {one.scale for one in asked}
-        scale = scales.pop() if len(scales) == 1 else None
-        return Question(self.criterion, asked[0].outputs, scale=scale)
+        if asked[0].kind.shows > 1:
+            return self.criterion, asked[0].kind
+        scale, *others = {None if one.line else one.scale for one in asked}
+        return self.criterion, Scale(*scale) if scale and not others else ANY_SCORE
 
-    def value(self, question: Question, order: Sequence[int]) -> int | float | str:
+    def value(self, kind: Kind, order: Sequence[int]) -> int | float | str:
         try:
-            return question.read(self.text, order)
+            value = kind.read_label(self.text, order)
         except ValueError as error:
             raise UsageError(f"{self.where}: {error}") from None
+        if value is None:
+            wanted = kind.wanted()
+            raise UsageError(f"{self.where}: {self.text[:40]!r} is not a label. Write {wanted}.")
+        return value
 
 
 def _header(name: object) -> str:
@@ -117,9 +125,9 @@ def _entries(
         )
 
 
-def _rubric_scores(labels: Sequence[Label], asked: Sequence[Question]) -> Iterator[Label]:
+def _rubric_scores(labels: Sequence[Label], asked: Sequence[Answer]) -> Iterator[Label]:
     """The score that follows from each rater's answers, if they answered every criterion."""
-    points = {one.criterion: one.points for one in asked if one.points is not None}
+    points = {one.criterion: one.line.points for one in asked if one.line}
     if not (most := sum(each for each in points.values() if each > 0)):
         return
     for rater in dict.fromkeys(label.rater for label in labels):
@@ -140,26 +148,28 @@ class _Sheets:
         self._outranked: set[_Entry] = set()
 
     def _answers(
-        self, result: Result, asked: Sequence[Question]
+        self, judgment: Judgment, asked: Sequence[Answer]
     ) -> Iterator[tuple[_Entry, Picked, Label]]:
-        key, outputs = case_key(result), len(texts_of(result)[1])
+        key, outputs = judgment.key(), len(judgment.case().outputs)
         for picked in Picked:
             for flipped in (False, True):
                 for entry in self._entries.get(code_of(key, flipped, picked), ()):
                     if question := entry.question(asked):
-                        value = entry.value(question, order_of(key, outputs, flipped, picked))
+                        criterion, kind = question
+                        value = entry.value(kind, order_of(key, outputs, flipped, picked))
                         random = picked is Picked.AT_RANDOM
-                        yield entry, picked, Label(value, entry.rater, question.criterion, random)
+                        yield entry, picked, Label(value, entry.rater, criterion, random)
 
-    def label(self, result: Result, asked: Sequence[Question]) -> Result:
+    def label(self, judgment: Judgment, asked: Sequence[Answer]) -> Result:
         """A case that a rater labelled in a random sample stays in it.
 
         Their label from a doubtful sheet replaces that one, since it was blind too. One given with
         the verdict in view does not, or the sample would lose the labels that the judge disputes.
         """
+        result = judgment.result
         drawn = {(label.rater, label.criterion) for label in result.labels if label.random}
         new: dict[tuple[str, str | None], Label] = {}
-        for entry, picked, label in self._answers(result, asked):
+        for entry, picked, label in self._answers(judgment, asked):
             whose = label.rater, label.criterion
             if whose in new or (whose in drawn and picked is Picked.WITH_VERDICT):
                 self._outranked.add(entry)
@@ -205,7 +215,7 @@ def labelled(
     if len({Path(path).stem for path in sheets}) < len(sheets):
         raise UsageError("A sheet's file name names its rater, and two are the same. Rename one.")
     filled = _Sheets(one for path, rows in sheets.items() for one in _entries(path, rows, notice))
-    for result, asked in with_questions(results):
-        yield filled.label(result, asked)
+    for judgment, asked in with_questions(map(Judgment.of, results)):
+        yield filled.label(judgment, asked)
     for line in filled.summary():
         notice(line)

@@ -7,10 +7,12 @@ import msgspec
 
 from ...config.analysis import ReviewOptions
 from ...records import Image, Notice, Result, Text, UsageError, no_notice
-from ..cases import case_key, digest, texts_of, written_out, written_part
+from ...strategies.kinds.best import letter
+from ..judgment import Judgment
+from ..texts import digest, written_out, written_part
 from .codes import suffix_of
 from .picking import Blind, Picker
-from .questions import letter, with_questions
+from .questions import with_questions
 
 CELL = 32_000  # Excel holds 32,767 UTF-16 units, and spills the rest into the next rows.
 _COLUMNS = ("case", "input", "images", "context", "tools", "reference", "output", "criterion")
@@ -29,7 +31,7 @@ def _cell(text: Text) -> str:
 
 
 def _texts(case: Blind) -> dict[str, Text]:
-    result = case.result
+    result = case.judgment.result
     texts = {
         "input": result.input,
         "images": "\n".join(map(written_part, result.images)) or None,
@@ -43,7 +45,7 @@ def _texts(case: Blind) -> dict[str, Text]:
 
 
 def _is_rubric(case: Blind) -> bool:
-    return case.questions[0].points is not None
+    return case.questions[0].line is not None
 
 
 def _rows(case: Blind) -> list[dict[str, str]]:
@@ -64,16 +66,18 @@ def _place(column: str) -> int:
 
 
 def _has_images(case: Blind) -> bool:
-    chats = [text for text in (case.result.input, *case.outputs) if isinstance(text, tuple)]
+    result = case.judgment.result
+    chats = [text for text in (result.input, *case.outputs) if isinstance(text, tuple)]
     parts = (part for chat in chats for message in chat for part in message.parts)
-    return bool(case.result.images) or any(isinstance(part, Image) for part in parts)
+    return bool(result.images) or any(isinstance(part, Image) for part in parts)
 
 
 def _advice(cases: list[Blind]) -> Iterator[str]:
     """What the sheet itself does not tell a rater."""
-    asked = (question for case in cases for question in case.questions)
-    for question in dict.fromkeys(one for one in asked if one.categories):
-        yield f"In the column {label_column(question.criterion)!r}, write {question.wanted()}."
+    asked = ((one.criterion, one.kind) for case in cases for one in case.questions if not one.line)
+    for criterion, kind in dict.fromkeys(asked):
+        if kind.categories:
+            yield f"In the column {label_column(criterion)!r}, write {kind.wanted()}."
     if any(map(_is_rubric, cases)):
         yield "Each row asks about one criterion. Write yes if it is met, even if it is a fault."
     if any(map(_has_images, cases)):
@@ -87,18 +91,19 @@ def review_sheet(
 ) -> Iterator[list[str]]:
     """Rows for `write_csv`, header first, with no verdict, model name, id or label in them."""
     picker = Picker(options)
-    for result, questions in with_questions(results):
-        texts_of(result)  # Refuses results without texts.
-        picker.add(result, case_key(result), questions)
+    for judgment, questions in with_questions(map(Judgment.of, results)):
+        judgment.case()  # Refuses results without texts.
+        picker.add(judgment, judgment.key(), questions)
+    wanted = "doubtful case" if options.doubtful else "case"
     cases = sorted(picker.picked(), key=lambda case: digest(options.seed, "row", case.key))
     if not cases:
-        raise UsageError(f"These results hold no {'doubtful ' * options.doubtful}case to review.")
+        raise UsageError(f"These results hold no {wanted} to review.")
     if len({len(case.outputs) > 1 for case in cases}) > 1:
         raise UsageError("These results mix pairs and ratings. Make a sheet for each.")
     if len(cases) < options.sample:
         notice(
             f"The sheet has {len(cases):,} of the {options.sample:,} cases asked for: these "
-            f"results hold no other {'doubtful ' * options.doubtful}case to review."
+            f"results hold no other {wanted} to review."
         )
     for line in _advice(cases):
         notice(line)

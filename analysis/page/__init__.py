@@ -15,7 +15,7 @@ import msgspec
 from ...common.files import write_file
 from ...config.analysis import ReviewOptions
 from ...records import Result
-from ..cases import case_key
+from ..judgment import Judgment
 from ..labelling.picking import Picker
 from ..labelling.questions import with_questions
 from ..report.build import Report
@@ -54,16 +54,18 @@ class Page:
 
     def watch(self, results: Iterable[Result]) -> Iterator[Result]:
         """Pass every result through, and keep a bounded part to show and to label."""
-        for place, (result, questions) in enumerate(with_questions(results), 1):
-            key, answers = case_key(result), answers_of(result, questions)
-            group = _named_group(group_of(result, self._by)[1]) if self._by else b"{}"
-            origin = Origin.of(result, group)
-            entry = functools.partial(judged_entry, result, place, key, origin, answers, questions)
+        for place, (judgment, questions) in enumerate(with_questions(map(Judgment.of, results)), 1):
+            key, answers = judgment.key(), answers_of(judgment)
+            group = _named_group(group_of(judgment, self._by)[1]) if self._by else b"{}"
+            origin = Origin.of(judgment, group)
+            entry = functools.partial(
+                judged_entry, judgment, place, key, origin, answers, questions
+            )
             self._sample.add(answers[0].flags, entry)
             self._tally.add(origin, answers)
             for picker in self._pickers.values():
-                picker.add(result, key, questions)
-            yield result
+                picker.add(judgment, key, questions)
+            yield judgment.result
 
     def write(self, path: Path, report: Report) -> None:
         """The page may load nothing and run only our code."""

@@ -1,23 +1,20 @@
 """Cases as the page's script gets them."""
 
-import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import msgspec
 
 from ...records import Result, Text, Vote
-from ..cases import outputs_of
+from ..judgment import Answer, Judgment
 from ..labelling.codes import Picked, code_of, suffix_of
 from ..labelling.picking import Blind
-from ..labelling.questions import Question
 from ..labelling.review import label_column
-from .answers import Answer, is_pass_or_fail
+from .answers import ShownAnswer
 
 CHARACTERS = 30_000
 IMAGE_BYTES = 4_000_000
 VOTES = 200
-_BUTTONS = 11
 
 
 class Origin(NamedTuple):
@@ -28,16 +25,14 @@ class Origin(NamedTuple):
     setup: str
     suite: str | None
     source: str | None
-    models: tuple[str | None, ...]
+    models: tuple[str, ...]
     group: bytes
 
     @classmethod
-    def of(cls, result: Result, group: bytes) -> "Origin":
-        models: tuple[str | None, ...] = result.models
-        if result.candidate:
-            models = (result.baseline, result.candidate) if result.baseline else (result.candidate,)
+    def of(cls, judgment: Judgment, group: bytes) -> "Origin":
+        result = judgment.result
         judging = (result.judge, result.strategy, result.setup)
-        return cls(*judging, result.suite, result.source, models, group)
+        return cls(*judging, result.suite, result.source, judgment.models, group)
 
     def fields(self) -> dict[str, Any]:
         return _present(self._asdict() | {"group": msgspec.Raw(self.group)})
@@ -49,20 +44,21 @@ def to_json(value: Any) -> bytes:
 
 
 def judged_entry(
-    result: Result,
+    judgment: Judgment,
     place: int,
     key: str,
     origin: Origin,
-    answers: Sequence[Answer],
-    questions: Sequence[Question],
+    answers: Sequence[ShownAnswer],
+    questions: Sequence[Answer],
 ) -> bytes:
     """A case with all that the judge said of it. `place` counts the results from 1."""
+    result = judgment.result
     stages, left_out = _last_votes((*result.stages, result.votes))
     verdict = {
         "id": "" if result.id is None else str(result.id),  # JavaScript would round a large one.
         "place": place,
         "answers": answers,
-        "outputScores": result.output_scores,
+        "outputScores": judgment.output_scores if judgment.kind.shows > 2 else None,
         "confidence": result.confidence,
         "claims": result.claims,
         "error": result.error,
@@ -71,20 +67,20 @@ def judged_entry(
         "votesLeftOut": left_out or None,
     }
     code = code_of(key, False, Picked.WITH_VERDICT)
-    case = _case(result, key, code, outputs_of(result), questions)
+    case = _case(result, key, code, judgment.outputs, questions)
     return _fitted(origin.fields() | _present(verdict) | case)
 
 
 def blind_entry(case: Blind) -> bytes:
     """A case with no verdict, model name, id or label."""
-    return _fitted(_case(case.result, case.key, case.code, case.outputs, case.questions))
+    return _fitted(_case(case.judgment.result, case.key, case.code, case.outputs, case.questions))
 
 
 def _case(
-    result: Result, key: str, code: str, outputs: Sequence[Text], questions: Sequence[Question]
+    result: Result, key: str, code: str, outputs: Sequence[Text], questions: Sequence[Answer]
 ) -> dict[str, Any]:
     texts = {name: getattr(result, name) for name in ("input", "reference", "context", "images")}
-    asked = [_field(one, is_pass_or_fail(result, one)) for one in questions] if outputs else ()
+    asked = [_field(one) for one in questions] if outputs else ()
     return _present(
         texts
         | {"tools": [_as_text(tool) for tool in result.tools], "outputs": outputs}
@@ -92,28 +88,18 @@ def _case(
     )
 
 
-@functools.lru_cache(256)
-def _field(question: Question, pass_or_fail: bool) -> dict[str, Any]:
+def _field(question: Answer) -> dict[str, Any]:
     """A question as a form shows it, and the row and column of the sheet that take its answer."""
-    in_rubric = question.points is not None
-    scores = ["pass", "fail"] if pass_or_fail else _scores(question)
+    in_rubric = question.line is not None
     return _present(
         {
             "criterion": question.criterion,
             "suffix": suffix_of(question.criterion or "") if in_rubric else None,
             "column": label_column(None if in_rubric else question.criterion),
-            "choices": question.choices() or scores,
-            "scale": question.scale,
+            "choices": question.kind.options(),
+            "scale": None if in_rubric else question.scale,
         }
     )
-
-
-def _scores(question: Question) -> list[str]:
-    """The scores of a scale that is short enough to have a button for each."""
-    low, high = question.scale or (0, 0)
-    if low % 1 or high % 1 or not 1 < high - low < _BUTTONS:
-        return []
-    return [str(score) for score in range(int(low), int(high) + 1)]
 
 
 def _last_votes(stages: Sequence[Sequence[Vote]]) -> tuple[list[Sequence[Vote]], int]:

@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from .answers import Answer
+from .answers import ShownAnswer
 from .entries import Origin
 
 MEGABYTES = 16
@@ -57,14 +57,14 @@ class Tally:
     """
 
     def __init__(self) -> None:
-        self._counts: Counter[tuple[Origin, Answer]] = Counter()
+        self._counts: Counter[tuple[Origin, ShownAnswer]] = Counter()
 
-    def add(self, origin: Origin, answers: Sequence[Answer]) -> None:
+    def add(self, origin: Origin, answers: Sequence[ShownAnswer]) -> None:
         if len(self._counts) > TALLY_LINES:
             return
         for one in answers:
             criterion = one.criterion if one.points is None else "*"
-            kind = Answer(one.verdict, one.label, one.flags, criterion, best=one.best)
+            kind = ShownAnswer(one.verdict, one.label, one.flags, criterion, best=one.best)
             self._counts[origin, kind] += 1
 
     def lines(self) -> list[dict[str, Any]] | None:

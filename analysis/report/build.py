@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from ...config.analysis import ReportOptions
 from ...records import Result, UsageError
+from ..judgment import Judgment
 from ..stats.rows import Row
 from .across import Entry, between_groups, with_ratings
 from .cautions import cautions
@@ -144,7 +145,7 @@ def report(results: Iterable[Result], options: ReportOptions, suites: Suites = n
     """Read `results` once, keeping none."""
     groups = Groups(options.by)
     with contextlib.closing(Contests(groups, options.control, suites)) as contests:
-        tables = collect(contests.watch(results), groups, suites)
+        tables = collect(contests.watch(map(Judgment.of, results)), groups, suites)
         pairings = {table.key.models for table in tables if table.key.baseline}
         wanted = options.leaderboard or options.control
         # The rows of several pairings have ratings, even between two models.
@@ -159,7 +160,7 @@ def leaderboards(
     groups = Groups(options.by)
     with contextlib.closing(Contests(groups, options.control, suites)) as contests:
         for result in results:
-            contests.add(result)
+            contests.add(Judgment.of(result))
         groups.check()
         return _found(contests.leaderboards(2))
 

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ...records import Result, Usage, UsageError
+from ...records import Usage, UsageError
+from ..judgment import Judgment
 from .checks import checks_of
 from .columns import (
     CASE,
@@ -25,8 +26,8 @@ from .columns import (
     repeated_cases,
 )
 from .groups import Groups
-from .kinds import KINDS, kind_of
-from .kinds.base import Kind, Names
+from .kinds import figures_of
+from .kinds.base import KindFigures, Names
 from .merging import plan_of
 from .rewards import rewards_of
 from .suite import Suite, Suites, no_suites
@@ -38,7 +39,7 @@ _TOTALS = ("calls", "cache_hits", "input_tokens", "output_tokens", "full_tokens"
 class _Growing:
     """A table that is still being filled."""
 
-    def __init__(self, kind: Kind, suite: Suite, names: Names) -> None:
+    def __init__(self, kind: KindFigures, suite: Suite, names: Names) -> None:
         self.kind, self.suite, self.names = kind, suite, names
         self.cases = bytearray()
         self.parts: defaultdict[Layout, bytearray] = defaultdict(bytearray)
@@ -49,7 +50,8 @@ class _Growing:
         self.plans: Counter[PlannedRun] = Counter()
         self.count = 0
 
-    def add(self, result: Result) -> None:
+    def add(self, judgment: Judgment) -> None:
+        result = judgment.result
         meta, usage, names, suite = result.meta, result.usage, self.names, self.suite
         case = f"{self.count}th" if result.id is None else f"{result.id} {meta.get('turn')}"
         # Coding tasks that share their text are told apart by their tests.
@@ -58,20 +60,20 @@ class _Growing:
         identity = hash((None if result.id is None else case, cluster))
         part = suite.breakdowns and tuple(str(meta.get(name)) for name in suite.breakdowns)
         self.cases += CASE.pack(
-            *self.kind.fields(result), cluster, identity, self.kind.outputs > 0,
+            *self.kind.fields(judgment), cluster, identity, self.kind.outputs > 0,
             STATUSES.index(result.status), names[part], names[result.source],
             nan if usage.cost is None else usage.cost,
             nan if usage.full_cost is None else usage.full_cost,
         )  # fmt: skip
         self._add_usage(usage, cluster)
-        parts = self.kind.parts(result, names)
+        parts = self.kind.parts(judgment, names)
         if result.strict is not None or suite.checked:
             parts = [*parts, *checks_of(result, names)]
         if "step" in meta:
             parts = [*parts, *rewards_of(result, names)]
         for layout, *fields in parts:
             self.parts[layout] += layout.pack(self.count, cluster, *fields)
-        for name, numbers in suite.details(result):
+        for name, numbers in suite.details(judgment):
             layout = detail_layout(suite.columns)
             self.parts[layout] += layout.pack(self.count, cluster, names[name], *numbers)
         if result.status != "ok":
@@ -118,10 +120,10 @@ class _Growing:
 
 
 def _may_belong(failed: Key, home: Key) -> bool:
-    outputs = KINDS[failed.kind].outputs
+    outputs = figures_of(failed.kind).outputs
     return (
         failed != home
-        and outputs in (0, KINDS[home.kind].outputs)
+        and outputs in (0, figures_of(home.kind).outputs)
         and (failed.models == home.models or not (outputs or failed.candidate))
         and failed.suite in (None, home.suite)
         and failed.scale in (None, home.scale)
@@ -130,7 +132,7 @@ def _may_belong(failed: Key, home: Key) -> bool:
 
 
 def adopt_failures(tables: list[Table]) -> list[Table]:
-    """A case that failed early may lack its candidate, suite, scale or kind.
+    """A row that could not be read lacks its candidate, suite and kind, as may an older result.
 
     It counts in the one row of its run where it can belong, and otherwise keeps a row of its own.
     """
@@ -165,18 +167,20 @@ def _count_plans(tables: list[Table]) -> None:
 
 
 def collect(
-    results: Iterable[Result], groups: Groups | None = None, suites: Suites = no_suites
+    judgments: Iterable[Judgment], groups: Groups | None = None, suites: Suites = no_suites
 ) -> list[Table]:
     """One table for each `Key`. If pairs of models would make too many, all pairs share one."""
     groups, names = groups or Groups(()), Names()
     growing: dict[tuple[Any, ...], _Growing] = {}
     pooled, spare = False, 0
-    for result in results:
-        kind, suite = kind_of(result), suites(result.suite)
-        models = (None, None) if pooled and result.baseline else (result.candidate, result.baseline)
+    for judgment in judgments:
+        result, models = judgment.result, judgment.pairing
+        kind, suite = figures_of(judgment.kind.reported_as), suites(result.suite)
+        if pooled and all(models):
+            models = (None, None)
         place = (
             result.judge, result.strategy, *models, result.suite, result.setup or None,
-            kind.name, *kind.answers(result, suite), groups.of(result),
+            kind.name, kind.scale(judgment, suite), judgment.kind.categories, groups.of(judgment),
         )  # fmt: skip
         if (table := growing.get(place)) is None:
             table = growing[place] = _Growing(kind, suite, names)
@@ -189,7 +193,7 @@ def collect(
                     )
                 pooled, spare = True, sum(known[3] is not None for known in growing)
         try:
-            table.add(result)
+            table.add(judgment)
         except (struct.error, OverflowError) as error:
             raise UsageError(f"Result {result.id!r} holds a number out of range.") from error
     if not growing:

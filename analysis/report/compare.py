@@ -8,6 +8,7 @@ import numpy as np
 from ...config.analysis import CompareOptions
 from ...config.conditions import Requirement
 from ...records import Result, UsageError
+from ..judgment import Judgment
 from ..stats.rows import Row
 from .catalogue import declared
 from .cautions import of_runs
@@ -173,8 +174,9 @@ def compare(
 ) -> Comparison:
     """Compare two sets of results, or two parts of one, on the cases that both scored."""
     options = options or CompareOptions()
-    tables = collect(first, suites=suites), collect(second, suites=suites) if second else None
-    one, other = _sides(*tables, options.pick)
+    firsts = collect(map(Judgment.of, first), suites=suites)
+    seconds = collect(map(Judgment.of, second), suites=suites) if second else None
+    one, other = _sides(firsts, seconds, options.pick)
     _check_alike(one, other)
     sides: Row = {
         "first": one.key.row() | counts(one.cases),

@@ -1,12 +1,13 @@
 """Streams results into the games that models played, which wait on disk for the fit."""
 
 import itertools
-import tempfile
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ...records import WINS, Result
+from ...common.spool import Spool
+from ...records import WINS
+from ..judgment import Judgment
 from ..stats.intervals import Array
 from ..stats.ratings import Games
 from .kinds.base import Names
@@ -14,6 +15,8 @@ from .style import FEATURES, contrast, styles
 
 CHUNK = 50_000
 """How many games are in memory at once."""
+
+BLOCK = 250
 
 
 class Contest:
@@ -35,35 +38,33 @@ class Contest:
         self._rating = np.dtype(
             [("prompt", "q"), ("model", "i"), ("score", "d"), ("style", *style)]
         )
-        self._games, self._ratings = _Spool(self._game), _Spool(self._rating)
+        self._games, self._ratings = _Records(self._game), _Records(self._rating)
         self.results = self.failed = 0
         self.sequential = False
 
-    def add(self, result: Result, models: Sequence[str], weighted: bool) -> None:
+    def add(self, judgment: Judgment, models: Sequence[str], weighted: bool) -> None:
         """With `weighted`, a pair counts by the judge's probability and not by its verdict."""
-        numbers = [self.names[model] for model in models]
+        result, numbers = judgment.result, [self.names[model] for model in models]
         self.results += 1
         self.sequential |= result.sequential
-        if result.status != "ok":
+        if not judgment.ok:
             self.failed += 1
             return
         prompt = hash(result.cluster or result.id)
-        looks = styles(result, self.control) if self.control else [()] * len(models)
-        if result.winner:
-            wins = WINS[result.winner]
-            if weighted and result.preference is not None:
-                wins = result.preference
+        looks = styles(judgment, self.control) if self.control else [()] * len(models)
+        if len(models) == 2:
+            wins = judgment.preference if weighted else WINS[judgment.value]
             if numbers[0] != numbers[1]:
                 self._games.add((prompt, *numbers, wins, *looks))
-        elif result.output_scores:
-            outputs = zip(numbers, result.output_scores, looks, strict=False)
-            scored = [(model, score, look) for model, score, look in outputs if score is not None]
-            for (one, ours, look), (other, theirs, its) in itertools.combinations(scored, 2):
-                if one != other:
-                    wins = 0.5 if ours == theirs else theirs > ours
-                    self._games.add((prompt, one, other, wins, look, its))
-        elif result.score is not None:
-            self._ratings.add((prompt, numbers[0], result.score, looks[0]))
+            return
+        outputs = zip(numbers, judgment.output_scores, looks, strict=False)
+        scored = [(model, score, look) for model, score, look in outputs if score is not None]
+        if len(models) == 1 and scored:
+            self._ratings.add((prompt, *scored[0]))
+        for (one, ours, look), (other, theirs, its) in itertools.combinations(scored, 2):
+            if one != other:
+                wins = 0.5 if ours == theirs else theirs > ours
+                self._games.add((prompt, one, other, wins, look, its))
 
     def ratings(self) -> Array:
         """Each model's mean rating on each prompt, in the order of the prompts."""
@@ -99,33 +100,41 @@ class Contest:
                 yield Games(first["model"], second["model"], wins, first["prompt"], None, features)
 
     def close(self) -> None:
-        self._games.close()
-        self._ratings.close()
+        self._games.spool.close()
+        self._ratings.spool.close()
 
 
-class _Spool:
-    """Records in a temporary file, once there are more than a few."""
+def contestants(judgment: Judgment) -> Sequence[str]:
+    """Who wrote each output, or nothing if that is not known for all.
+
+    Single outputs with no author are told apart by the file that they came from.
+    """
+    models = judgment.models
+    if not models and (source := judgment.result.source):
+        models = (source,)
+    return models if len(models) == judgment.kind.shows else ()
+
+
+class _Records:
+    """Records of one type, which go to a spool a few hundred at a time."""
 
     def __init__(self, dtype: np.dtype[np.void]) -> None:
         self._dtype = dtype
         self._waiting: list[tuple[object, ...]] = []
-        self._file = tempfile.SpooledTemporaryFile(2**20)  # noqa: SIM115
+        self.spool = Spool[bytes]("the comparisons", bytes, bytes)
 
     def add(self, record: tuple[object, ...]) -> None:
         self._waiting.append(record)
-        if len(self._waiting) >= 256:
+        if len(self._waiting) >= BLOCK:
             self._write()
 
     def _write(self) -> None:
-        self._file.write(np.array(self._waiting, self._dtype).tobytes())
-        self._waiting.clear()
+        if self._waiting:
+            self.spool.append(np.array(self._waiting, self._dtype).tobytes())
+            self._waiting.clear()
 
     def chunks(self) -> Iterator[Array]:
-        """Add nothing more once this has been called."""
         self._write()
-        self._file.seek(0)
-        while content := self._file.read(CHUNK * self._dtype.itemsize):
+        blocks = iter(self.spool)
+        while content := b"".join(itertools.islice(blocks, max(CHUNK // BLOCK, 1))):
             yield np.frombuffer(content, self._dtype)
-
-    def close(self) -> None:
-        self._file.close()

@@ -10,7 +10,7 @@ from ..stats.rows import Row
 from ..stats.sequences import anytime_interval
 from .checks import check_figures, check_measures
 from .columns import SHARED, STATUSES, Table, repeated_cases
-from .kinds import KINDS
+from .kinds import figures_of
 from .paired import Measure
 from .rewards import reward_figures
 from .suite import Suite
@@ -43,7 +43,7 @@ def _cost(table: Table) -> Row:
 
 
 def _main(table: Table, among: Array) -> Row:
-    return KINDS[table.key.kind].main(table.where(among))
+    return figures_of(table.key.kind).main(table.where(among))
 
 
 def split(table: Table, field: str, describe: Callable[[Array], Row] | None = None) -> Row:
@@ -92,7 +92,7 @@ def _with_missing(table: Table, row: Row) -> Row:
     if not (missing := table.missing()):
         return row
     ours = sum(lack * table.plans[plan] / table.held[plan] for plan, lack in missing.items())
-    here, kind = len(table.cases) / (len(table.cases) + ours), KINDS[table.key.kind]
+    here, kind = len(table.cases) / (len(table.cases) + ours), figures_of(table.key.kind)
 
     def widened(bounds: Any, ends: tuple[float, float]) -> Any:
         if isinstance(bounds, Mapping):
@@ -113,7 +113,7 @@ def _with_stopping(table: Table, row: Row) -> Row:
     """
     if "sequential" not in table.flags:
         return row
-    row, kind = row | {"sequential": True}, KINDS[table.key.kind]
+    row, kind = row | {"sequential": True}, figures_of(table.key.kind)
     name, values = kind.headline, kind.values(table)
     if "fixed size" in table.flags or repeated_cases(table.cases) or not (name in row and values):
         return row
@@ -134,7 +134,7 @@ def figures(table: Table, suite: Suite) -> Row:
     row = table.key.row() | counts(table.cases)
     if labelled := int(table.cases["labelled"].sum()):
         row["labelled"] = labelled
-    row |= KINDS[table.key.kind].figures(table)
+    row |= figures_of(table.key.kind).figures(table)
     row |= _weakest(row) | _sources(table) | check_figures(table) | reward_figures(table)
     row |= _cost(table)
     return _with_stopping(table, _with_missing(table, suite.figures(table, row)))
@@ -142,7 +142,7 @@ def figures(table: Table, suite: Suite) -> Row:
 
 def measures(table: Table) -> dict[str, Measure]:
     """The figures that can be compared case by case. Checks have their own for the mean score."""
-    found = KINDS[table.key.kind].measures(table)
+    found = figures_of(table.key.kind).measures(table)
     if checks := check_measures(table):
         found = checks | {name: one for name, one in found.items() if name != "mean_score"}
     if "credit" in table.suite.columns:

@@ -5,7 +5,8 @@ from typing import Any
 
 import msgspec
 
-from ...records import Result, UsageError
+from ...records import UsageError
+from ..judgment import Judgment
 from .columns import KEY_FIELDS
 
 Group = tuple[bytes, ...]
@@ -31,17 +32,20 @@ def _entry(value: Any, name: str) -> Any:
     return next((value[key] for key in value if str(key).casefold() == name.casefold()), None)
 
 
-def _field(result: Result, name: str) -> Any:
-    if name in result.meta:
-        return result.meta[name]
+def _field(judgment: Judgment, name: str) -> Any:
+    meta = judgment.result.meta
+    if name in meta:
+        return meta[name]
     if name in _OWN_FIELDS:
-        return getattr(result, name)
-    value: Any = result.meta
+        return judgment.field(name)
+    value: Any = meta
     for step in name.removeprefix("meta.").split("."):
         value = _entry(value, step)
     if value is None:
-        value = _entry(result.meta, name)
-    return getattr(result, name) or None if value is None and name in _UNLESS_IN_CASE else value
+        value = _entry(meta, name)
+    if value is None and name in _UNLESS_IN_CASE:
+        return judgment.field(name) or None
+    return value
 
 
 def _spelt(by: Sequence[str], values: Sequence[Any]) -> tuple[Group, bytes]:
@@ -53,9 +57,9 @@ def _spelt(by: Sequence[str], values: Sequence[Any]) -> tuple[Group, bytes]:
     return tuple(bytes(value).strip(b'"') for value in spelt.values()), _encode(spelt)
 
 
-def group_of(result: Result, by: Sequence[str]) -> tuple[Group, bytes]:
+def group_of(judgment: Judgment, by: Sequence[str]) -> tuple[Group, bytes]:
     """What tells the result's group from others, and the group as JSON."""
-    return _spelt(by, [_field(result, name) for name in by])
+    return _spelt(by, [_field(judgment, name) for name in by])
 
 
 class Groups:
@@ -65,12 +69,12 @@ class Groups:
         self.by = by
         self._spellings: dict[Group, bytes] = {(): WHOLE}
         self._seen: dict[bytes, Group] = {}
-        self._last: Result | None = None
+        self._last: Judgment | None = None
 
-    def of(self, result: Result) -> Group:
+    def of(self, judgment: Judgment) -> Group:
         if not self.by:
             return ()
-        self._last, values = result, [_field(result, name) for name in self.by]
+        self._last, values = judgment, [_field(judgment, name) for name in self.by]
         if (group := self._seen.get(written := _encode(values))) is None:
             group, spelling = _spelt(self.by, values)
             self._spellings[group] = max(spelling, self._spellings.get(group, b""))
@@ -84,7 +88,7 @@ class Groups:
         """Refuse a field that no result had."""
         for place, name in enumerate(self.by):
             if self._last and all(group[place] == b"null" for group in self._spellings if group):
-                result = self._last
-                known = dict.fromkeys((*result.meta, *_OWN_FIELDS[:3], "source"))
-                fields = ", ".join(repr(one) for one in known if _field(result, one) is not None)
+                judgment = self._last
+                known = dict.fromkeys((*judgment.result.meta, *_OWN_FIELDS[:3], "source"))
+                fields = ", ".join(repr(one) for one in known if _field(judgment, one) is not None)
                 raise UsageError(f"--by {name}: no result has that field. Try one of {fields}.")

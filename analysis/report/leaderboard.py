@@ -9,14 +9,14 @@ import numpy as np
 from msgspec import Struct
 from scipy.sparse.csgraph import connected_components
 
-from ...records import Result
+from ..judgment import Judgment
 from ..stats.intervals import FEW, Array
 from ..stats.ratings import ELO, Games, fit, shown_better, strength_margins, tally
 from ..stats.rows import Row
 from .columns import Key
-from .contests import Contest
+from .contests import Contest, contestants
 from .groups import WHOLE, Groups
-from .kinds import kind_of
+from .kinds import figures_of
 from .style import FEATURES
 from .suite import Suites
 from .wording import listed
@@ -52,23 +52,23 @@ class Contests:
         self._groups, self._control, self._suites = groups, control, suites
         self._contests: dict[tuple[Any, ...], Contest] = {}
 
-    def watch(self, results: Iterable[Result]) -> Iterator[Result]:
-        for result in results:
-            if result.candidate or result.models or result.source:
-                self.add(result)
-            yield result
+    def watch(self, judgments: Iterable[Judgment]) -> Iterator[Judgment]:
+        for judgment in judgments:
+            self.add(judgment)
+            yield judgment
 
-    def add(self, result: Result) -> None:
-        kind, suite = kind_of(result), self._suites(result.suite)
-        if not (models := kind.models(result)):
+    def add(self, judgment: Judgment) -> None:
+        if not (models := contestants(judgment)):
             return
+        result, kind = judgment.result, figures_of(judgment.kind.reported_as)
+        suite = self._suites(result.suite)
         judged = result.judge, result.strategy, None, None, result.suite, result.setup or None
-        for group in {(), self._groups.of(result)}:
+        for group in {(), self._groups.of(judgment)}:
             key = (judged, kind.outputs, group)
             if (contest := self._contests.get(key)) is None:
                 contest = self._contests[key] = Contest(self._control)
-            contest.add(result, models, suite.weighted)
-            if result.status == "ok":
+            contest.add(judgment, models, suite.weighted)
+            if judgment.ok:
                 contest.kinds.add(kind.name)
 
     def leaderboards(self, fewest: int) -> list[Leaderboard]:

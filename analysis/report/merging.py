@@ -4,17 +4,15 @@ Within a file every line is its own case: ten samples may well be the same text.
 equal lines in one file is a duplicate only of the third in another.
 """
 
-import contextlib
-import sqlite3
-import tempfile
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 import msgspec
 from msgspec.structs import replace
 
+from ...common.spool import Spool, scratch_database
 from ...records import Notice, Result, Usage
-from ..cases import case_key
+from ..judgment import Judgment
 from .columns import PlannedRun
 
 _encode, _decode = msgspec.json.Encoder().encode, msgspec.json.Decoder(Result).decode
@@ -36,7 +34,7 @@ def _key(result: Result) -> int:
     """The same case, judged in the same way. Lengths and fields tell cases with no texts apart."""
     judging = (result.judge, result.strategy, result.setup, result.suite)
     fields = msgspec.json.encode(result.meta, order="sorted")
-    return hash((case_key(result), result.lengths, fields, judging))
+    return hash((Judgment.of(result).key(), result.lengths, fields, judging))
 
 
 def _paid(results: Sequence[Result], usage: Usage) -> Usage:
@@ -73,23 +71,23 @@ def merged(files: Sequence[Iterable[Result]], notice: Notice) -> Iterator[Result
         return
     held: Counter[tuple[int, PlannedRun | None]] = Counter()
     duplicates = 0
-    with tempfile.TemporaryFile() as spool, contextlib.closing(sqlite3.connect("")) as index:
+    with (
+        Spool("the results", _encode, _decode) as spool,
+        scratch_database("the results", "CREATE TABLE results (key, file, place)") as index,
+    ):
 
         def spooled() -> Iterator[tuple[int, int, int]]:
-            place = 0
             for file, results in enumerate(files):
                 for result in results:
                     held[file, plan_of(result)] += 1
-                    yield _key(result), file, place
-                    place += spool.write(_encode(result) + b"\n")
+                    yield _key(result), file, spool.append(result)
 
-        index.execute("CREATE TABLE results (key, file, place)")
         index.executemany("INSERT INTO results VALUES (?, ?, ?)", spooled())
         for (places,) in index.execute(_ALIKE):
             alike, whole = [], False
             for file, place in sorted(tuple(map(int, one.split())) for one in places.split(",")):
-                spool.seek(place)
-                alike.append(result := _decode(spool.readline()))
+                result, _ = spool.read(place)
+                alike.append(result)
                 if plan := plan_of(result):
                     whole |= not held[file, plan] % plan.size
             duplicates += len(alike) - 1

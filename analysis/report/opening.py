@@ -12,7 +12,7 @@ from .cautions import unfit
 from .columns import Table
 from .document.blocks import Sentence
 from .figures import measures
-from .kinds import KINDS
+from .kinds import figures_of
 from .leaderboard import Leaderboard
 from .names import group_name, judge_name, namer
 from .paired import paired
@@ -72,7 +72,7 @@ def _duel(tables: Sequence[Table], names: Sequence[str], row: Row) -> Iterator[s
 
 
 def _of_row(table: Table, row: Row) -> Iterator[str]:
-    kind = KINDS[table.key.kind]
+    kind = figures_of(table.key.kind)
     if len(sources := table.sources()) == 2 and kind.outputs == 1:
         files = [table.where(table.cases["source"] == code) for _, code in sources]
         yield from _duel(files, [name for name, _ in sources], row)
@@ -101,9 +101,13 @@ def _of_models(entries: Sequence[Entry], boards: Sequence[Leaderboard]) -> Itera
         yield _benchmark(scored, [row.get("candidate", "The candidate") for row in scored])
     elif board and board.models[2:]:
         yield leader(board)
-        yield from KINDS[rows[0]["kind"]].weakest(rows[0]) if len(rows) == 1 else ()
+        yield from figures_of(rows[0]["kind"]).weakest(rows[0]) if len(rows) == 1 else ()
     else:
-        if len(rows) == 2 and KINDS[rows[0]["kind"]].outputs == 1 and all(r["ok"] for r in rows):
+        if (
+            len(rows) == 2
+            and figures_of(rows[0]["kind"]).outputs == 1
+            and all(r["ok"] for r in rows)
+        ):
             yield from _duel(tables, [row.get("candidate", "The rest") for row in rows], rows[0])
         for table, row in entries[:MOST]:
             yield from _of_row(table, row)

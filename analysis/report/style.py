@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...records import Result, UsageError, final
-from ..cases import outputs_of
+from ...records import UsageError, final
+from ..judgment import Judgment
 from ..stats.intervals import Array
 
 _CODE = re.compile(r"```[^`]*```")
@@ -25,9 +25,9 @@ def markdown_counts(text: str) -> tuple[int, ...]:
     return tuple(len(pattern.findall(prose)) for pattern in _MARKDOWN)
 
 
-def styles(result: Result, control: Sequence[str]) -> list[tuple[int, ...]]:
+def styles(judgment: Judgment, control: Sequence[str]) -> list[tuple[int, ...]]:
     """The counts that `control` asks for, for each output."""
-    outputs = [final(text) for text in outputs_of(result)]
+    result, outputs = judgment.result, [final(text) for text in judgment.outputs]
     if not result.lengths or ("markdown" in control and not outputs):
         raise UsageError(
             f"--control needs the outputs, and result {result.id!r} holds none. Run again without "

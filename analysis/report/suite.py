@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, ClassVar
 
-from ...records import Result
+from ..judgment import Judgment
 from ..stats.rows import Row
 from .document.blocks import Line, Listing
 
@@ -46,7 +46,7 @@ class Suite:
     facets: ClassVar[Mapping[str, str]] = {}
     """For a breakdown, the page's filter for the cases of a part, if it is not the usual one."""
 
-    def details(self, result: Result) -> Iterable[Detail]:
+    def details(self, judgment: Judgment) -> Iterable[Detail]:
         """The numbers to keep in `Table.details`, since the result itself is not kept."""
         return ()
 

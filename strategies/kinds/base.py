@@ -36,9 +36,6 @@ class Kind(Struct, frozen=True, kw_only=True, cache_hash=True):
     about_the_instruction: ClassVar[bool] = True
     """Whether the usual question is how well the instruction was carried out."""
 
-    ordered: ClassVar[bool] = True
-    """Whether a mean of several answers means anything."""
-
     @classmethod
     def from_scale(cls, text: str) -> Self | None:
         """The kind that `--scale` names with this text, if it is this one."""
@@ -48,6 +45,11 @@ class Kind(Struct, frozen=True, kw_only=True, cache_hash=True):
     def reported_as(self) -> str:
         """The module of `analysis/report/kinds/` that has its figures."""
         return "ratings"
+
+    @property
+    def ordered(self) -> bool:
+        """Whether a mean of several answers means anything."""
+        return not self.categories
 
     @property
     def shows(self) -> int:
@@ -247,6 +249,11 @@ class Unasked(Kind, frozen=True):
     """Stands in where a row could not be read, so that nobody knows what would have been asked."""
 
     name = "unasked"
+
+    @property
+    def ordered(self) -> bool:
+        """Whether a mean of several answers means anything."""
+        return not self.categories
 
     @property
     def shows(self) -> int:

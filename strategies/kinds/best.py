@@ -45,6 +45,10 @@ class Best(Kind, frozen=True):
     name = "best"
 
     @property
+    def ordered(self) -> bool:
+        return self.count == 2
+
+    @property
     def reported_as(self) -> str:
         return "pairs" if self.count == 2 else "best_of_n"
 

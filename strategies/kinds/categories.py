@@ -162,7 +162,6 @@ class Categories(Named, frozen=True):
     """Which category one output belongs to. Votes are pooled by the most votes."""
 
     name = "categories"
-    ordered = False
 
     @property
     def reported_as(self) -> str:
@@ -302,7 +301,6 @@ class Met(Categories, frozen=True):
     members: tuple[Category, ...] = (YES, NO)
 
     name = "met"
-    ordered = True
 
     # Its answers are scores, though its votes are pooled as categories are.
     record, value, number = Kind.record, Kind.value, Kind.number

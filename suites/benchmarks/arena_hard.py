@@ -12,6 +12,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from ...analysis.judgment import Judgment
 from ...analysis.report.catalogue import declare, percent
 from ...analysis.report.suite import Detail
 from ...analysis.stats.rows import Row
@@ -224,30 +225,30 @@ class ArenaHard(Benchmark):
         result.input, result.cluster = None, f"{SUITE}-{said.key}"
         return conclude(result, Verdict(votes))
 
-    def details(self, result: Result) -> Iterator[Detail]:
+    def details(self, judgment: Judgment) -> Iterator[Detail]:
         """One for each game of each juror. A prompt with a game unscored is left out whole."""
-        if result.status != "ok":
+        if not judgment.ok:
             yield "", (math.nan, HEAVIEST, 0, *[math.nan] * len(STYLE))
             return
-        style = self._style(result)
-        for vote in result.votes:
+        style = self._style(judgment)
+        for vote in judgment.result.votes:
             for game in vote.members if vote.order and vote.members else (vote,):
                 if game.winner:
                     won = 0.5 if game.winner == "tie" else game.winner == 2
                     yield "", (won, game.weight, *style)
 
-    def _style(self, result: Result) -> list[float]:
+    def _style(self, judgment: Judgment) -> list[float]:
         """Whether the tokens are estimated, and then the features."""
+        result = judgment.result
         counts = result.meta.get("style")
         if result.judge.startswith("recorded/") and result.source:
-            models = (result.baseline or "", result.candidate or "")
+            models = judgment.models
             counts = [self._filed(model, result.source).get(str(result.id)) for model in models]
         if counts and all(counts):
             return [False, *_contrast(*counts)]
-        if result.output_1 is None or result.output_2 is None:
+        if len(texts := judgment.outputs) != 2:
             return [False, *[math.nan] * len(STYLE)]
-        texts = [result.output_1, result.output_2]
-        texts = [*map(as_read, texts)] if result.thinking == "removed" else texts
+        texts = tuple(map(as_read, texts)) if result.thinking == "removed" else texts
         return [True, *_contrast(*map(_estimated, texts))]
 
     def _filed(self, model: str, judgments: str) -> dict[str, Counts | None]:

@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 
+from ...analysis.judgment import Judgment
 from ...analysis.report.catalogue import declare, percent
 from ...analysis.report.suite import Detail
 from ...analysis.stats.rows import Row
 from ...readers.rows import typed_rows
-from ...records import Case, Criterion, Message, Result, UsageError
+from ...records import Case, Criterion, Message, UsageError
 from ...strategies.build import Convention
 from .common.base import Benchmark, Sources, check_subsets
 from .common.data import Source
@@ -101,10 +102,10 @@ class HealthBench(Benchmark):
         ]
         return answered(chosen, models, sources.benching.candidate)
 
-    def details(self, result: Result) -> Iterator[Detail]:
+    def details(self, judgment: Judgment) -> Iterator[Detail]:
         """An example's tag, such as its theme, takes the example's whole score."""
-        score = math.nan if result.score is None else result.score
-        return ((tag, (score,)) for tag in result.meta.get("example_tags", ()))
+        score = math.nan if judgment.score is None else judgment.score
+        return ((tag, (score,)) for tag in judgment.result.meta.get("example_tags", ()))
 
     def figures(self, table: Table, row: Row) -> Row:
         from ...analysis.stats.scores import mean_score

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import msgspec
 from msgspec import Struct
 
+from ...analysis.judgment import Judgment
 from ...analysis.report.catalogue import declare, percent
 from ...analysis.report.suite import Detail
 from ...analysis.stats.rows import Row
@@ -134,10 +135,10 @@ class JudgeBench(Benchmark):
         result.cluster = result.cluster or f"{SUITE}-{said.pair_id}"
         return conclude(result, Verdict(votes))
 
-    def details(self, result: Result) -> Iterator[Detail]:
+    def details(self, judgment: Judgment) -> Iterator[Detail]:
         """Each order earns +1 if right, -1 if wrong, and else 0. A sum above 0 is right."""
-        winners = [vote.winner for vote in result.votes] or [None]
-        net = sum(1 if one == result.label else -1 for one in winners if one in (1, 2))
+        winners = [vote.winner for vote in judgment.result.votes] or [None]
+        net = sum(1 if one == judgment.known else -1 for one in winners if one in (1, 2))
         lacking = winners.count(None)
         yield "", (net > 0, net - lacking > 0, net + lacking > 0)
 

@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
+from ...analysis.judgment import Judgment
 from ...analysis.report.catalogue import declare, percent
 from ...analysis.report.suite import Detail
 from ...analysis.stats.rows import Row
 from ...readers.rows import typed_rows
-from ...records import Case, Result, UsageError
+from ...records import Case, UsageError
 from ...strategies.brief import View
 from ...strategies.build import Convention
 from ...strategies.kinds.best import Best
@@ -137,10 +138,11 @@ class RewardBench2(Benchmark):
                 suite=SUITE,
             )
 
-    def details(self, result: Result) -> Iterator[Detail]:
+    def details(self, judgment: Judgment) -> Iterator[Detail]:
         """A failed rating loses to any other. With no verdict at all, every output is level."""
+        result = judgment.result
         rated = any(len(vote.order) == 1 for vote in result.votes)
-        scores = result.output_scores if rated or result.status == "ok" else ()
+        scores = judgment.output_scores if rated or judgment.ok else ()
         scores = scores or (None,) * (len(result.lengths) or 4)
         if result.meta.get("subset") != TIES:
             ends = (FAILED, FAILED), (-math.inf, math.inf), (math.inf, -math.inf)

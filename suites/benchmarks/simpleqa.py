@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 
+from ...analysis.judgment import Judgment
 from ...analysis.report.catalogue import declare, percent
 from ...analysis.report.suite import Detail
 from ...analysis.stats.rows import Row
 from ...readers.rows import typed_rows
-from ...records import Case, Result
+from ...records import Case
 from ...strategies.build import Convention
 from ...strategies.kinds.categories import Categories, Category
 from ...strategies.questions import Question
@@ -113,9 +114,9 @@ class SimpleQA(Benchmark):
         models = by_model(sources, read, asked, notice, "`problem` and `predicted_answer`")
         return answered(questions, models, sources.benching.candidate)
 
-    def details(self, result: Result) -> Iterator[Detail]:
-        if result.status == "ok" and result.choice in [grade.name for grade in GRADES]:
-            yield "", (result.choice == "correct", result.choice != "not_attempted")
+    def details(self, judgment: Judgment) -> Iterator[Detail]:
+        if judgment.value in [grade.name for grade in GRADES]:
+            yield "", (judgment.value == "correct", judgment.value != "not_attempted")
         else:
             yield "", (math.nan, math.nan)
 

@@ -8,8 +8,8 @@ import msgspec
 import numpy as np
 from msgspec import Struct
 
-from ...analysis.cases import digest
 from ...analysis.stats.intervals import Array
+from ...analysis.texts import digest
 from ...common.files import write_file
 from ...records import UsageError
 

@@ -6,8 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from ...analysis.cases import case_key, case_of
-from ...analysis.labels import label_of
+from ...analysis.judgment import Judgment
 from ...config.settings import Settings
 from ...readers.rows import has_fields
 from ...records import Case, Notice, Result, result_of
@@ -29,13 +28,16 @@ def labelled_cases(settings: Settings, given: Any, notice: Notice) -> list[Case]
         cases = list(read)
     if problems := [case.problem for case in cases if case.problem]:
         notice(f"{len(problems):,} row(s) cannot be read. First: {problems[0].message}")
-    sound = [
-        replace(case, label=label_of(result_of(case, "", ""))) for case in cases if not case.problem
-    ]
+    sound = [_with_consensus(case) for case in cases if not case.problem]
     labelled = [case for case in sound if case.label is not None]
     if labelled and len(labelled) < len(sound):
         notice(f"{len(sound) - len(labelled):,} case(s) have no label, and are left out.")
     return labelled
+
+
+def _with_consensus(case: Case) -> Case:
+    """The case with its own label, or else the one that its raters give it."""
+    return replace(case, label=Judgment.of(result_of(case, "", "")).label())
 
 
 def _holds_results(path: Any) -> bool:
@@ -45,4 +47,4 @@ def _holds_results(path: Any) -> bool:
 def _cases_of(results: Iterable[Result]) -> list[Case]:
     """Each case once, however many judges saw it."""
     known = (one for one in results if one.lengths and (one.label is not None or one.labels))
-    return [case_of(one) for one in {case_key(one): one for one in known}.values()]
+    return [one.case() for one in {one.key(): one for one in map(Judgment.of, known)}.values()]

@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from ...analysis.cases import digest
+from ...analysis.judgment import Judgment
 from ...analysis.stats.intervals import mean
+from ...analysis.texts import digest
 from ...config.adaptive import TuneOptions
 from ...config.judging import JudgeOptions
 from ...config.run import StopOptions
@@ -44,17 +45,7 @@ def agreement(result: Result) -> float:
 
     A reply with no verdict agrees with nothing, or a rubric could gain by confusing the judge.
     """
-    label = result.label
-    if result.status != "ok":
-        return math.nan if result.status == "error" else 0.0
-    if result.best:
-        return len(result.best) > 1 if label == "tie" else (label in result.best) / len(result.best)
-    if result.winner:
-        return result.winner == label or 0.5 * (result.winner == "tie")
-    if isinstance(label, str) or label is None or result.score is None:
-        return str(result.choice).casefold() == str(label).casefold()
-    low, high = result.scale or (0, 1)
-    return max(0.0, 1 - abs(result.score - label) / (high - low))
+    return math.nan if result.status == "error" else Judgment.of(result).agreement(result.label)
 
 
 def _mean(results: Sequence[Result]) -> float:
@@ -208,8 +199,10 @@ def _conclusion(figures: dict[str, Any]) -> str:
     if not figures["rubrics_tried"]:
         return "No gain was shown: the judge made no mistake to learn from, or the writer failed."
     verdict = "The new rubric is better" if figures["improved"] else "No gain was shown"
+    if high < 0:
+        verdict += ", and the new rubric is worse"
     return (
-        f"{verdict}{', and the new rubric is worse' * (high < 0)}. On {figures['test_cases']:,} "
+        f"{verdict}. On {figures['test_cases']:,} "
         f"cases that the search never saw, agreement with the labels went from "
         f"{figures['before']:.1%} to {figures['after']:.1%}: a gain of {100 * low:+.1f} to "
         f"{100 * high:+.1f} points, at 95%."

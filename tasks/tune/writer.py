@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from ...analysis.cases import answer_of
+from ...analysis.judgment import Judgment
 from ...common.thinking import without_thinking
 from ...config.judging import JudgeOptions
 from ...records import Ask, Call, Case, CaseFailed, Message, Result, Scorer, Vote, result_of
@@ -57,9 +57,10 @@ def _described(number: int, mistake: Mistake) -> str:
         names = "".join(f", calling output {place} ({letter})" for letter, place in shown)
         texts[f"How the judge reasons{names}"] = vote.text
     sections = (f"## {title}\n{_brief(plain(text))}" for title, text in texts.items() if text)
-    scale = "The scale is {:g} to {:g}. ".format(*ends) if (ends := mistake.result.scale) else ""
+    judgment = Judgment.of(mistake.result)
+    scale = "The scale is {:g} to {:g}. ".format(*judgment.scale) if judgment.scale else ""
     answers = (
-        f"{scale}The judge said: {_answer(answer_of(mistake.result), case)}. "
+        f"{scale}The judge said: {_answer(judgment.kind.nearest(judgment.value), case)}. "
         f"The people said: {_answer(case.label, case)}."
     )
     return "\n".join((f"# Case {number}", *sections, answers))

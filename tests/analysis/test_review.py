@@ -6,11 +6,10 @@ from msgspec.structs import replace
 import runs
 from fakes import pair
 from judgeline import save
-from judgeline.analysis.cases import case_key
+from judgeline.analysis.judgment import Judgment
 from judgeline.analysis.labelling.codes import Picked, code_of
 from judgeline.analysis.labelling.readback import labelled
 from judgeline.analysis.labelling.review import review_sheet
-from judgeline.analysis.labels import label_of
 from judgeline.analysis.report.build import report
 from judgeline.config.analysis import ReportOptions, ReviewOptions
 from judgeline.records import (
@@ -256,7 +255,7 @@ def test_a_category_is_read_by_its_name_even_where_the_judge_failed(cell):
 
 def test_raters_who_differ_on_a_category_give_the_commonest_or_none():
     said = [("correct", "correct", "incorrect"), ("correct", "incorrect")]
-    labels = [label_of(rated(0, labels=tuple(map(Label, names)))) for names in said]
+    labels = [Judgment.of(rated(0, labels=tuple(map(Label, names)))).label() for names in said]
     assert labels == ["correct", None]
 
 
@@ -284,7 +283,7 @@ def test_a_rubric_gets_its_score_only_once_every_criterion_is_labelled():
     (part,) = labelled([graded(0)], {"first.csv": rows[:2]}, print)
     (whole,) = labelled([part], {"first.csv": rows[2:]}, print)
 
-    assert (label_of(part), label_of(whole)) == (None, 0.5)
+    assert [Judgment.of(one).label() for one in (part, whole)] == [None, 0.5]
 
 
 def test_a_label_does_not_pass_to_a_criterion_that_has_changed():
@@ -339,7 +338,7 @@ def test_a_sheet_from_the_first_release_still_matches():
 
 def test_a_label_given_with_the_verdict_in_view_never_enters_or_changes_the_sample():
     seen = [
-        {"case": code_of(case_key(result), False, Picked.WITH_VERDICT), "label": "tie"}
+        {"case": code_of(Judgment.of(result).key(), False, Picked.WITH_VERDICT), "label": "tie"}
         for result in PAIRS[:2]
     ]
     once = list(labelled(PAIRS[:2], {"first.csv": filled(sheet(PAIRS[:1]))}, print))

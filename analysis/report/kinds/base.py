@@ -1,11 +1,13 @@
 """What a kind of answer tells the report, early stopping and comparisons."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from math import nan
+from math import isnan, nan
 from typing import Any, ClassVar, NamedTuple
 
-from ....records import Label, Result, Vote
-from ...labels import consensus
+from ....records import Value, Vote
+from ....strategies.kinds.base import Kind
+from ....strategies.kinds.questionnaire import Questionnaire
+from ...judgment import Answer, Judgment
 from ...stats.intervals import Array, Interval
 from ...stats.rows import Row
 from ..columns import UNREAD, Table
@@ -38,88 +40,59 @@ class Followed(NamedTuple):
     has_winner: bool = False
 
 
-class Kind:
-    """A kind of answer. This one is that of a row which could not be read, and has no figures.
+class KindFigures:
+    """The figures of a kind of answer. This one, for rows that could not be read, has none.
 
-    `outputs` is how many a case has, with 3 for any more. `headline` is the figure that describes
-    them, and `ordered` says whether a mean of answers means anything.
+    `name` is that of its module, and the `kind` of its rows. `outputs` is how many a case has, with
+    3 for any more. `headline` is the figure that describes them.
     """
 
     name: ClassVar[str] = UNREAD
     outputs: ClassVar[int] = 0
     headline: ClassVar[str] = ""
-    ordered: ClassVar[bool] = True
 
-    def answers(self, result: Result, suite: Suite) -> tuple[Interval | None, tuple[str, ...]]:
-        """The scale and the categories of the answer. Results that differ in them stay apart."""
-        return None, ()
-
-    def models(self, result: Result) -> Sequence[str]:
-        """Who wrote each output, or nothing if that is not known for all."""
-        return ()
-
-    def answer(self, given: Result | Vote) -> object:
-        return None
-
-    def number(self, answer: object, categories: Sequence[str]) -> float:
-        """An answer or a label as a number, or NaN if it is no answer of this kind."""
-        return nan
+    def scale(self, judgment: Judgment, suite: Suite) -> Interval | None:
+        """Results on different scales stay in different rows."""
+        return judgment.scale
 
     def summed(self, numbers: list[float]) -> tuple[float, float, float]:
         """What agreement among several answers to one case is computed from."""
         return len(numbers), sum(numbers), sum(number * number for number in numbers)
 
-    def answer_fields(
-        self,
-        answer: object,
-        label: object,
-        labels: Sequence[Label],
-        votes: Sequence[Vote],
-        categories: Sequence[str] = (),
-    ) -> tuple[float, ...]:
+    def answer_fields(self, answer: Answer, votes: Sequence[Vote]) -> tuple[float, ...]:
         """The fields of `columns.ANSWER`."""
-        known = truth = nan if label is None else self.number(label, categories)
+        kind, labels = answer.kind, answer.labels
+        known = truth = kind.number(answer.known)
         panel = raters = _NOBODY
         if votes and votes[0].members and votes[0].order:
-            panel = self.summed(self._numbers(map(self.answer, votes[0].members), categories))
-        if labels and (given := self._numbers((one.value for one in labels), categories)):
+            panel = self.summed(_numbers(kind, map(kind.value, votes[0].members)))
+        if labels and (given := _numbers(kind, (one.value for one in labels))):
             raters = self.summed(given)
-            if known != known:
-                several = self.outputs > 1
-                known = self.number(consensus([one.value for one in labels], several), categories)
+            if isnan(known):
+                known = kind.number(kind.consensus([one.value for one in labels]))
                 sampled = [one.value for one in labels if one.random]
-                if not self.ordered:
-                    sampled = [consensus(sampled, several)]
-                numbers = self._numbers(sampled, categories)
+                numbers = _numbers(kind, sampled if kind.ordered else [kind.consensus(sampled)])
                 truth = sum(numbers) / len(numbers) if numbers else nan
-        return (self.number(answer, categories), known, truth, *panel, *raters)
+        return (kind.number(answer.value), known, truth, *panel, *raters)
 
-    def _numbers(self, answers: Iterable[object], categories: Sequence[str]) -> list[float]:
-        numbers = (self.number(answer, categories) for answer in answers)
-        return [number for number in numbers if number == number]
-
-    def vote_fields(self, result: Result, label: float) -> tuple[float, ...]:
+    def vote_fields(self, judgment: Judgment, label: float) -> tuple[float, ...]:
         """The fields of `columns.CASE` from `right` to `length_2`."""
-        return nan, nan, nan, 0, 0, 0, 0, result.lengths[0] if result.lengths else 0
+        lengths = judgment.result.lengths
+        return nan, nan, nan, 0, 0, 0, 0, lengths[0] if lengths else 0
 
-    def fields(self, result: Result) -> tuple[float, ...]:
+    def fields(self, judgment: Judgment) -> tuple[float, ...]:
         """The fields of `columns.CASE` up to `length_2`."""
-        ok, votes = result.status == "ok", result.votes
-        if ok and result.label is None and not result.labels and not (votes and votes[0].members):
-            value = self.number(self.answer(result), result.categories)
-            return (value, *_UNLABELLED, *self.vote_fields(result, nan))
-        labels = result.labels and [one for one in result.labels if one.criterion is None]
-        answer = self.answer_fields(
-            self.answer(result) if ok else None,
-            result.label,
-            labels,
-            votes if ok and not result.scores else (),
-            result.categories,
-        )
-        labelled = result.label is not None or bool(labels)
-        return (*answer, labelled, *self.vote_fields(result, answer[1]))
+        votes = judgment.result.votes if judgment.ok else ()
+        if isinstance(judgment.kind, Questionnaire):  # The votes answer its parts, not the whole.
+            votes = ()
+        labelled = judgment.known is not None or bool(judgment.labels)
+        if not labelled and not (votes and votes[0].members):
+            value = judgment.kind.number(judgment.value)
+            return (value, *_UNLABELLED, *self.vote_fields(judgment, nan))
+        answer = self.answer_fields(judgment, votes)
+        return (*answer, labelled, *self.vote_fields(judgment, answer[1]))
 
-    def parts(self, result: Result, names: Names) -> Iterable[Part]:
+    def parts(self, judgment: Judgment, names: Names) -> Iterable[Part]:
         """Further records to keep, of which a case can have any number."""
         return ()
 
@@ -150,22 +123,16 @@ class Kind:
         """Sentences on where the outputs did worst, if the answer has parts."""
         return ()
 
-    def check_can_stop(self, result: Result) -> None:
+    def check_can_stop(self, judgment: Judgment) -> None:
         """Raises `UsageError` if the case itself, whatever its verdict, rules out an early stop."""
 
-    def followed(self, result: Result, suite: Suite) -> Followed:
+    def followed(self, judgment: Judgment, suite: Suite) -> Followed:
         """For a result that is `ok`, and has passed `check_can_stop`."""
         raise NotImplementedError
 
 
-class OneOutput(Kind):
-    """What the kinds that judge a single output share."""
-
-    outputs = 1
-
-    def models(self, result: Result) -> Sequence[str]:
-        """Outputs with no author are told apart by the file that they came from."""
-        return (name,) if (name := result.candidate or result.source) else ()
+def _numbers(kind: Kind, values: Iterable[Value]) -> list[float]:
+    return [number for number in map(kind.number, values) if not isnan(number)]
 
 
 def mean_length(cases: Array) -> Row:

@@ -2,21 +2,21 @@
 
 import statistics
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from math import nan
 
 import numpy as np
 
-from ....records import Result, UsageError
-from ...stats.intervals import Interval, mean
+from ....records import UsageError
+from ...judgment import Judgment
+from ...stats.intervals import mean
 from ...stats.rows import Row
 from ...stats.scores import mean_score
 from ...stats.shares import by_figure
 from ..columns import Table, part_layout
 from ..paired import Measure
-from ..suite import Suite
 from ..wording import counted, of_name, with_interval
-from .base import Kind, Names, Part, mean_length
+from .base import KindFigures, Names, Part, mean_length
 
 AUTHOR = part_layout(value="d")
 """A model's share of a case's first place. An output with no model goes by its number."""
@@ -25,44 +25,33 @@ LONGEST = part_layout(value="f")
 """The same for the longest output, where one is longer than the rest."""
 
 
-def _shares(result: Result) -> list[float]:
+def _shares(judgment: Judgment) -> list[float]:
     """Outputs that draw level at the top share the first place."""
-    numbers = range(1, len(result.lengths or result.output_scores) + 1)
-    if result.status != "ok" or not result.best:
+    numbers, best = range(1, judgment.kind.shows + 1), judgment.best
+    if not (judgment.ok and best):
         return [nan] * len(numbers)
-    return [(number in result.best) / len(result.best) for number in numbers]
+    return [(number in best) / len(best) for number in numbers]
 
 
-class BestOfN(Kind):
-    name, outputs, headline, ordered = "best_of_n", 3, "shares", False
+class BestOfN(KindFigures):
+    name, outputs, headline = "best_of_n", 3, "shares"
 
-    def answers(self, result: Result, suite: Suite) -> tuple[Interval | None, tuple[str, ...]]:
-        return result.scale, ()
-
-    def models(self, result: Result) -> Sequence[str]:
-        return result.models
-
-    def number(self, answer: object, categories: Sequence[str]) -> float:
-        """A tie is 0."""
-        return 0 if answer == "tie" else answer if isinstance(answer, int | float) else nan
-
-    def vote_fields(self, result: Result, label: float) -> tuple[float, ...]:
-        """`agree` holds whether one output stood alone at the top."""
-        shares, length = _shares(result), round(statistics.fmean(result.lengths or [0]))
+    def vote_fields(self, judgment: Judgment, label: float) -> tuple[float, ...]:
+        """`agree` holds whether one output stood alone at the top. The label of a tie is 0."""
+        length = round(statistics.fmean(judgment.result.lengths or [0]))
         right = alone = score = nan
-        if result.status == "ok":
-            alone = len(result.best) == 1
-            if label == 0:
-                right = not alone
-            elif label in range(1, len(shares) + 1):
-                right = shares[int(label) - 1]
-            if result.scale and (rated := [x for x in result.output_scores if x is not None]):
+        if judgment.ok:
+            alone = len(judgment.best) == 1
+            if label in range(judgment.kind.shows + 1):
+                right = judgment.agreement(label or "tie")
+            rated = [one for one in judgment.output_scores if one is not None]
+            if judgment.scale and rated:
                 score = statistics.fmean(rated)
         return right, alone, score, 0, 0, 0, 0, length
 
-    def parts(self, result: Result, names: Names) -> Iterator[Part]:
-        shares, lengths = _shares(result), result.lengths
-        authors = result.models or [f"output {place + 1}" for place in range(len(shares))]
+    def parts(self, judgment: Judgment, names: Names) -> Iterator[Part]:
+        shares, lengths = _shares(judgment), judgment.result.lengths
+        authors = judgment.models or [f"output {place + 1}" for place in range(len(shares))]
         totals: dict[str, float] = dict.fromkeys(authors, 0)
         for author, share in zip(authors, shares, strict=False):
             totals[author] += share
@@ -108,8 +97,11 @@ class BestOfN(Kind):
             text += f", which is not clearly ahead of {rest[0]}"
         return f"{text}. One output stood alone at the top in {1 - row['tie_rate']:.1%} of them."
 
-    def check_can_stop(self, result: Result) -> None:
+    def check_can_stop(self, judgment: Judgment) -> None:
         raise UsageError(
             "Stopping early follows one figure, and cases with three or more outputs have no such "
             "figure. To rank models in few calls, use `judgeline rank`."
         )
+
+
+FIGURES = BestOfN()

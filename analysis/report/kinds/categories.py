@@ -1,14 +1,14 @@
 """Categories: one of several names for one output, each perhaps with a score."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from math import nan
 
 import numpy as np
 
-from ....records import Result, Vote
+from ...judgment import Judgment
 from ...stats.agreement import panels
-from ...stats.intervals import Array, Interval
+from ...stats.intervals import Array
 from ...stats.rows import Row
 from ...stats.scores import mean_score
 from ...stats.shares import category_figures, chosen, shares
@@ -16,24 +16,15 @@ from ..columns import Table
 from ..paired import Measure
 from ..suite import Suite
 from ..wording import correction, counted, listed, of_name, shown, with_interval
-from .base import Followed, OneOutput, mean_length
+from .base import Followed, KindFigures, mean_length
 
 
-class Categories(OneOutput):
-    name, headline, ordered = "categories", "shares", False
+class Categories(KindFigures):
+    name, outputs, headline = "categories", 1, "shares"
 
-    def answers(self, result: Result, suite: Suite) -> tuple[Interval | None, tuple[str, ...]]:
-        return result.scale, result.categories
-
-    def answer(self, given: Result | Vote) -> object:
-        return given.choice
-
-    def number(self, answer: object, categories: Sequence[str]) -> float:
-        return categories.index(answer) if answer in categories else nan
-
-    def vote_fields(self, result: Result, label: float) -> tuple[float, ...]:
-        right, agree, _, *rest = super().vote_fields(result, label)
-        return right, agree, nan if result.score is None else result.score, *rest
+    def vote_fields(self, judgment: Judgment, label: float) -> tuple[float, ...]:
+        right, agree, _, *rest = super().vote_fields(judgment, label)
+        return right, agree, nan if judgment.score is None else judgment.score, *rest
 
     def values(self, table: Table) -> Mapping[str | None, Array]:
         return {
@@ -79,6 +70,9 @@ class Categories(OneOutput):
             f"{first}.{correction(own, 'corrected_shares')} The judge's other shares: {others}."
         )
 
-    def followed(self, result: Result, suite: Suite) -> Followed:
-        first = result.categories[0]
-        return Followed(f"the share of {first}", float(result.choice == first), is_share=True)
+    def followed(self, judgment: Judgment, suite: Suite) -> Followed:
+        first = judgment.kind.categories[0]
+        return Followed(f"the share of {first}", float(judgment.value == first), is_share=True)
+
+
+FIGURES = Categories()

@@ -1,11 +1,12 @@
 """Pairs: which of two outputs is better."""
 
-from collections.abc import Mapping, Sequence
-from math import nan
+from collections.abc import Mapping
+from math import isnan, nan
 
 import numpy as np
 
-from ....records import WINS, Result, Vote
+from ....records import WINS, Value
+from ...judgment import Judgment
 from ...stats.agreement import confusion, kappa, panels
 from ...stats.correction import corrected
 from ...stats.intervals import Array, Z, cases_needed, mean
@@ -15,7 +16,7 @@ from ..columns import PAIR, Table
 from ..paired import Measure
 from ..suite import Suite
 from ..wording import between, correction, counted, to_settle, with_interval
-from .base import Followed, Kind
+from .base import Followed, KindFigures
 
 
 def _wins(table: Table) -> Array:
@@ -45,15 +46,13 @@ def _bias(pairs: Array) -> Row:
     return row
 
 
-def _right(result: Result, label: float) -> float:
-    """An unparsed vote counts as wrong."""
+def _right(judgment: Judgment, label: float) -> float:
+    """The share of the votes that match the label. An unparsed vote counts as wrong."""
     if label == 0.5:
-        return result.winner == "tie"
-    votes = result.votes
-    ratings = votes[0].members if votes and not votes[0].order else ()
-    if result.winner is None and sum(one.score is not None for one in ratings) == 1:
+        return judgment.value == "tie"
+    if not judgment.ok and sum(one.score is not None for one in judgment.ratings) == 1:
         return 0.5  # As in LLMBar, one unparsed rating of two costs half the pair.
-    winners = [vote.winner for vote in votes] or [result.winner]
+    winners: list[Value] = [vote.winner for vote in judgment.result.votes] or [judgment.value]
     return sum(1 - abs(WINS[one] - label) for one in winners if one) / len(winners)
 
 
@@ -63,22 +62,14 @@ def _leader(row: Row, name: str) -> int:
     return int(low > 0.5) - int(high < 0.5)
 
 
-class Pairs(Kind):
+class Pairs(KindFigures):
     name, outputs, headline = PAIR, 2, "win_rate"
-
-    def models(self, result: Result) -> Sequence[str]:
-        return (result.baseline, result.candidate) if result.baseline and result.candidate else ()
-
-    def answer(self, given: Result | Vote) -> object:
-        return given.winner
-
-    def number(self, answer: object, categories: Sequence[str]) -> float:
-        return WINS.get(answer, nan)
 
     def summed(self, numbers: list[float]) -> tuple[float, float, float]:
         return numbers.count(0.0), numbers.count(0.5), numbers.count(1.0)
 
-    def vote_fields(self, result: Result, label: float) -> tuple[float, ...]:
+    def vote_fields(self, judgment: Judgment, label: float) -> tuple[float, ...]:
+        result = judgment.result
         first = decided = backwards = 0
         right = agree = preference = nan
         for vote in result.votes:
@@ -87,13 +78,12 @@ class Pairs(Kind):
                 first += vote.winner == order[0]
                 backwards += order[0] == 2
         if result.status != "error" and not (result.error and result.error.kind == "abstained"):
-            if label == label:
-                right = _right(result, label)
+            if not isnan(label):
+                right = _right(judgment, label)
             if result.consistent is not None or len(result.votes) > 1:
-                agree = result.status == "ok" and bool(result.consistent)
-        if result.status == "ok":
-            given = result.preference
-            preference = WINS.get(result.winner, nan) if given is None else given
+                agree = judgment.ok and bool(result.consistent)
+        if judgment.ok and (given := judgment.preference) is not None:
+            preference = given
         return right, agree, preference, first, decided, backwards, *(result.lengths or (0, 0))
 
     def values(self, table: Table) -> Mapping[str | None, Array]:
@@ -151,7 +141,10 @@ class Pairs(Kind):
             )
         return text + correction(row, "corrected_win_rate")
 
-    def followed(self, result: Result, suite: Suite) -> Followed:
-        weighted = result.preference if suite.weighted else None
-        value = WINS[result.winner] if weighted is None else weighted
+    def followed(self, judgment: Judgment, suite: Suite) -> Followed:
+        weighted = judgment.preference if suite.weighted else None
+        value = WINS[judgment.value] if weighted is None else weighted
         return Followed("output 2's win rate", value, is_share=True, has_winner=True)
+
+
+FIGURES = Pairs()

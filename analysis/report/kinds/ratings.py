@@ -1,12 +1,15 @@
 """Ratings: a number for one output. Pass or fail is 1 or 0, and a questionnaire has several."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from math import nan
 
 import numpy as np
+from msgspec.structs import replace
 
-from ....records import Result, UsageError, Vote
+from ....records import UsageError
+from ....strategies.kinds.scale import ANY_SCORE
+from ...judgment import Judgment
 from ...stats.intervals import Array, Interval
 from ...stats.rows import Row
 from ...stats.scores import mean_score, off_scale, passes_or_fails, rating_figures, scale_of
@@ -15,16 +18,13 @@ from ..columns import ANSWER, RATING, Table, part_layout
 from ..paired import Measure
 from ..suite import Suite
 from ..wording import correction, counted, with_interval
-from .base import Followed, Names, OneOutput, Part, mean_length
-from .categories import Categories
+from .base import Followed, KindFigures, Names, Part, mean_length
 
 QUESTION = part_layout(**ANSWER)
-"""A score in a questionnaire. Its name is the question's and the scale, if that is its own."""
+"""A score in a questionnaire. Its name is the question's and its scale."""
 
 CHOICE = part_layout(**ANSWER)
 """A category in a questionnaire. Its name is the question's and those of its categories."""
-
-_CATEGORIES = Categories()
 
 
 def _padded(answers: Array, table: Table) -> Array:
@@ -57,33 +57,22 @@ def _criteria(table: Table) -> Row:
     return criteria
 
 
-class Ratings(OneOutput):
-    name, headline = RATING, "mean_score"
+class Ratings(KindFigures):
+    name, outputs, headline = RATING, 1, "mean_score"
 
-    def answers(self, result: Result, suite: Suite) -> tuple[Interval | None, tuple[str, ...]]:
-        return result.scale or suite.scale, ()
+    def scale(self, judgment: Judgment, suite: Suite) -> Interval | None:
+        return judgment.scale or suite.scale
 
-    def answer(self, given: Result | Vote) -> object:
-        return given.score
-
-    def number(self, answer: object, categories: Sequence[str]) -> float:
-        return answer if isinstance(answer, int | float) else nan
-
-    def parts(self, result: Result, names: Names) -> Iterable[Part]:
-        return self._questions(result, names) if result.scores or result.choices else ()
-
-    def _questions(self, result: Result, names: Names) -> Iterator[Part]:
-        choices, scales = result.choices or {}, result.scales or {}
-        for name in {**(result.scores or {}), **choices}:
-            labels = [one for one in result.labels if one.criterion == name]
-            votes = [vote for vote in result.votes if vote.criterion == name]
-            score = (result.scores or {}).get(name)
-            if categories := (result.categories_of or {}).get(name):
-                fields = _CATEGORIES.answer_fields(choices.get(name), None, labels, (), categories)
-                yield CHOICE, names[name, categories], *fields
-            if score is not None or not categories or name in scales:
-                fields = self.answer_fields(score, None, labels, votes)
-                yield QUESTION, names[name, scales.get(name)], *fields
+    def parts(self, judgment: Judgment, names: Names) -> Iterator[Part]:
+        """A category that has a value is kept both as a choice and as a score."""
+        for part in judgment.parts():
+            name, categories = part.criterion, part.kind.categories
+            if categories:
+                yield CHOICE, names[name, categories], *self.answer_fields(part, ())
+                part = replace(part, kind=ANY_SCORE, value=part.score)
+            if part.scale or not categories:
+                votes = [vote for vote in judgment.result.votes if vote.criterion == name]
+                yield QUESTION, names[name, part.scale], *self.answer_fields(part, votes)
 
     def values(self, table: Table) -> Mapping[str | None, Array]:
         return {None: table.cases["value"]}
@@ -133,11 +122,14 @@ class Ratings(OneOutput):
             mean = with_interval(own, "mean_score")
             yield f'The weakest criterion is "{name}", with a mean of {mean}{scale}.'
 
-    def followed(self, result: Result, suite: Suite) -> Followed:
-        low, high = ends = result.scale or (0, 1)
-        if result.score is None or not low <= result.score <= high:
+    def followed(self, judgment: Judgment, suite: Suite) -> Followed:
+        low, high = ends = judgment.scale or (0, 1)
+        if judgment.score is None or not low <= judgment.score <= high:
             raise UsageError(
-                f"Case {result.id!r} scored {result.score}, outside {low:g} to {high:g}. "
-                "To stop early, give the range of the scores with --scale."
+                f"Case {judgment.result.id!r} scored {judgment.score}, outside {low:g} to "
+                f"{high:g}. To stop early, give the range of the scores with --scale."
             )
-        return Followed("the mean score", result.score, ends)
+        return Followed("the mean score", judgment.score, ends)
+
+
+FIGURES = Ratings()

@@ -6,8 +6,8 @@ from math import nan
 
 import numpy as np
 
-from ....records import Criterion, Result, UsageError, criterion_names
-from ...labels import label_of
+from ....records import Criterion, UsageError
+from ...judgment import Judgment
 from ...stats.agreement import yes_or_no
 from ...stats.intervals import Array, Interval, mean
 from ...stats.rows import Row
@@ -97,13 +97,12 @@ def _recurring(table: Table, parts: Array, fewest: int) -> dict[str, Array]:
 class Rubrics(Ratings):
     name = "rubrics"
 
-    def answers(self, result: Result, suite: Suite) -> tuple[Interval | None, tuple[str, ...]]:
-        return None, ()
+    def scale(self, judgment: Judgment, suite: Suite) -> Interval | None:
+        return None
 
-    def parts(self, result: Result, names: Names) -> Iterator[Part]:
-        answers = result.scores or dict.fromkeys(criterion_names(result.criteria))
-        met = [*answers.values(), *[None] * len(result.criteria)]
-        verdicts = list(zip(result.criteria, met, strict=False))
+    def parts(self, judgment: Judgment, names: Names) -> Iterator[Part]:
+        parts = judgment.parts()
+        verdicts = [(part.line, part.score) for part in parts if part.line]
         yield SCORE, names[None], *_score(verdicts)
         by_tag = defaultdict(list)
         for verdict in verdicts:
@@ -111,11 +110,10 @@ class Rubrics(Ratings):
                 by_tag[tag].append(verdict)
         for tag, own in by_tag.items():
             yield SCORE, names[tag], *_score(own)
-        for text, (criterion, value) in zip(answers, verdicts, strict=False):
-            label = label_of(result, text) if result.labels else None
-            name = text if len(names) < MOST_NAMES or text in names else None
-            numbers = (self.number(one, ()) for one in (value, label))
-            yield VERDICT, names[name], criterion.points < 0, *numbers
+        for part, (line, met) in zip(parts, verdicts, strict=True):
+            name = part.criterion if len(names) < MOST_NAMES or part.criterion in names else None
+            number = part.kind.number
+            yield VERDICT, names[name], line.points < 0, number(met), number(part.label())
 
     def ends(self, table: Table) -> Interval:
         return min(super().ends(table)[0], 0), 1
@@ -170,9 +168,13 @@ class Rubrics(Ratings):
             name = min(tags, key=lambda tag: tags[tag]["mean_score"])
             yield f'The weakest tag is "{name}", at {with_interval(tags[name], "mean_score")}.'
 
-    def check_can_stop(self, result: Result) -> None:
+    def check_can_stop(self, judgment: Judgment) -> None:
+        result = judgment.result
         if any(criterion.points < 0 for criterion in result.criteria):
             raise UsageError(
                 f"Case {result.id!r} has a criterion with negative points, so scores have no "
                 "lower limit, which stopping early needs. Judge a sample with --limit instead."
             )
+
+
+FIGURES = Rubrics()

@@ -1,0 +1,238 @@
+"""The typed view of a result: what was asked, what the judge answered, and what the labels say.
+
+A result spreads these over fields that depend on the kind of answer. Reports, the page, filters,
+exports, labelling and rewards read them here, and leave the rest to the answer's `Kind`.
+"""
+
+import functools
+from collections.abc import Sequence
+from typing import Any, Self
+
+from msgspec import Struct
+
+from ..records import (
+    WINS,
+    Case,
+    Criterion,
+    Label,
+    Result,
+    StoredQuestion,
+    Text,
+    UsageError,
+    Value,
+    Vote,
+    criterion_names,
+)
+from ..strategies.kinds import kinds
+from ..strategies.kinds.base import Ends, Kind
+from ..strategies.kinds.categories import Met
+from ..strategies.kinds.rubric import Rubric
+from .older import inferred_parts, inferred_question
+from .texts import digest
+
+_MET = Met()
+
+
+class Answer(Struct, gc=False):
+    """The judge's answer to one question, beside the labels on that question.
+
+    - `criterion` names the question, if it is one of several. `line` is its line in a rubric.
+    - `value` is the answer as a label would give it, and None if the judge gave none.
+    - `score` is the answer as a number on `scale`. A category may have one too.
+    - `known` is the label that came with the case, and `labels` are those of single raters.
+    """
+
+    kind: Kind
+    criterion: str | None
+    value: Value
+    score: float | None
+    scale: Ends | None
+    known: Value
+    labels: Sequence[Label]
+    line: Criterion | None
+
+    def label(self, *, random_only: bool = False) -> Value:
+        """The case's own label, or else its raters'. Cases picked for being hard are no sample."""
+        if self.known is not None or not self.labels:
+            return self.known
+        given = [one.value for one in self.labels if one.random or not random_only]
+        return self.kind.consensus(given)
+
+    def distance(self) -> float | None:
+        """How far the score is from the label, if both are numbers."""
+        label = self.label()
+        if self.score is None or not isinstance(label, int | float):
+            return None
+        return abs(self.score - label)
+
+    def contradicts_label(self) -> bool:
+        """A score does so from half a point away."""
+        if (distance := self.distance()) is not None:
+            return distance >= 0.5
+        return self.value is not None and self.label() not in (None, self.value)
+
+    def in_words(self, value: Value) -> str | None:
+        """The judge's value or a label, for people."""
+        return None if value is None else self.kind.in_words(value, self.scale)
+
+
+class Judgment(Answer, gc=False):
+    """The answer on a whole case.
+
+    Read from `result` only what means the same for every kind, such as the id, the judge, the
+    votes and the usage.
+    """
+
+    result: Result
+    question: StoredQuestion
+    ok: bool
+
+    @classmethod
+    def of(cls, result: Result) -> Self:
+        outputs = len(result.lengths) or len(result.output_scores)
+        question = result.question or inferred_question(result, outputs)
+        kind, ok = _restored(question, outputs), result.status == "ok"
+        value, score = (kind.value(result), result.score) if ok else (None, None)
+        labels = result.labels and [one for one in result.labels if one.criterion is None]
+        scale = result.scale or question.scale
+        return cls(
+            kind, None, value, score, scale, result.label, labels, None, result, question, ok
+        )
+
+    # The case
+
+    @property
+    def outputs(self) -> tuple[Text, ...]:
+        """Empty for a row that could not be read, and after --no-texts."""
+        result = self.result
+        few = (result.output, result.output_1, result.output_2)
+        return result.outputs or tuple(text for text in few if text is not None)
+
+    @property
+    def models(self) -> tuple[str, ...]:
+        """Who wrote each output, or nothing if that is not known."""
+        result = self.result
+        if not result.candidate:
+            return result.models
+        return (result.baseline, result.candidate) if result.baseline else (result.candidate,)
+
+    @property
+    def pairing(self) -> tuple[str | None, str | None]:
+        """The candidate, and the baseline that it met. Three or more models have neither."""
+        return self.result.candidate, self.result.baseline
+
+    def key(self) -> str:
+        """The same for every judge of one case, and different once a text has changed."""
+        result = self.result
+        texts = (result.input, result.output, result.output_1, result.output_2)
+        # These count only where a case has them, so that the codes in older sheets still match.
+        more = (result.outputs, result.models, result.context, result.images, result.tools)
+        named = (str(result.id), result.candidate, result.baseline, result.cluster)
+        return digest(*named, texts, *(more if any(more) else ()))
+
+    def case(self) -> Case:
+        """The case with its texts and labels, to be shown or judged again. It names no authors."""
+        result = self.result
+        if result.input is None:
+            raise UsageError(
+                "These results hold no texts. Run again without --no-texts: the cache pays for it."
+            )
+        return Case(
+            result.input,
+            self.outputs,
+            id=result.id,
+            label=result.label,
+            labels=result.labels,
+            reference=result.reference,
+            meta=result.meta,
+            context=result.context,
+            criteria=result.criteria,
+            images=result.images,
+            tools=result.tools,
+        )
+
+    def field(self, name: str) -> Any:
+        """A field of the file, for options such as --by in which the user names one."""
+        return getattr(self.result, name)
+
+    # The answer
+
+    def parts(self) -> list[Answer]:
+        """The answer to each question of a questionnaire, or on each criterion of a rubric."""
+        result = self.result
+        if isinstance(self.kind, Rubric):
+            scores = result.scores or {}
+            return [
+                Answer(_MET, name, met := scores.get(name), met, (0, 1), None, self._on(name), line)
+                for name, line in zip(
+                    criterion_names(result.criteria), result.criteria, strict=True
+                )
+            ]
+        if self.question.kind != "questionnaire":
+            return []
+        return [self._part(one) for one in self.question.parts or inferred_parts(result)]
+
+    def _part(self, question: StoredQuestion) -> Answer:
+        result, name = self.result, question.criterion or ""
+        score = (result.scores or {}).get(name)
+        value = (result.choices or {}).get(name) or score
+        kind = _restored(question, 1)
+        return Answer(kind, name, value, score, question.scale, None, self._on(name), None)
+
+    def _on(self, criterion: str) -> Sequence[Label]:
+        labels = self.result.labels
+        return labels and [one for one in labels if one.criterion == criterion]
+
+    @property
+    def best(self) -> tuple[int, ...]:
+        """The numbers of the outputs at the top. A pair that is tied has none."""
+        result = self.result
+        return result.best or ((result.winner,) if isinstance(result.winner, int) else ())
+
+    @property
+    def preference(self) -> float | None:
+        """The probability that output 2 of a pair is better, or else its share of the win."""
+        result = self.result
+        if result.preference is None and result.winner:
+            return WINS[result.winner]
+        return result.preference
+
+    @property
+    def ratings(self) -> Sequence[Vote]:
+        """The votes on each output of a pair, if the two were rated and their scores compared."""
+        votes = self.result.votes
+        return votes[0].members if self.kind.shows == 2 and votes and not votes[0].order else ()
+
+    @property
+    def output_scores(self) -> tuple[float | None, ...]:
+        """A score for each output. Those of a pair are the probabilities that each is better."""
+        if self.kind.shows == 1:
+            return (self.score,)
+        if (second := self.preference) is not None:
+            return 1 - second, second
+        return self.result.output_scores or (None,) * self.kind.shows
+
+    def agreement(self, label: Value) -> float:
+        """How far the answer is this label's, from 0 to 1. No answer agrees with nothing."""
+        return self.kind.agreement(self.result, label, self.scale) if self.ok else 0.0
+
+    def reward(self) -> float | None:
+        """From 0 to 1, for an output that was judged alone. None if it got no score."""
+        if self.score is None:
+            return None
+        if not (self.scale or isinstance(self.kind, Rubric) or 0 <= self.score <= 1):
+            raise UsageError(
+                f"{self.result.judge} scored {self.score:g}, and a reward runs from 0 to 1. Give "
+                "the range of its scores, such as scale='0-100'."
+            )
+        return self.kind.reward(self.score, self.scale)
+
+
+@functools.lru_cache(1024)
+def _restored(question: StoredQuestion, outputs: int) -> Kind:
+    if question.kind not in kinds():
+        raise UsageError(
+            f"These results hold answers of the kind {question.kind[:40]!r}, which this version "
+            "does not know. Upgrade judgeline to read them."
+        )
+    return kinds()[question.kind].restored(question, outputs)
