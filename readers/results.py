@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
-from ..records import RESULT_FORMAT, Notice, Problem, Result, UsageError, loads
+from ..records import RESULT_FORMAT, Notice, Problem, Result, StoredQuestion, UsageError, loads
 from .rows import CUT, numbered_rows
 
 Recorded = Callable[[dict[str, Any], int, str], Result | None]
@@ -17,10 +18,22 @@ _decode = msgspec.json.Decoder(Result).decode
 
 
 class ResultEncoder:
-    """Turns results into the lines of one file."""
+    """Turns results into the lines of one file, which holds the wording of each question once."""
+
+    def __init__(self) -> None:
+        self._written: dict[StoredQuestion, StoredQuestion] = {}
 
     def lines(self, results: Sequence[Result]) -> bytes:
-        return _encode_lines(results)
+        return _encode_lines(
+            [self._abridged(one) if one.question and one.question.id else one for one in results]
+        )
+
+    def _abridged(self, result: Result) -> Result:
+        assert result.question
+        if abridged := self._written.get(result.question):
+            return replace(result, question=abridged)
+        self._written[result.question] = result.question.abridged()
+        return result
 
 
 def _parse(line: bytes) -> Any:
@@ -50,7 +63,11 @@ def _result(row: Any, number: int, path: str, recorded: Recorded) -> Result:
 def read_results(
     paths: Iterable[str | Path], notice: Notice, recorded: Recorded
 ) -> Iterator[Result]:
-    """A last line that a crash cut off is left out, with a notice."""
+    """Each result gets back the wording of its question, if an earlier line has it.
+
+    A last line that a crash cut off is left out, with a notice.
+    """
+    whole: dict[str, StoredQuestion] = {}
     for path in paths:
         count = 0
         for line, row in numbered_rows(path, parse=_parse):
@@ -63,6 +80,10 @@ def read_results(
                 result = _result(row, count, str(path), recorded)
             except (UsageError, msgspec.ValidationError) as error:
                 raise UsageError(f"{path}:{line}: {error}") from None
+            if (question := result.question) and question.id:
+                if question.id not in whole and question != question.abridged():
+                    whole[question.id] = question
+                result.question = whole.get(question.id, question)
             count += 1
             yield result
         if not count:
