@@ -21,7 +21,6 @@ from ..records import (
     Scorer,
     StackError,
     UsageError,
-    result_of,
 )
 from .cache.store import key_of
 from .calls.budget import Budget
@@ -147,11 +146,11 @@ class Caller:
                 at = traceback.extract_tb(error.__traceback__)[-1]
                 where = f"{os.path.basename(at.filename)}:{at.lineno}"
                 problem = Problem("exception", f"{type(error).__name__}: {error} ({where})")
-        return self._finish(result_of(case, scorer.judge, scorer.strategy, problem), scorer, meter)
+        return self._finish(scorer.failed(case, problem), scorer, meter)
 
     def _finish(self, result: Result, scorer: Scorer, meter: UsageMeter) -> Result:
         result.usage, result.adjusted = meter.usage, meter.adjusted
-        result.run, result.setup = self.run, result.setup or scorer.setup
+        result.run = self.run
         if self.options.no_texts:
             result.input = result.output = result.output_1 = result.output_2 = None
             result.reference = None

@@ -1,6 +1,5 @@
 """A result says what was asked, and one view reads it."""
 
-import ast
 import csv
 import json
 import os
@@ -54,7 +53,7 @@ RUNS = {
     "scale": (one, {"scale": "1-5"}, {"kind": "scale", "scale": [1, 5]}),
     "pass": (one, {"scale": "pass/fail"}, {"kind": "pass_fail", "scale": [0, 1]}),
     "categories": (one, {"scale": "a/b/c"}, {"kind": "categories", "categories": ["a", "b", "c"]}),
-    "criteria": (lambda id: one(id, rubric=["Is done."]), {}, {"kind": "rubric"}),
+    "criteria": (lambda id: one(id, rubric=[{"criterion": "Is done."}]), {}, {"kind": "rubric"}),
     "no scale": (one, {"model": longest}, {"kind": "scale"}),
 }
 
@@ -138,22 +137,16 @@ def test_a_kind_of_answer_that_is_not_known_is_refused(judge):
 
 
 def test_only_the_view_and_the_writers_of_results_know_the_fields_that_depend_on_the_kind():
-    fields = set("winner score choice best preference scale categories label models".split())  # noqa: SIM905
-    only_of_results = {"output_1", "output_2", "scales", "categories_of"}
-    knowing = ("records.py", "strategies/", "analysis/judgment.py", "analysis/older.py")
+    fields = re.compile(
+        r"\bresult\.(winner|scores?|choices?|best|preference|scales?|categories\w*|label|models"
+        r"|output\w*)\b(?![\w., ]* = )"
+    )
+    parts = ("analysis", "console", "rewards", "server", "suites", "tasks")
+    sources = (path for part in parts for path in (ROOT / part).rglob("*.py"))
 
-    def reads_one(node):
-        if not (isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Load)):
-            return False
-        of_result = ast.unparse(node.value).rpartition(".")[2] == "result"
-        return of_result and node.attr in fields | only_of_results | {"scores", "output_scores"}
+    readers = {path.name for path in sources if fields.search(path.read_text("utf-8"))}
 
-    sources = (path for path in ROOT.glob("[!.]*/**/*.py") if "tests" not in path.parts[-3:])
-    names = {str(path.relative_to(ROOT)) for path in sources}
-    names = {name for name in names if not name.startswith((*knowing, "benchmarks/", "build/"))}
-    assert "analysis/training.py" in names
-    trees = {name: ast.parse((ROOT / name).read_bytes()) for name in names}
-    assert [name for name, tree in trees.items() if any(map(reads_one, ast.walk(tree)))] == []
+    assert readers == {"judgment.py", "older.py"}
 
 
 def test_the_manuals_new_kind_of_answer_takes_two_files(cli, provider, jsonl):

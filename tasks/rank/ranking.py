@@ -8,6 +8,7 @@ import numpy as np
 from msgspec.structs import asdict
 from scipy.sparse.csgraph import connected_components
 
+from ...analysis.judgment import Judgment
 from ...analysis.stats.matchmaker import Match, Matchmaker
 from ...config.adaptive import RankOptions
 from ...config.engine import EngineOptions
@@ -77,7 +78,7 @@ class Ranking:
     def _observe(self, result: Result) -> None:
         result.sequential = True
         if match := self._under_way.pop(result.index, None):
-            outcome = WINS[result.winner] if result.winner and result.status == "ok" else None
+            outcome = WINS.get(Judgment.of(result).value)
             if outcome is not None and self._as_listed(match) != match:
                 outcome = 1 - outcome
             self._matchmaker.record(match, outcome, int(result.cluster[:15] or "0", 16))

@@ -46,5 +46,6 @@ def _holds_results(path: Any) -> bool:
 
 def _cases_of(results: Iterable[Result]) -> list[Case]:
     """Each case once, however many judges saw it."""
-    known = (one for one in results if one.lengths and (one.label is not None or one.labels))
-    return [one.case() for one in {one.key(): one for one in map(Judgment.of, known)}.values()]
+    read = (Judgment.of(one) for one in results if one.lengths)
+    known = (one for one in read if one.known is not None or one.result.labels)
+    return [one.case() for one in {one.key(): one for one in known}.values()]

@@ -45,7 +45,8 @@ def agreement(result: Result) -> float:
 
     A reply with no verdict agrees with nothing, or a rubric could gain by confusing the judge.
     """
-    return math.nan if result.status == "error" else Judgment.of(result).agreement(result.label)
+    judgment = Judgment.of(result)
+    return math.nan if result.status == "error" else judgment.agreement(judgment.known)
 
 
 def _mean(results: Sequence[Result]) -> float:
