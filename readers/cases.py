@@ -235,6 +235,15 @@ def rows_for(
     )
 
 
+def count_rows(path: str | Path, converter: Converter, rows: str | None = None) -> int:
+    """Of JSONL, only the lines that may be blank are parsed."""
+
+    def skim(line: bytes) -> Any:
+        return {} if b"{" in line else loads(line)
+
+    return sum(1 for _ in rows_for(path, converter, rows, skim))
+
+
 def read_cases(path: str | Path, converter: Converter, rows: str | None = None) -> Iterator[Case]:
     return converted(path, converter, rows_for(path, converter, rows))
 

@@ -14,13 +14,12 @@ from ..config.inputs import InputOptions
 from ..config.judging import JudgeOptions
 from ..records import Case, Notice, no_notice
 from ..strategies.choosing import categories_of
-from .cases import Converter, read_cases, rows_for
+from .cases import Converter, count_rows, read_cases, rows_for
 from .fields import PRESETS, Preset, parse_mapping
 from .group import grouped
 from .join import Aligned, aligned, joined
 from .labels import Labelling, parse_translation
 from .overview import Overview
-from .rows import skim
 from .values import builtin, simple
 
 _READ_BY_JUDGES = {
@@ -103,8 +102,7 @@ class Reader:
         """How many cases `files` gives."""
         if self._joins or self.options.group:
             return sum(1 for _ in self.files(paths))
-        converter, rows = self.converter(), self.options.rows
-        return sum(1 for path in paths for _ in rows_for(path, converter, rows, skim))
+        return sum(count_rows(path, self.converter(), self.options.rows) for path in paths)
 
     def values(self, given: Iterable[Any], table: bool = False) -> Iterator[Case]:
         """The cases of any iterable of rows and cases. In a `table`, all have the same fields."""

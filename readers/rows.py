@@ -110,11 +110,6 @@ def numbered_rows(
         ) from None
 
 
-def skim(line: bytes) -> Any:
-    """A `parse` for counting rows. It parses only the lines that may be blank."""
-    return {} if b"{" in line else loads(line)
-
-
 def _refuse_rows_path(path: str | Path, rows_path: RowsPath) -> None:
     if rows_path.named:
         raise UsageError(f"--rows does not apply to {path}, which is a plain table.")

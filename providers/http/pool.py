@@ -68,7 +68,8 @@ class Connection(asyncio.Protocol):
         framed = self._headers.keys() & {b"content-length", b"transfer-encoding"}
         if self._status and not framed and not error:
             self.on_message_complete()  # Such a body ends where its connection does.
-        self._fail(connection_failure(str(error or "the server closed it"), sent=True))
+        if self._response:
+            self._fail(connection_failure(str(error or "the server closed it"), sent=True))
         del self._parser  # It refers back to this object, whose buffers would await a collection.
         self.closed.set_result(None)
 
