@@ -17,7 +17,8 @@ from .remote import WIRES, Remote
 from .responses import NEEDED_BY
 from .urls import Address, custom_address, locate
 
-OTHER_NAMES = {"google": "gemini", "claude": "anthropic", "aws": "bedrock", "hf": "local"}
+# For the suggestion in an error. These names are not accepted.
+MISTAKEN_NAMES = {"google": "gemini", "claude": "anthropic", "aws": "bedrock", "hf": "local"}
 
 
 def describe(kind: str, model: str, base_url: str | None = None) -> Service:
@@ -27,8 +28,10 @@ def describe(kind: str, model: str, base_url: str | None = None) -> Service:
         return Service(url=folder.as_uri() if folder else None, free=True, slots=1)
     if kind not in HOSTS:
         return declared(_factory(kind))
-    address = custom_address(_on_host(kind, model), base_url)
-    return replace(_host(kind, model, address).service, url=address.public if address else None)
+    address = custom_address(_host_for(kind, model), base_url)
+    return replace(
+        _adjusted_host(kind, model, address).service, url=address.public if address else None
+    )
 
 
 def declared(provider: object) -> Service:
@@ -51,7 +54,7 @@ def check_arguments(kind: str, arguments: Mapping[str, Any]) -> None:
 
 
 def check_tier(kind: str, model: str, tier: str) -> None:
-    offered = _on_host(kind, model).tiers if kind in HOSTS else {}
+    offered = _host_for(kind, model).tiers if kind in HOSTS else {}
     if tier not in offered:
         has = f"It has {', '.join(sorted(offered))}." if offered else "It has no tiers."
         raise UsageError(
@@ -78,16 +81,16 @@ def connect(
     if kind not in HOSTS:
         return _build(kind, arguments or {})
 
-    given = custom_address(_on_host(kind, model), base_url)
-    host = _host(kind, model, given)
+    given = custom_address(_host_for(kind, model), base_url)
+    host = _adjusted_host(kind, model, given)
     credentials = Credentials(host, given, key_env, key, headers)
     address, path = locate(host, model, given, credentials.bearer)
     wire = WIRES[host.protocol](host, model, tier)
     return Remote(wire, address, path, credentials, transport)
 
 
-def _on_host(kind: str, model: str) -> Host:
-    """The clouds serve Claude in Anthropic's own protocol."""
+def _host_for(kind: str, model: str) -> Host:
+    """The provider's host. Bedrock and Vertex serve Claude in Anthropic's own protocol."""
     host = HOSTS[kind]
     if kind == "bedrock" and re.search(r"anthropic\.|claude", model):
         service = replace(host.service, prompt_cache=CLAUDE_CACHE)
@@ -99,9 +102,9 @@ def _on_host(kind: str, model: str) -> Host:
     return replace(host, protocol="anthropic", urls=(variable,), service=service, tiers={})
 
 
-def _host(kind: str, model: str, given: Address | None) -> Host:
-    """The host, with what the model's name and a server other than the usual one change."""
-    host = _on_host(kind, model)
+def _adjusted_host(kind: str, model: str, given: Address | None) -> Host:
+    """The host, with the protocol and prompt cache that this model has at the `given` address."""
+    host = _host_for(kind, model)
     if host.protocol != "openai":
         return host
     cache = host.service.prompt_cache
@@ -120,7 +123,7 @@ def _host(kind: str, model: str, given: Address | None) -> Host:
 
 def _factory(kind: str) -> Any:
     """A user's own provider class or factory, by import path or by entry point."""
-    return load_plugin(kind, "provider", [*HOSTS, "local"], OTHER_NAMES.get(kind, kind.lower()))
+    return load_plugin(kind, "provider", [*HOSTS, "local"], MISTAKEN_NAMES.get(kind, kind.lower()))
 
 
 def _build(kind: str, arguments: Mapping[str, Any]) -> Provider:
