@@ -53,7 +53,11 @@ RUNS = {
     "scale": (one, {"scale": "1-5"}, {"kind": "scale", "scale": [1, 5]}),
     "pass": (one, {"scale": "pass/fail"}, {"kind": "pass_fail", "scale": [0, 1]}),
     "categories": (one, {"scale": "a/b/c"}, {"kind": "categories", "categories": ["a", "b", "c"]}),
-    "criteria": (lambda id: one(id, rubric=[{"criterion": "Is done."}]), {}, {"kind": "rubric"}),
+    "criteria": (
+        lambda id: one(id, rubric=["Is done."]),
+        {"field": "criteria=rubric"},
+        {"kind": "rubric"},
+    ),
     "no scale": (one, {"model": longest}, {"kind": "scale"}),
 }
 
