@@ -90,24 +90,21 @@ def _of_row(table: Table, row: Row) -> Iterator[str]:
 def _benchmark(rows: Sequence[Row], names: Sequence[str]) -> str:
     name, row = max(zip(names, rows, strict=True), key=lambda one: one[1]["benchmark_score"])
     text = f"{name} scores {with_interval(row, 'benchmark_score')} on {row['suite']}"
-    return f"{text}, the highest of the {len(rows):,}." if rows[1:] else f"{text}."
+    return f"{text}, the highest of the {len(rows):,}." if len(rows) > 1 else f"{text}."
 
 
 def _of_models(entries: Sequence[Entry], boards: Sequence[Leaderboard]) -> Iterator[str]:
     """For the rows of one judge, which differ in their models alone."""
     tables, rows = zip(*entries, strict=True)
-    board = board_of(rows[0], boards)
+    board, kind = board_of(rows[0], boards), figures_of(rows[0]["kind"])
     if scored := [row for row in rows if "benchmark_score" in row]:
         yield _benchmark(scored, [row.get("candidate", "The candidate") for row in scored])
-    elif board and board.models[2:]:
+    elif board and len(board.models) > 2:
         yield leader(board)
-        yield from figures_of(rows[0]["kind"]).weakest(rows[0]) if len(rows) == 1 else ()
+        if len(rows) == 1:
+            yield from kind.weakest(rows[0])
     else:
-        if (
-            len(rows) == 2
-            and figures_of(rows[0]["kind"]).outputs == 1
-            and all(r["ok"] for r in rows)
-        ):
+        if len(rows) == 2 and kind.outputs == 1 and all(row["ok"] for row in rows):
             yield from _duel(tables, [row.get("candidate", "The rest") for row in rows], rows[0])
         for table, row in entries[:MOST]:
             yield from _of_row(table, row)
@@ -154,10 +151,12 @@ def _of_judges(entries: Sequence[Entry], recommendations: Sequence[str]) -> Iter
     if tested:
         yield _benchmark(tested, [name(row) for row in tested])
     labelled = [(row, said) for row in rows if (said := _against_labels(row))]
-    for row, said in () if recommendations or tested else labelled[:MOST]:
-        where = f" on the outputs of {row['candidate']}" if rows[1:] and "candidate" in row else ""
-        doubt = " It is not shown to be better than chance." if unfit(row) else ""
-        yield f"The judge {judge_name(row)} {said}{where}.{doubt}"
+    if not (recommendations or tested):
+        for row, said in labelled[:MOST]:
+            named = len(rows) > 1 and "candidate" in row
+            where = f" on the outputs of {row['candidate']}" if named else ""
+            doubt = " It is not shown to be better than chance." if unfit(row) else ""
+            yield f"The judge {judge_name(row)} {said}{where}.{doubt}"
     if not labelled and any(row["ok"] and "suite" not in row for row in rows):
         yield (
             "No label checks the judge, so these figures include any bias that it has. "

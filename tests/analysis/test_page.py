@@ -188,6 +188,44 @@ def test_each_cell_of_the_confusion_matrix_leads_to_as_many_cases_as_it_counts(t
     assert listed(tab) == ids
 
 
+def test_a_charts_menu_shows_another_figure_and_the_first_again(tab):
+    tab.open(write(runs.rubrics()))
+
+    def values():
+        return tab.texts(f"{card('Tags')} td a")
+
+    assert values() == ["100.0%", "66.7%", "75.0%"]
+    tab.choose("Tags", "mean score")
+    assert values() == ["1.00", "0.667"]
+    tab.choose("Tags", "pass rate")
+    assert values() == ["100.0%", "66.7%", "75.0%"]
+
+
+@pytest.mark.parametrize("value", [1e-06, 0.1 + 0.2, True, None, ["a", "b"], "a&b=c #d"])
+def test_a_group_leads_to_its_cases_whatever_its_value(tab, value):
+    results = [pair(id, 1 + (id < 3), meta={"x": value if id < 3 else "z"}) for id in range(9)]
+    tab.open(write(results, by=["x"]))
+
+    tab.click(f"{card('The outputs by x')} a", "100.0%")
+
+    assert listed(tab) == [0, 1, 2]
+
+
+def test_verdicts_are_counted_for_each_judge_and_recall_leads_to_the_missed_cases(tab):
+    ours = runs.pairs()
+    tab.open(write([*ours, *(replace(one, judge="z/other") for one in ours[:10])]))
+    assert tab.texts(f"{card('Verdicts')} td a") == ["180", "120"]
+    tab.choose("Verdicts", "z/other")
+    tab.click(f"{card('Verdicts')} a", "4")
+    assert listed(tab) == [0, 1, 2, 3]
+
+    tab.open(write(runs.categories()))
+    tab.run("css => document.querySelector(css).remove()", card("The outputs"))
+    tab.choose("Categories", "recall")
+    tab.click(f"{card('Categories')} a", "80.0%")
+    assert listed(tab) == [5, 30, 40]
+
+
 def test_counts_follow_the_filter(tab):
     results = [pair(0), pair(1, 2, words="No is safer."), pair(2, 1, 2), failed(3), pair(4, 2)]
     tab.open(write(results, by=["topic"]))

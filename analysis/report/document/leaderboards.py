@@ -1,5 +1,6 @@
 """Leaderboards, and each model against each other, as charts."""
 
+import itertools
 from collections.abc import Collection, Iterator, Sequence
 
 from ...stats.rows import Row
@@ -9,7 +10,7 @@ from ..names import group_values, judge_name, namer
 from ..opening import leader
 from ..wording import counted, listed
 from .blocks import Bullets, Chart, Document, Heading, Line, Listing, Plot, TextBlock
-from .lines import cases_of, failures, lines_of, listing, plots, varying
+from .lines import cases_of, failures, lines_of, listing, plots, rows_of, varying
 
 MOST_LISTED = 25
 MOST_OPPONENTS = 12
@@ -104,7 +105,7 @@ def ratings_by_group(title: str, boards: Sequence[Leaderboard], fields: Collecti
     ]
     order = {row["model"]: at for board in boards[:1] for at, row in enumerate(board.models)}
     lines.sort(key=lambda line: order.get(line.row["model"], len(order)))
-    figures = figures_in((line.row for line in lines), "leaderboard", "outputs")
+    figures = figures_in(rows_of(lines), "leaderboard", "outputs")
     return Chart(title, plots(lines, figures), list(_as_text(grouped)))
 
 
@@ -114,30 +115,31 @@ def _from_the_other_side(line: Line) -> Line:
     return line._replace(name=line.column, column=line.name, row=row)
 
 
-def head_to_head(rows: Sequence[Row], boards: Sequence[Leaderboard], listed: bool) -> Chart:
+def _matrix(lines: Sequence[Line], models: Sequence[str]) -> list[Plot]:
+    """Each model against each other, in the order given. A pairing fills two cells."""
+    sides = [
+        line._replace(name=line.row["candidate"], column=line.row["baseline"])
+        for line in lines
+        if line.row.get("candidate") in models and line.row.get("baseline") in models
+    ]
+    met = {(one.name, one.column): one for one in (*map(_from_the_other_side, sides), *sides)}
+    cells = [
+        met.get((name, column), Line(name, {}, column=column))
+        for name, column in itertools.product(models, repeat=2)
+    ]
+    caption = "The win rate of each row's model against each column's."
+    return [Plot("win rate", "heat map", cells, [declared("win_rate")], caption)] if sides else []
+
+
+def head_to_head(rows: Sequence[Row], boards: Sequence[Leaderboard], in_text: bool) -> Chart:
     """The rows of pairings. They make a matrix where one judge compared a few models."""
     lines = [line for line in lines_of(rows) if "win_rate" in line.row]
     win_rate, *counts = map(declared, ("win_rate", "wins", "losses", "ties"))
     table = listing("Head to head", lines, [win_rate, *counts], lambda one: one is win_rate)
-    chart = Chart("Head to head", [], [table] if listed else [])
-    one_judge = set(varying([line.row for line in lines])) <= {"candidate", "baseline"}
-    if not (boards and one_judge and len(boards[0].models) <= MOST_OPPONENTS):
-        return chart
-    sides = [
-        line._replace(name=line.row["candidate"], column=line.row["baseline"])
-        for line in lines
-        if "baseline" in line.row
-    ]
-    met = {(one.name, one.column): one for one in (*map(_from_the_other_side, sides), *sides)}
-    models = [row["model"] for row in boards[0].models]
-    cells = [
-        met.get((name, column), Line(name, {}, column=column))
-        for name in models
-        for column in models
-    ]
-    caption = "The win rate of each row's model against each column's."
-    matrix = Plot("win rate", "heat map", cells, [win_rate], caption)
-    return chart._replace(plots=[matrix] if sides else [])
+    models = [row["model"] for row in boards[0].models] if boards else []
+    one_judge = set(varying(rows_of(lines))) <= {"candidate", "baseline"}
+    matrix = _matrix(lines, models) if one_judge and len(models) <= MOST_OPPONENTS else []
+    return Chart("Head to head", matrix, [table] if in_text else [])
 
 
 def leaderboard_document(boards: Sequence[Leaderboard], unmet: Sequence[str] = ()) -> Document:

@@ -94,7 +94,8 @@ def _outputs(
         *breakdowns,
     ]
     if not report.by and report.size <= medium.most_pairings:
-        blocks.append(head_to_head(report.rows, report.leaderboards, len(lines) < len(every)))
+        pooled = len(lines) < len(every)  # Or else the pairings are the lines above.
+        blocks.append(head_to_head(report.rows, report.leaderboards, in_text=pooled))
     return Section("The outputs", blocks)
 
 
