@@ -3,12 +3,16 @@
 import asyncio
 import contextlib
 import functools
-import math
 from collections import deque
-from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Hashable, Iterable
+from collections.abc import (
+    AsyncIterable,
+    AsyncIterator,
+    Awaitable,
+    Callable,
+    Coroutine,
+    Hashable,
+)
 from typing import Any, Self, TypeVar
-
-import anyio
 
 from .analysis.stopping import Stopper
 from .config.engine import EngineOptions
@@ -175,7 +179,7 @@ class Job:
     async def aestimate(self) -> dict[str, Any]:
         return await self._from_this_loop(self._estimate)
 
-    async def _from_this_loop(self, work: Callable[[], Awaitable[T]]) -> T:
+    async def _from_this_loop(self, work: Callable[[], Coroutine[Any, Any, T]]) -> T:
         """An async iterable of cases belongs to the loop that starts the job, and is read there."""
         if isinstance(self._cases, AsyncIterable) and not self._portal.is_here:
             self._cases = from_loop(self._cases, asyncio.get_running_loop())
@@ -242,18 +246,21 @@ class Job:
         """The results are sorted at the end, so that no slow case holds up the others."""
         await self._start()
         runner, by_rank = self._started(), dict[int, Result]()
-        end = anyio.current_time() + (deadline or math.inf)
+        end = deadline and asyncio.get_running_loop().time() + deadline
         try:
             while True:
-                with anyio.move_on_at(end) as waiting:
-                    taken = await runner.take(CHUNK)
-                if late := waiting.cancelled_caught:
-                    assert isinstance(self._cases, Iterable)
-                    taken = await runner.give_up(self._cases, by_rank, overdue(deadline or 0))
+                try:
+                    async with asyncio.timeout_at(end) as waiting:
+                        taken = await runner.take(CHUNK)
+                except TimeoutError:
+                    if not (deadline and waiting.expired()):
+                        raise
+                    assert isinstance(self._cases, list)
+                    taken = await runner.give_up(self._cases, by_rank, overdue(deadline))
                 by_rank |= taken
                 if on_results and taken:
                     await on_results(list(taken.values()))
-                if late or not taken:
+                if waiting.expired() or not taken:
                     return _in_order(by_rank)
         except RunStopped as stop:
             stop.results = _in_order(by_rank)
@@ -275,8 +282,7 @@ class Job:
             self._runner.stop(reason)
         # In a task of its own, so that a second cancellation leaves nothing half closed.
         self._closing = self._closing or asyncio.create_task(self._opened.aclose())
-        with anyio.CancelScope(shield=True):
-            await asyncio.shield(self._closing)
+        await asyncio.shield(self._closing)
 
 
 def _in_order(by_rank: dict[int, Result]) -> list[Result]:

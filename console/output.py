@@ -1,6 +1,7 @@
 """What a command writes: rows, results and texts, to standard output or a file."""
 
 import contextlib
+import functools
 import gzip
 import io
 import itertools
@@ -13,7 +14,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
-import anyio.to_thread
 import msgspec
 
 from ..common.files import FileWriter
@@ -49,7 +49,13 @@ class Output(FileWriter):
     in a way that can be resumed.
     """
 
-    _may_block = True  # Until it is known to be a regular file.
+    @functools.cached_property
+    def _may_block(self) -> bool:
+        """Whether a write may have to wait for a reader, as with a pipe."""
+        try:
+            return not stat.S_ISREG(os.stat(self.path or sys.stdout.fileno()).st_mode)
+        except OSError:  # It is yet to be made.
+            return False
 
     async def send(self, rows: bytes) -> None:
         """Write rows of data from the event loop.
@@ -57,6 +63,8 @@ class Output(FileWriter):
         A slow reader holds up a thread, never the replies, whose deadlines would pass.
         """
         if self._may_block and not self.is_terminal:
+            import anyio.to_thread  # It is slow to load, and a run into a file does without it.
+
             await anyio.to_thread.run_sync(self.write, rows, abandon_on_cancel=True)
         else:
             self.write_data(rows)
@@ -76,11 +84,6 @@ class Output(FileWriter):
     def _draft_of(self, path: Path) -> Path | None:
         has_content = path.is_file() and path.stat().st_size
         return path.with_name(f"{path.name}.partial") if has_content else None
-
-    def _open(self) -> io.BufferedIOBase:
-        file = super()._open()
-        self._may_block = not stat.S_ISREG(os.fstat(file.fileno()).st_mode)
-        return file
 
     def _create(self, path: Path) -> io.BufferedIOBase:
         if self.path and self.path.suffix == ".gz":

@@ -1,16 +1,13 @@
 """The event loop that a session works on, and the way to it from any thread or other loop."""
 
 import asyncio
-import concurrent.futures
-import contextlib
 import os
 import sys
 import threading
 import weakref
-from collections.abc import Awaitable, Callable
-from typing import Generic, Protocol, TypeVar, TypeVarTuple
-
-import anyio.to_thread
+from collections.abc import Callable, Coroutine
+from concurrent.futures import Future
+from typing import Any, Generic, Protocol, TypeVar, TypeVarTuple
 
 from ..records import UsageError
 
@@ -29,48 +26,27 @@ def new_loop() -> asyncio.AbstractEventLoop:
 
 
 class Portal:
-    """anyio's `BlockingPortal`, on a loop with a thread of its own or, `here`, on the running loop.
+    """Leads to a new loop on a thread of its own or, `here`, to the running loop.
 
-    anyio carries the calls and owns their tasks. This adds what a session needs besides: calls from
-    the loop itself, and closing from any thread, as a finalizer may. `on_close` is the last work.
+    `on_close` is the last work that it runs. anyio's `BlockingPortal` does this job too, but adds
+    25 ms to the start of a program and a sixth to the time of a small job.
     """
 
-    def __init__(self, on_close: Callable[[], Awaitable[None]], *, here: bool = False) -> None:
+    def __init__(
+        self, on_close: Callable[[], Coroutine[Any, Any, None]], *, here: bool = False
+    ) -> None:
         self.loop = asyncio.get_running_loop() if here else new_loop()
-        self.closed = False
         self._on_close, self._pid = on_close, os.getpid()
-        self._closing = asyncio.Event()
-        self._ended: concurrent.futures.Future[asyncio.Task[None]] = concurrent.futures.Future()
+        self._closing: Future[None] | None = None
+        self._lock = threading.RLock()  # A finalizer may close the portal at any moment.
         self._thread: threading.Thread | None = None
-        if here:
-            self._open()
-        else:
+        if not here:
             self._thread = threading.Thread(target=self._run_loop, name="judgeline", daemon=True)
             self._thread.start()
-            asyncio.run_coroutine_threadsafe(self._open_on_thread(), self.loop).result()
 
     def _run_loop(self) -> None:
-        with asyncio.Runner(loop_factory=lambda: self.loop):
+        with asyncio.Runner(loop_factory=lambda: self.loop):  # At the end it cancels what is left.
             self.loop.run_forever()
-
-    async def _open_on_thread(self) -> None:
-        self._open()
-        self._host.add_done_callback(lambda _: self.loop.stop())
-
-    def _open(self) -> None:
-        from anyio.from_thread import BlockingPortal  # Commands that make no call are spared this.
-
-        self._portal = BlockingPortal()
-        self._host = asyncio.create_task(self._serve())
-        self._host.add_done_callback(self._ended.set_result)
-
-    async def _serve(self) -> None:
-        async with self._portal:
-            await self._closing.wait()
-            closing = asyncio.ensure_future(self._on_close())
-            await asyncio.wait([closing])
-            await self._portal.stop(cancel_remaining=True)
-        closing.result()  # Within the portal's task group, an error would be wrapped in a group.
 
     @property
     def is_here(self) -> bool:
@@ -80,52 +56,63 @@ class Portal:
         except RuntimeError:
             return False
 
+    @property
+    def closed(self) -> bool:
+        return self._closing is not None or self.loop.is_closed()
+
     def check_open(self) -> None:
-        if self.closed or self._host.done():
+        if self.closed:
             raise UsageError("The session is closed.")
 
-    def call(self, work: Callable[[*Args], Awaitable[T]], *args: *Args) -> T:
+    def call(self, work: Callable[[*Args], Coroutine[Any, Any, T]], *args: *Args) -> T:
         """Run `work` on the loop, and block until it ends. An interrupt cancels it."""
         if self.is_here:
             raise UsageError(
                 "A blocking call would stall the event loop that this session works on. "
                 "Await its async form, such as session.arun()."
             )
-        self.check_open()
-        done = self._portal.start_task_soon(work, *args)
+        done = self._submit(work, *args)
         try:
             return done.result()
         finally:
             done.cancel()
 
-    async def acall(self, work: Callable[[*Args], Awaitable[T]], *args: *Args) -> T:
+    async def acall(self, work: Callable[[*Args], Coroutine[Any, Any, T]], *args: *Args) -> T:
         """As `call`, from any event loop."""
         if self.is_here:
             return await work(*args)
-        self.check_open()
-        return await self._portal.call_async(work, *args)
+        return await asyncio.wrap_future(self._submit(work, *args))
+
+    def _submit(self, work: Callable[[*Args], Coroutine[Any, Any, T]], *args: *Args) -> Future[T]:
+        with self._lock:
+            self.check_open()
+            return asyncio.run_coroutine_threadsafe(work(*args), self.loop)
 
     def close(self) -> None:
         """Take no more work, run `on_close` and end the thread. Off the loop, wait for all that."""
         if self._pid != os.getpid():
             _inherited.append(self)
-            return
-        self.closed = True
-        with contextlib.suppress(RuntimeError):  # The loop has ended.
-            self.loop.call_soon_threadsafe(self._closing.set)
-        if not self.is_here and (self._thread or self.loop.is_running()):
-            host = self._ended.result()
-            if self._thread:
-                self._thread.join()
-            if not host.cancelled():
-                host.result()
+        elif self._thread or self.loop.is_running():
+            closing = self._start_closing()
+            if not self.is_here:
+                closing.result()
+                if self._thread:
+                    self._thread.join()
 
     async def aclose(self) -> None:
         if self.is_here:
-            self.close()
-            await asyncio.shield(self._host)
+            await asyncio.shield(asyncio.wrap_future(self._start_closing()))
         else:
-            await anyio.to_thread.run_sync(self.close)
+            await asyncio.to_thread(self.close)
+
+    def _start_closing(self) -> Future[None]:
+        with self._lock:
+            if self._closing is None:
+                self._closing = asyncio.run_coroutine_threadsafe(self._on_close(), self.loop)
+                if self._thread:
+                    stop = self.loop.stop
+                    self._closing.add_done_callback(lambda _: self.loop.call_soon_threadsafe(stop))
+            return self._closing
 
 
 class HasPortal(Protocol):

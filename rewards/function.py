@@ -4,7 +4,7 @@ import functools
 import itertools
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any, Self, Unpack
+from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from ..config.judging import JudgeOptions
 from ..config.keywords import RewardKeywords
@@ -20,7 +20,9 @@ from ..tasks import plan
 from .grading import Grader, Grades, Rollout, groups_of
 from .local import LocalJudges
 from .log import ResultLog
-from .remote import RemoteJudges
+
+if TYPE_CHECKING:
+    from .remote import RemoteJudges
 
 _TRAINERS_OWN = ("completion_ids", "environments")  # Lists that are no columns of the data set.
 _OWN = (RewardOptions, TrainerOptions)
@@ -73,7 +75,7 @@ class _RewardBase:
         """Completions so far: `judged`, or failed through the `provider` or the `completion`."""
         return dict(self._grader.failures.counts)
 
-    def _judges(self) -> LocalJudges | RemoteJudges:
+    def _judges(self) -> "LocalJudges | RemoteJudges":
         return self._local or self._remote.get(lambda: _remote_judges(self._settings))
 
     def grade(self, rollouts: Sequence[Rollout], step: int | None = None) -> Grades:
@@ -145,7 +147,9 @@ def _local_judges(settings: Settings) -> LocalJudges:
     return judges
 
 
-def _remote_judges(settings: Settings) -> RemoteJudges:
+def _remote_judges(settings: Settings) -> "RemoteJudges":
+    from .remote import RemoteJudges
+
     given = settings.given
     if others := [name for name in given if name not in _WITH_A_SERVER]:
         raise UsageError(f"The server sets {others[0]}, so give that to `judgeline serve`.")

@@ -80,17 +80,23 @@ class RemoteJudges:
     async def _in_parts(
         self, request: JudgeRequest, rows: list[Any], size: int, end: float
     ) -> list[Result]:
-        parts = (rows[start : start + size] for start in range(0, len(rows), size))
+        answers: dict[int, list[Result]] = {}
+
+        async def ask(start: int) -> None:
+            answers[start] = await self._ask(request, rows[start : start + size], end)
+
         try:
-            answers = await anyio.gather(*(self._ask(request, part, end) for part in parts))
+            async with anyio.create_task_group() as tasks:
+                for start in range(0, len(rows), size):
+                    tasks.start_soon(ask, start)
         except ExceptionGroup as errors:
             raise errors.exceptions[0] from None
-        return [result for results in answers for result in results]
+        return [result for start in sorted(answers) for result in answers[start]]
 
     async def _ask(self, request: JudgeRequest, rows: list[Any], end: float) -> list[Result]:
         """Ask until the `end`, in halves if the server finds the request too large."""
         start, problem = anyio.current_time(), overdue(request.deadline or 0)
-        with anyio.move_on_at(end + GRACE):
+        with anyio.CancelScope(deadline=end + GRACE):
             while (left := end - anyio.current_time()) > 0:
                 asked = replace(request, cases=rows, deadline=min(left, LONGEST_DEADLINE))
                 try:
