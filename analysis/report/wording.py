@@ -89,7 +89,7 @@ def main_figure(row: Row, like: Row | None = None) -> tuple[str, str, Row]:
         first = next(iter(like["shares"]))
         rest = {key: value for key, value in row.items() if not key.startswith("shares")}
         return "shares", declared(f"shares.{first}").title, rest | of_name(row, first)
-    # A kind of answer that has neither a win rate nor a mean score goes by its first figure.
-    names = ["win_rate", "mean_score", *(figure.key for figure in figures_in([like], "outputs"))]
-    name = next((name for name in names if name in like), "mean_score")
+    name = "win_rate" if "win_rate" in like else "mean_score"
+    if name not in like:  # A kind of answer with neither goes by its first figure.
+        name = next((one.key for one in figures_in([like], "outputs") if not one.minor), name)
     return name, declared(name).title, row

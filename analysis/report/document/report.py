@@ -67,7 +67,10 @@ def _benchmarks(report: Report, lines: Sequence[Line]) -> Iterator[Section]:
 
 def _breakdowns(report: Report, lines: Sequence[Line], topics: Sequence[Topic]) -> Iterator[Chart]:
     """Text leaves them out where benchmarks have shown them in tables of their own."""
-    shown = all(list(report.suites(line.row.get("suite")).tables([line])) for line in lines)
+    shown = all(
+        "benchmark_score" in line.row and list(report.suites(line.row["suite"]).tables([line]))
+        for line in lines
+    )
     for chart in breakdown_charts(as_columns(lines), topics, report.suites):
         yield chart._replace(text=()) if shown else chart
 
