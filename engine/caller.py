@@ -104,7 +104,7 @@ class Caller:
     def waiting(self) -> tuple[int, dict[str, str]]:
         """The number of calls in flight, and the limit that holds each model back."""
         limits = self._rate_limits()
-        in_flight = sum(limit.in_flight_by_job[self.number] for limit in limits.values())
+        in_flight = sum(limit.in_flight(self) for limit in limits.values())
         held_by = {model: limit.held_by(self) for model, limit in limits.items()}
         return in_flight, {model: name for model, name in held_by.items() if name}
 

@@ -9,7 +9,7 @@ import math
 import random
 import time
 from collections.abc import Callable
-from typing import Concatenate, ParamSpec, TypeVar
+from typing import TypeVar, TypeVarTuple
 
 from msgspec import Struct
 
@@ -30,21 +30,21 @@ FAULTS_TO_OPEN = 5  # So many in a row open the circuit breaker.
 POLL = 0.02  # Seconds. The reply to another process's call wakes nobody here.
 LONGEST_RETRY_AFTER = 600.0  # Seconds. An endpoint that asks for more is out of quota.
 
-P = ParamSpec("P")
+Arguments = TypeVarTuple("Arguments")
 T = TypeVar("T")
 
 
 def _on_shared_limits(
-    method: Callable[Concatenate["Endpoint", float, P], T],
-) -> Callable[Concatenate["Endpoint", float, P], T]:
+    method: Callable[["Endpoint", float, *Arguments], T],
+) -> Callable[["Endpoint", float, *Arguments], T]:
     """With other processes on the cache, run the method on the limits that all of them share."""
 
     @functools.wraps(method)
-    def call(self: "Endpoint", now: float, /, *args: P.args, **kwargs: P.kwargs) -> T:
+    def call(self: "Endpoint", now: float, *arguments: *Arguments) -> T:
         if self.shared and self.shared.peers.others:
             with self.shared.turn(self, now):
-                return method(self, now, *args, **kwargs)
-        return method(self, now, *args, **kwargs)
+                return method(self, now, *arguments)
+        return method(self, now, *arguments)
 
     return call
 

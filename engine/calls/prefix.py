@@ -7,7 +7,7 @@ shared part may end. What is in fact shared shows only here, where all cases' an
 import asyncio
 import math
 from collections import OrderedDict
-from collections.abc import Hashable
+from collections.abc import Awaitable, Hashable
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -73,9 +73,9 @@ def _whole(call: Call) -> int:
     return _size(call, len(call.messages) - 1, len(call.messages[-1].content))
 
 
-async def without_marks(inner: Handler[Request], request: Request) -> Reply:
+def without_marks(inner: Handler[Request], request: Request) -> Awaitable[Reply]:
     """The step for --no-prompt-cache, which keeps the provider from choosing marks of its own."""
-    return await inner(replace(request, call=replace(request.call, marks=())))
+    return inner(replace(request, call=replace(request.call, marks=())))
 
 
 class _Prefix(Struct, eq=False):
@@ -94,6 +94,7 @@ class _Prefix(Struct, eq=False):
 class Prefixes:
     """What one model has lately been sent, or is about to be.
 
+    A call that is too short to share anything passes straight through both steps.
     `slots` is the most calls to have in flight, if more would push out each other's prefixes.
     """
 
@@ -107,12 +108,20 @@ class Prefixes:
         self._known: OrderedDict[int, _Prefix] = OrderedDict()
         self._shares: dict[bytes, _Share] = {}  # By key, which single flight keeps unique.
 
-    async def wait(self, inner: Handler[Request], request: Request) -> Reply:
+    def wait(self, inner: Handler[Request], request: Request) -> Awaitable[Reply]:
         """Hold a call back while another is bringing its prefix to the provider."""
-        call, case = request.call, (request.job.number, request.index)
-        if not (ends := ends_of(call, self.cache)):
-            return await inner(request)
-        chain = [(end, self._prefix(end, call, case)) for end in ends]
+        ends = ends_of(request.call, self.cache)
+        return self._wait(inner, request, ends) if ends else inner(request)
+
+    def mark(self, inner: Handler[Attempt], attempt: Attempt) -> Awaitable[Reply]:
+        """Mark the prefixes to keep. That is done last, when most is known of what follows."""
+        self._update_cache(attempt.endpoint)
+        share = self._shares.get(attempt.request.key)
+        return self._mark(inner, attempt, share) if share else inner(attempt)
+
+    async def _wait(self, inner: Handler[Request], request: Request, ends: list[End]) -> Reply:
+        case = request.job.number, request.index
+        chain = [(end, self._prefix(end, request.call, case)) for end in ends]
         share = self._shares[request.key] = _Share(self, chain)
         try:
             return await inner(replace(request, home=await share.turn()))
@@ -120,17 +129,16 @@ class Prefixes:
             del self._shares[request.key]
             share.close()
 
-    async def mark(self, inner: Handler[Attempt], attempt: Attempt) -> Reply:
-        """Mark the prefixes to keep. That is done last, when most is known of what follows."""
-        if share := self._shares.get(attempt.request.key):
-            attempt = replace(attempt, call=share.send(attempt.call))
-        reply = await inner(attempt)
-        # A reply can show that the server keeps prompts in another way than was assumed.
-        self.cache = getattr(attempt.endpoint.provider, "prompt_cache", None) or self.cache
-        if share:
-            latency = share.answered(attempt.endpoint, reply)
-            self.longest_wait = max(SHORTEST_WAIT, 4 * latency, 0.95 * self.longest_wait)
+    async def _mark(self, inner: Handler[Attempt], attempt: Attempt, share: "_Share") -> Reply:
+        reply = await inner(replace(attempt, call=share.send(attempt.call)))
+        self._update_cache(attempt.endpoint)
+        latency = share.answered(attempt.endpoint, reply)
+        self.longest_wait = max(SHORTEST_WAIT, 4 * latency, 0.95 * self.longest_wait)
         return reply
+
+    def _update_cache(self, endpoint: Endpoint) -> None:
+        """A reply can show that the server keeps prompts in another way than was assumed."""
+        self.cache = getattr(endpoint.provider, "prompt_cache", None) or self.cache
 
     def followed(self, sent_at: float, hit: bool) -> None:
         """Take in whether a call found its prefix in the slot where another had left it."""

@@ -1,6 +1,9 @@
 """The last step: one attempt at the provider, within its timeout, and what the reply cost."""
 
 import asyncio
+import math
+
+from msgspec import Struct
 
 from ...records import Call, Notice, ParameterRefused, Reply, RunStopped, TryAgain
 from ..limits.sizing import Sizing
@@ -10,47 +13,31 @@ from .endpoint import Attempt, Endpoint
 TIMEOUT_CAP = 4096  # The output tokens that --timeout is meant for.
 
 
-class _Deadline:
-    """Ends `scope` at the time `due` plus the time that the endpoint's last reply took.
-
-    So no call times out in a queue that is moving.
-    """
-
-    def __init__(self, scope: asyncio.Timeout, due: float, endpoint: Endpoint) -> None:
-        self._scope, self._due, self._endpoint = scope, due, endpoint
-        self.timer = asyncio.get_running_loop().call_at(due, self._check, due)
-
-    def _check(self, now: float) -> None:
-        if (later := self._due + self._endpoint.latency) > now:
-            self.timer = asyncio.get_running_loop().call_at(later, self._check, later)
-        else:
-            self._scope.reschedule(now)
-
-
 class ProviderStep:
     """Serves one model. `slots` limits the calls in flight to all models together."""
 
     def __init__(self, sizing: Sizing, slots: asyncio.Semaphore, say: Notice) -> None:
         self._sizing, self._slots, self._say = sizing, slots, say
         self._adapter = Adapter(sizing)
-        self._loop = asyncio.get_running_loop()
-        self._quick_retries = 0  # Replies that were quick after a timeout, less the slow ones.
+        self._timeouts = _Timeouts()
 
     async def send(self, attempt: Attempt) -> Reply:
         request, call, cap = attempt.request, attempt.call, attempt.cap
         changes: tuple[str, ...] = ()
         if self._adapter.dropped or cap != call.cap:
             call, changes = self._adapter.adapt(call, cap)
-        async with self._slots:
-            try:
-                reply = await self._complete_in_time(attempt, call)
-            except ParameterRefused as error:
-                self._adapter.learn(request.call, cap, error)
-                raise
-            except (TryAgain, asyncio.CancelledError) as error:
-                if not isinstance(error, TryAgain) or error.kind in ("timeout", "connection"):
-                    request.job.totals.lost += 1
-                raise
+        await self._slots.acquire()
+        try:
+            reply = await self._timeouts.complete(attempt, call)
+        except ParameterRefused as error:
+            self._adapter.learn(request.call, cap, error)
+            raise
+        except (TryAgain, asyncio.CancelledError) as error:
+            if not isinstance(error, TryAgain) or error.kind in ("timeout", "connection"):
+                request.job.totals.lost += 1
+            raise
+        finally:
+            self._slots.release()
         if not isinstance(reply, Reply):
             message = f"The provider of {call.model} gave a {type(reply).__name__}, not a Reply."
             raise RunStopped("provider", message)
@@ -63,28 +50,76 @@ class ProviderStep:
         request.meter.paid(request.key, reply)
         return reply
 
-    async def _complete_in_time(self, attempt: Attempt, call: Call) -> Reply:
+
+class _Deadline(Struct, eq=False):
+    task: asyncio.Task[object]
+    endpoint: Endpoint
+    due: float
+    expired: bool = False
+
+
+class _Timeouts:
+    """One timer watches all attempts. A timeout scope for each would cost 5 to 10 µs a call."""
+
+    def __init__(self) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._deadlines: dict[_Deadline, None] = {}
+        self._timer: asyncio.TimerHandle | None = None
+        self._due = math.inf
+        self._quick_retries = 0  # Replies that were quick after a timeout, less the slow ones.
+
+    async def complete(self, attempt: Attempt, call: Call) -> Reply:
         """The time allowed grows with the output cap, and doubles after each timeout.
 
         Where timeouts have been chance, waiting longer only holds up the retry, so the doubling
         begins later.
         """
-        loop, endpoint, request = self._loop, attempt.endpoint, attempt.request
-        assert endpoint.provider
-        start, timeout = loop.time(), request.job.options.timeout
+        task, provider = asyncio.current_task(self._loop), attempt.endpoint.provider
+        assert task
+        assert provider
+        start, cancelling = self._loop.time(), task.cancelling()
+        timeout, timeouts = attempt.request.job.options.timeout, attempt.request.timeouts
         allowed = timeout * max(1, attempt.cap / TIMEOUT_CAP)
-        doublings = max(0, request.timeouts - 2) if self._quick_retries > 2 else request.timeouts
-        due = start + allowed * 2 ** min(doublings, 3)
-        scope = asyncio.timeout(None)
-        deadline = _Deadline(scope, due, endpoint)
+        doublings = max(0, timeouts - 2) if self._quick_retries > 2 else timeouts
+        deadline = _Deadline(task, attempt.endpoint, start + allowed * 2 ** min(doublings, 3))
+        self._deadlines[deadline] = None
+        if deadline.due < self._due:
+            self._set_timer(deadline.due)
         try:
-            async with scope:
-                reply = await endpoint.provider.complete(call)
+            reply = await provider.complete(call)
+            if timeouts:
+                self._quick_retries += 1 if self._loop.time() - start < allowed / 2 else -1
+            return reply
+        except asyncio.CancelledError:
+            if not deadline.expired or task.cancelling() > cancelling + 1:
+                raise
         except TimeoutError:
-            waited = f"{round(loop.time() - start, 1):g} s, under --timeout {timeout:g}"
-            raise TryAgain("timeout", f"{call.model} gave no whole reply in {waited}.") from None
+            pass
         finally:
-            deadline.timer.cancel()
-        if request.timeouts:
-            self._quick_retries += 1 if loop.time() - start < allowed / 2 else -1
-        return reply
+            if deadline.expired:
+                task.uncancel()
+            else:
+                del self._deadlines[deadline]
+            if not self._deadlines:
+                self._set_timer(math.inf)
+        waited = f"{round(self._loop.time() - start, 1):g} s, under --timeout {timeout:g}"
+        raise TryAgain("timeout", f"{call.model} gave no whole reply in {waited}.")
+
+    def _set_timer(self, due: float) -> None:
+        if self._timer:
+            self._timer.cancel()
+        self._due = due
+        self._timer = self._loop.call_at(due, self._expire) if due < math.inf else None
+
+    def _expire(self) -> None:
+        """The time that the last reply took is added, so no call times out in a moving queue."""
+        now, earliest = self._loop.time() + 0.001, math.inf
+        for deadline in list(self._deadlines):
+            due = deadline.due if deadline.due > now else deadline.due + deadline.endpoint.latency
+            if due > now:
+                earliest = min(earliest, due)
+            else:
+                del self._deadlines[deadline]
+                deadline.expired = True
+                deadline.task.cancel()
+        self._set_timer(earliest)

@@ -4,7 +4,7 @@ import asyncio
 import heapq
 import itertools
 import math
-from collections import Counter, OrderedDict
+from collections import OrderedDict
 from collections.abc import Hashable
 
 from msgspec import Struct
@@ -38,8 +38,7 @@ class RateLimit:
 
     def __init__(self, endpoints: list[Endpoint], prefixes: Prefixes, ceiling: int) -> None:
         self.endpoints, self._prefixes, self._ceiling = endpoints, prefixes, ceiling
-        self.in_flight_by_job: Counter[int] = Counter()
-        self._in_flight = 0
+        self._in_flight: set[_Queued] = set()
         self._newest = (0, 0)
         self._held_by = ""
         self._loop = asyncio.get_running_loop()
@@ -63,11 +62,15 @@ class RateLimit:
             raise
         finally:
             if queued.attempt:
-                self._release(queued.attempt)
+                queued.attempt.endpoint.release(self._loop.time())
+                self._in_flight.remove(queued)
                 if reply:
                     self._admit()
                 else:  # The steps above hear of a failure first, since it may stop the job.
                     self.admit_soon()
+
+    def in_flight(self, job: Job) -> int:
+        return sum(queued.request.job is job for queued in self._in_flight.copy())
 
     def held_by(self, job: Job) -> str:
         """The limit that the job's calls are waiting for, if any are."""
@@ -113,19 +116,12 @@ class RateLimit:
             self._admit()
         return queued
 
-    def _release(self, attempt: Attempt) -> None:
-        attempt.endpoint.release(self._loop.time())
-        self._in_flight -= 1
-        job = attempt.request.job.number
-        self.in_flight_by_job[job] -= 1
-        if not self.in_flight_by_job[job]:
-            self.in_flight_by_job.pop(job)
-
     def _admit(self) -> None:
         """Let through every call that may go now, and set a timer for the next."""
         now, queues, passed_over = self._loop.time(), self._queues, 0
         while passed_over < len(queues):
-            party, queue = next(iter(queues.items()))
+            party = next(iter(queues))
+            queue = queues[party]
             queued = queue[0][2]
             try:
                 wait = 0.0 if queued.admitted.done() else self._try_to_admit(queued, queue, now)
@@ -160,7 +156,8 @@ class RateLimit:
 
         If only a gate holds the call, that is 0, so one job's budget holds up no other job.
         """
-        if self._in_flight >= self._ceiling or self._in_flight >= self._prefixes.slots:
+        in_flight = len(self._in_flight)
+        if in_flight >= self._ceiling or in_flight >= self._prefixes.slots:
             self._held_by = "concurrency"
             return math.inf
         request, size = queued.request, queued.size
@@ -185,8 +182,7 @@ class RateLimit:
             stamp = endpoint.take(now, amounts)
             queued.attempt = Attempt(request, call, size, cap, endpoint, amounts, stamp)
             queued.admitted.set_result(None)
-            self._in_flight += 1
-            self.in_flight_by_job[request.job.number] += 1
+            self._in_flight.add(queued)
             return 0.0
         if not fits:
             raise CaseFailed(
