@@ -125,13 +125,16 @@ class Caller:
         self.mention_batches()
         return cases
 
-    async def judge(self, scorer: Scorer, case: Case, index: int) -> Result:
-        """The result of one case. Raises only what ends the run."""
+    async def judge(self, scorer: Scorer, case: Case, rank: int) -> Result:
+        """The result of one case, whose place among the job's results is `rank`.
+
+        Raises only what ends the run.
+        """
         meter = UsageMeter()
         problem = case.problem
         if problem is None:
             try:
-                result = await scorer.decide(case, functools.partial(self.ask, index, meter))
+                result = await scorer.decide(case, functools.partial(self.ask, rank, meter))
                 return self._finish(result, scorer, meter)
             except StackError as error:
                 problem = Problem("strategy", str(error))
@@ -157,12 +160,12 @@ class Caller:
             result.outputs = result.context = result.images = result.tools = ()
         return result
 
-    async def ask(self, index: int, meter: UsageMeter, call: Call) -> Reply:
+    async def ask(self, rank: int, meter: UsageMeter, call: Call) -> Reply:
         """Send a call down the stack of its model."""
         if call.model not in self._stacks:
             self._stacks[call.model] = self._build_stack(self.route(call.model))
         route = self.routes[call.model]
         key = key_of(route.identity, call)
-        reply = await self._stacks[call.model](Request(self, route, call, key, index, meter))
+        reply = await self._stacks[call.model](Request(self, route, call, key, rank, meter))
         meter.used(key, call, reply, route.price)
         return reply

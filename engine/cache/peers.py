@@ -10,7 +10,6 @@ import asyncio
 import contextlib
 import os
 import sys
-import threading
 import time
 from collections.abc import Callable, Collection
 from pathlib import Path
@@ -59,8 +58,7 @@ class Peers:
         self._poller: asyncio.Handle | None = None
         self._joining = asyncio.Lock()
         self._beat_at = 0.0
-        self._beat_due = False
-        self._closed = threading.Event()
+        self._heartbeat: asyncio.Handle | None = None
 
     async def join(self, paying_for: Collection[bytes]) -> None:
         """Make this process known, and wait until the others claim their calls.
@@ -111,9 +109,9 @@ class Peers:
         return free
 
     def close(self) -> None:
-        self._closed.set()
-        if self._poller:
-            self._poller.cancel()
+        for timer in (self._heartbeat, self._poller):
+            if timer:
+                timer.cancel()
         if self._file is None:
             return
         for key in self._paying_for if self.others else ():
@@ -142,42 +140,37 @@ class Peers:
         os.link(draft, self.folder / self.name)
         os.unlink(draft)
         self._beat()
-        loop = asyncio.get_running_loop()
-        threading.Thread(target=self._schedule_beats, args=(loop,), daemon=True).start()
-
-    def _schedule_beats(self, loop: asyncio.AbstractEventLoop) -> None:
-        """Heartbeats run on the loop, so a process whose loop is stuck counts as stopped."""
-        with contextlib.suppress(RuntimeError):  # The loop has closed.
-            while not self._closed.wait(HEARTBEAT):
-                if not self._beat_due:
-                    self._beat_due = True
-                    loop.call_soon_threadsafe(self._beat)
 
     def _beat(self) -> None:
-        self._beat_due = False
-        if self._file is None:
-            return
+        """The heartbeat runs on the loop, so a process whose loop is stuck counts as stopped."""
+        assert self._file is not None
+        self._heartbeat = asyncio.get_running_loop().call_later(HEARTBEAT, self._beat)
         with contextlib.suppress(OSError):
-            os.utime(self._file)
-            others, now = self._living_others(), time.time()
+            now = time.time()
+            os.utime(self._file, (now, now))
+            others = self._living_others()
             if others or self.others or now - self._beat_at > STALE / 2:
                 self.cache_version += 1
             self._beat_at = now
-            if self.others and not others:
-                # A process that arrived just now may have seen that we claim. So look again.
-                os.ftruncate(self._file, 0)
-                others = self._living_others()
-                if not others:
-                    for key in self._paying_for:
-                        self.release(key)
-            arrived, self.others = others and not self.others, others
-            if arrived:
+            self._update_claims(self._file, others)
+
+    def _update_claims(self, file: int, others: set[str]) -> None:
+        """Claim our calls while there are others. A file that is not empty tells them so."""
+        if self.others and not others:
+            # A process that arrived just now may have seen that we claim. So look again.
+            os.ftruncate(file, 0)
+            others = self._living_others()
+            if not others:
                 for key in self._paying_for:
-                    self.claim(key)
-                for notify in self.on_arrival:
-                    notify()
-            if others:
-                os.ftruncate(self._file, 1)  # A size tells the others that we claim our calls.
+                    self.release(key)
+        arrived, self.others = others and not self.others, others
+        if arrived:
+            for key in self._paying_for:
+                self.claim(key)
+            for notify in self.on_arrival:
+                notify()
+        if others:
+            os.ftruncate(file, 1)
 
     def _living_others(self) -> set[str]:
         names = (name for name in os.listdir(self.folder) if name.startswith(PROCESS))

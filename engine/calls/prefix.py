@@ -120,7 +120,7 @@ class Prefixes:
         return self._mark(inner, attempt, share) if share else inner(attempt)
 
     async def _wait(self, inner: Handler[Request], request: Request, ends: list[End]) -> Reply:
-        case = request.job.number, request.index
+        case = request.job.number, request.rank
         chain = [(end, self._prefix(end, request.call, case)) for end in ends]
         share = self._shares[request.key] = _Share(self, chain)
         try:

@@ -103,7 +103,7 @@ class RateLimit:
         job = request.job
         if job.stopped:
             raise job.stopped.with_traceback(None)
-        age = job.number, request.index
+        age = job.number, request.rank
         if age > self._newest:
             self._newest = age
         elif request.faults and not any(endpoint.healthy for endpoint in self.endpoints):

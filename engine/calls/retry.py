@@ -150,7 +150,7 @@ class Retry:
         if self._cache.hits > self._cache_hits:
             self._cache_hits = self._cache.hits
             self._rejected.clear()
-        self._rejected.add(request.index // len(request.job.scorers))
+        self._rejected.add(request.rank // len(request.job.scorers))
         known_to_work = self._outages.replies or self._cache_hits
         if len(self._rejected) >= (REJECTIONS if known_to_work else REJECTIONS_AT_START):
             raise RunStopped(

@@ -49,7 +49,7 @@ class Request(Struct, frozen=True):
     route: Route
     call: Call
     key: bytes
-    index: int  # Of the result that it is for, among the job's.
+    rank: int  # The place of its result among the job's, in the order of cases and scorers.
     meter: UsageMeter
     min_cap: int = 0  # From the cache: a reply with a smaller output cap has been cut off.
     max_cap: int = 0  # From retry: a much larger cap has made the call too large.
