@@ -5,10 +5,15 @@ import math
 import random
 import selectors
 
+import httpx
+
 import judgeline
+from fakes import Request, Response, by_marks, completion
 from judgeline import Reply, TryAgain
 from judgeline.engine.runner import as_async
 from judgeline.records import Quota
+
+LONGEST = 20_000  # Seconds on the fake clock.
 
 
 class _SkippingSelector(selectors.DefaultSelector):
@@ -17,6 +22,7 @@ class _SkippingSelector(selectors.DefaultSelector):
     def select(self, timeout=None):
         assert timeout is not None, "every task waits, and no timer is set"
         self.now += timeout
+        assert self.now < LONGEST, "the test seems to wait for ever"
         return super().select(0)
 
 
@@ -28,14 +34,23 @@ class _Loop(asyncio.SelectorEventLoop):
     def time(self):
         return self.selector.now
 
+    async def run_in_executor(self, executor, function, *arguments):
+        """With no thread, since the clock would skip ahead for as long as one took."""
+        return function(*arguments)
+
 
 def now():
     return asyncio.get_running_loop().time()
 
 
-def on_fake_clock(coroutine):
+def fake_clock():
+    """A runner whose loop stands still between its runs."""
     random.seed(0)  # For the jitter.
-    with asyncio.Runner(loop_factory=_Loop) as runner:
+    return asyncio.Runner(loop_factory=_Loop)
+
+
+def on_fake_clock(coroutine):
+    with fake_clock() as runner:
         return runner.run(coroutine)
 
 
@@ -59,6 +74,35 @@ def sweep(rows, servers, *, session=False, **options):
             return [(result, now()) async for result in results]
 
     return on_fake_clock(collect())
+
+
+class HttpServer:
+    """As `FakeProvider`, but on the fake clock and with no socket. Each answer takes `latency`."""
+
+    def __init__(self, runner, latency=0.3):
+        self.answer, self.requests, self.latency, self._runner = by_marks, [], latency, runner
+
+    def judge(self, rows, **options):
+        """As `judgeline.run`. The clock goes on from one run to the next."""
+
+        async def collect():
+            async with httpx.AsyncClient(transport=httpx.MockTransport(self._handle)) as http:
+                usual = {"model": "openai/judge", "base_url": "http://127.0.0.1:9/v1"}
+                usual |= {"http_client": http, "ordered": True}
+                async with judgeline.stream(as_async(rows), **usual | options) as results:
+                    return [result async for result in results]
+
+        return self._runner.run(collect())
+
+    async def _handle(self, sent):
+        number, headers = len(self.requests), dict(sent.headers)
+        request = Request(sent.method, sent.url.path, headers, sent.content, number, now())
+        self.requests.append(request)
+        await asyncio.sleep(self.latency)
+        answer = self.answer(request)
+        if isinstance(answer, str):
+            answer = Response(200, completion(request, answer))
+        return httpx.Response(answer.status, headers=answer.headers, json=answer.body)
 
 
 class Server:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import hypothesis
 import pytest
+from clocked import HttpServer, fake_clock
 
 import judgeline
 import warm
@@ -73,10 +74,10 @@ def judge(provider):
 
 
 @pytest.fixture
-def patient(monkeypatch):
-    """A run waits for its first reply however busy the machine is, so its calls can be counted."""
-    for name in ("HEAD_START", "TRIAL_GAP"):
-        monkeypatch.setattr(f"judgeline.engine.calls.endpoint.{name}", 60)
+def clocked():
+    """A provider on a fake clock, so that calls can be counted however busy the machine is."""
+    with fake_clock() as runner:
+        yield HttpServer(runner)
 
 
 @pytest.fixture(scope="session")

@@ -241,11 +241,12 @@ def test_a_run_stops_early_when_a_keyword_asks_but_not_for_the_commands_file(jud
     assert len(judge(pairs)) == 60
 
 
-def test_a_repeated_run_sends_no_lone_trial_call(judge, provider, patient):
-    judge(ratings(2))
-    together = threading.Barrier(4, timeout=20)
-    provider.answer = lambda request: (together.wait(), by_marks(request))[1]
-    assert [result.score for result in judge(ratings(4, "Again"), retries=0)] == scores(4)
+def test_a_repeated_run_sends_no_lone_trial_call(clocked):
+    for text, waits in [("First", True), ("Again", False)]:
+        clocked.requests.clear()
+        assert [result.score for result in clocked.judge(ratings(4, text))] == scores(4)
+        spread = clocked.requests[-1].at - clocked.requests[0].at
+        assert (spread >= clocked.latency) == waits
 
 
 def test_results_name_their_run_and_setup(judge, jsonl):

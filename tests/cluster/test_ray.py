@@ -128,6 +128,7 @@ def test_results_equal_those_of_one_process_which_then_finds_them_cached(
     cases = jsonl([pair(i, first=i % 10, second=4, input=f"Tâche {i // 2} 🙂") for i in range(40)])
     command = ["run", cases, *target, "-s", "rules+metrics", "--ordered"]
     there = cli(*command, *on_ray).rows
+    assert {vote["served_by"] for row in there for vote in row["votes"]} == {"judge"}
     assert len(provider.requests) == sum(row["usage"]["calls"] for row in there) == 100
     here = cli(*command).rows
     assert len(provider.requests) == 100

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 import judgeline
-from fakes import HANG, FakeProvider, by_marks, error, pair
+from fakes import HANG, FakeProvider, Response, by_marks, completion, error, pair
 from judgeline import RunStopped
 
 PAIRS = [pair(i) for i in range(10)]
@@ -27,6 +27,19 @@ def until(condition):
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.005)
+
+
+def test_a_vote_names_the_model_that_answered_also_if_its_reply_was_shared_or_cached(clocked):
+    def answer(request):
+        return Response(200, completion(request, by_marks(request)) | {"model": "judge-2026-11"})
+
+    clocked.answer = answer
+    twins = [pair(0), pair(0) | {"id": 1}]
+
+    results = [*clocked.judge(twins), *clocked.judge(twins), *clocked.judge(twins, offline=True)]
+
+    assert [result.usage.calls for result in results] == [2, 0, 0, 0, 0, 0]
+    assert {vote.served_by for result in results for vote in result.votes} == {"judge-2026-11"}
 
 
 def test_repeating_a_run_makes_no_call_and_costs_nothing(judge, provider):

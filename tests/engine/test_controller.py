@@ -1,18 +1,47 @@
 """The controller against simulated limiters. benchmarks/controller.py tries many more."""
 
-import statistics
-
 import pytest
 from limiters import KINDS, Bucket, Open, Scene, Slots, Window, draw, simulate
 
+AIM = 0.9, 0.15  # The least share of the quota to use, and the most requests to have refused.
+SHORTFALLS = {
+    ("bucket", 2): (0.9, 0.21),
+    ("bucket", 3): (0.9, 0.17),
+    ("bucket of tokens", 0): (0.9, 0.24),
+    ("bucket of tokens", 1): (0.9, 0.2),
+    ("bucket of tokens", 8): (0.9, 0.17),
+    ("bucket of tokens", 11): (0.9, 0.27),
+    ("fixed window", 5): (0.9, 0.18),
+    ("fixed window", 7): (0.9, 0.21),
+    ("fixed window", 8): (0.9, 0.17),
+    ("fixed window", 9): (0.9, 0.17),
+    ("sliding window", 1): (0.85, 0.15),
+    ("sliding window", 5): (0.86, 0.15),
+    ("sliding window", 7): (0.84, 0.15),
+    ("sliding window", 8): (0.81, 0.15),
+    ("another tenant", 6): (0.9, 0.17),
+    ("another tenant", 11): (0.84, 0.18),
+    ("random refusals", 0): (0.1, 0.15),  # 30% of calls are refused, each with a Retry-After.
+}
+"""The scenes in which the controller is known to miss the aim, and what it must still reach."""
 
-@pytest.mark.parametrize("kind", KINDS)
-def test_every_kind_of_limiter_is_filled_with_few_refusals(kind):
-    scenes = (draw(kind, seed, fastest=1500) for seed in range(8))
-    outcomes = [simulate(scene) for scene in scenes if scene.rate * scene.seconds < 4000]
-    assert len(outcomes) >= 4
-    assert statistics.median(outcome.score for outcome in outcomes) >= 0.9
-    assert statistics.median(outcome.excess for outcome in outcomes) <= 0.15
+
+def is_short(kind, seed):
+    scene = draw(kind, seed, fastest=1500)
+    return scene.rate * scene.seconds < 4000
+
+
+@pytest.mark.parametrize(
+    ("kind", "seed"), [(kind, seed) for kind in KINDS for seed in range(12) if is_short(kind, seed)]
+)
+def test_every_limiter_is_filled_with_few_refusals(kind, seed):
+    outcome = simulate(draw(kind, seed, fastest=1500))
+
+    least_used, most_refused = SHORTFALLS.get((kind, seed), AIM)
+    assert outcome.score >= least_used
+    assert outcome.excess <= most_refused
+    if (kind, seed) in SHORTFALLS:
+        assert outcome.score < AIM[0] or outcome.excess > AIM[1], "Take it out of SHORTFALLS."
 
 
 @pytest.mark.parametrize("sliding", [False, True])

@@ -46,13 +46,13 @@ def test_no_case_is_lost_to_faults(judge, provider, protocol):
     ],
 )
 def test_a_bad_key_or_model_stops_after_one_call(
-    judge, cli, provider, jsonl, monkeypatch, patient, answer, fix
+    clocked, cli, provider, jsonl, monkeypatch, answer, fix
 ):
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
-    provider.answer = lambda request: answer
+    clocked.answer = provider.answer = lambda request: answer
     with pytest.raises(RunStopped):
-        judge(PAIRS)
-    assert len(provider.requests) == 1
+        clocked.judge(PAIRS)
+    assert len(clocked.requests) == 1
     done = cli("run", jsonl(PAIRS), "-m", "openai/judge", "--base-url", provider.url)
     assert (done.returncode, done.stdout) == (3, "")
     assert fix in done.stderr
@@ -89,11 +89,11 @@ def test_a_call_that_can_never_succeed_fails_its_case_alone(judge, provider):
     assert len(provider.requests) == 80
 
 
-def test_the_same_unexplained_rejection_over_and_over_stops_the_run(judge, provider, patient):
-    provider.answer = lambda request: error(400, "Field `foo` is not allowed.")
+def test_the_same_unexplained_rejection_over_and_over_stops_the_run(clocked):
+    clocked.answer = lambda request: error(400, "Field `foo` is not allowed.")
     with pytest.raises(RunStopped, match="foo"):
-        judge(PAIRS)
-    assert len(provider.requests) < 12
+        clocked.judge(PAIRS)
+    assert len(clocked.requests) < 12
 
 
 def refuses(parameter):
@@ -103,17 +103,17 @@ def refuses(parameter):
     return lambda request: refusal if parameter in request.body else by_marks(request)
 
 
-def test_a_refused_default_is_dropped_once_and_recorded(judge, provider, caplog, patient):
-    provider.answer = refuses("temperature")
-    results = judge(PAIRS)
+def test_a_refused_default_is_dropped_once_and_recorded(clocked, caplog):
+    clocked.answer = refuses("temperature")
+    results = clocked.judge(PAIRS)
     assert {(result.winner, result.adjusted) for result in results} == {
         (1, ("temperature dropped",))
     }
-    assert len(provider.requests) <= 82
+    assert len(clocked.requests) == 81
     assert caplog.text.count("temperature") == 1
-    assert judge(PAIRS)[0].adjusted == ("temperature dropped",)
+    assert clocked.judge(PAIRS)[0].adjusted == ("temperature dropped",)
     with pytest.raises(RunStopped, match="--temperature"):
-        judge(PAIRS, temperature=0)
+        clocked.judge(PAIRS, temperature=0)
 
 
 def test_refused_logprobs_that_the_user_asked_for_stop_the_run(judge, provider):
@@ -134,15 +134,17 @@ def thinks(tokens, cut_text=None):
 
 
 @pytest.mark.parametrize("cut_text", [None, "<think>Maybe Output (b) is better."])
-def test_the_cap_grows_for_a_judge_that_thinks(judge, provider, patient, cut_text):
-    provider.answer = thinks(3000, cut_text)
-    results = judge(PAIRS)
+@pytest.mark.parametrize(("latency", "cut_off"), [(0.003, 2), (0.3, 1 + 64)])
+def test_the_cap_grows_for_a_judge_that_thinks(clocked, cut_text, latency, cut_off):
+    """The first reply raises the cap once. Calls sent before the second raises it are cut off."""
+    clocked.answer, clocked.latency = thinks(3000, cut_text), latency
+    results = clocked.judge(PAIRS)
     assert {result.winner for result in results} == {1}
-    assert len(provider.requests) < 100
+    assert len(clocked.requests) <= 80 + cut_off
     assert sum(result.usage.output_tokens for result in results) > 2048
-    provider.requests.clear()
-    judge(PAIRS)
-    assert provider.requests == []
+    clocked.requests.clear()
+    clocked.judge(PAIRS)
+    assert clocked.requests == []
 
 
 def test_a_cap_that_the_user_set_is_kept_and_a_larger_one_misses(judge, provider):
@@ -286,12 +288,10 @@ def test_a_users_provider_that_gives_no_reply_is_named(judge):
         judge(PAIRS, model="own/any", base_url=None, providers={"own": Bare()})
 
 
-def test_one_rejected_first_case_does_not_stop_the_run_however_many_calls_it_has(
-    judge, provider, patient
-):
+def test_one_rejected_first_case_does_not_stop_the_run_however_many_calls_it_has(clocked):
     rejected = error(400, "Odd text.")
-    provider.answer = lambda request: rejected if "Task 0." in request.prompt else by_marks(request)
-    results = judge(PAIRS[:3], samples=3, strategy=["plain", "rules"], concurrency=2)
+    clocked.answer = lambda request: rejected if "Task 0." in request.prompt else by_marks(request)
+    results = clocked.judge(PAIRS[:3], samples=3, strategy=["plain", "rules"], concurrency=2)
     assert [result.status for result in results] == ["error"] * 2 + ["ok"] * 4
 
 

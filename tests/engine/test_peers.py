@@ -4,9 +4,10 @@ import asyncio
 import functools
 import os
 from collections import Counter
+from types import SimpleNamespace
 
 import pytest
-from clocked import Server, cases, now, on_fake_clock
+from clocked import Server, cases, fake_clock, now, on_fake_clock
 
 import judgeline
 from judgeline import CaseFailed
@@ -14,20 +15,18 @@ from judgeline.engine.cache import peers
 
 
 @pytest.fixture(autouse=True)
-def _signs_of_life_follow_the_loops_clock(monkeypatch):
-    announce = peers.Peers._announce
+def _files_are_dated_by_the_fake_clock(monkeypatch):
+    """Only the clock is faked. Heartbeats and the wait for a missed one are as in a real run."""
+    monkeypatch.setattr(peers, "time", SimpleNamespace(time=now))
 
-    def beat(self):
-        self._beat()
-        if self._file is not None:
-            asyncio.get_running_loop().call_later(peers.HEARTBEAT, beat, self)
+    def ftruncate(descriptor, length, real=os.ftruncate):
+        real(descriptor, length)
+        os.utime(descriptor, (now(), now()))
 
-    monkeypatch.setattr(peers.Peers, "_announce", lambda self: (announce(self), beat(self)))
-    monkeypatch.setattr(peers.Peers, "_schedule_beats", lambda self, loop: None)
-    monkeypatch.setattr(peers, "STALE", 600)
+    monkeypatch.setattr(os, "ftruncate", ftruncate)
 
 
-def clocked(test):
+def on_clock(test):
     @functools.wraps(test)
     def run(**fixtures):
         on_fake_clock(test(**fixtures))
@@ -44,7 +43,7 @@ async def judge(server, rows, delay=0, **options):
 
 
 @pytest.mark.parametrize("apart", [0, 0.2])
-@clocked
+@on_clock
 async def test_a_call_is_paid_once(apart, tmp_path):
     server = Server(latency=0.3)
     runs = [judge(server, cases(100), apart * number, concurrency=32) for number in range(3)]
@@ -53,7 +52,31 @@ async def test_a_call_is_paid_once(apart, tmp_path):
     assert not (tmp_path / "cache" / "peers").exists()
 
 
-@clocked
+@on_clock
+async def test_a_slow_call_is_waited_for_as_long_as_its_process_lives():
+    server = Server(latency=60)
+    done = await asyncio.gather(judge(server, cases(1)), judge(server, cases(1), 1))
+    (first, first_ended), (second, second_ended) = done
+    assert (first, second, len(server.arrivals)) == ({"ok": 1}, {"ok": 1}, 1)
+    assert second_ended == pytest.approx(first_ended, abs=0.1)
+
+
+def test_the_call_of_a_process_that_is_stuck_is_taken_over_after_four_seconds():
+    async def start():
+        task = asyncio.create_task(judge(Server(latency=60), cases(1)))
+        await asyncio.sleep(1)
+        return task
+
+    server = Server()
+    with fake_clock() as stuck:
+        task = stuck.run(start())
+        statuses, _ = on_fake_clock(judge(server, cases(1), delay=1))
+        stuck.get_loop().run_until_complete(task)
+    assert statuses == {"ok": 1}
+    assert server.arrivals == [pytest.approx(1 + 4, abs=0.2)]
+
+
+@on_clock
 async def test_a_call_that_fails_for_one_is_tried_by_the_other():
     class Picky(Server):
         async def fault(self, call):
@@ -67,7 +90,7 @@ async def test_a_call_that_fails_for_one_is_tried_by_the_other():
 
 
 @pytest.mark.parametrize("stated", [True, False])
-@clocked
+@on_clock
 async def test_they_keep_to_one_quota(stated):
     server = Server(rpm=6000, burst=1, latency=0.01, headers=not stated)
     options = {"rpm": 6000} if stated else {}
@@ -77,7 +100,7 @@ async def test_they_keep_to_one_quota(stated):
     assert server.arrivals[-1] - server.arrivals[0] > 1.2
 
 
-@clocked
+@on_clock
 async def test_a_latecomer_gets_its_part_of_a_hidden_cap_on_concurrency():
     server = Server(slots=4, latency=0.02)
     done = await asyncio.gather(judge(server, cases(350, "a")), judge(server, cases(20, "b"), 0.4))
@@ -87,7 +110,7 @@ async def test_a_latecomer_gets_its_part_of_a_hidden_cap_on_concurrency():
     assert len(server.refused) < 60
 
 
-@clocked
+@on_clock
 async def test_one_that_is_alone_claims_nothing(tmp_path):
     seen = set()
 

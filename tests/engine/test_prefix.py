@@ -101,16 +101,14 @@ def test_fewer_cases_go_side_by_side_once_they_push_each_other_out_of_the_slots(
     assert server.misses < 140
 
 
-def test_llama_cpp_is_known_by_its_first_reply(judge, provider, patient):
-    def answer(request):
-        time.sleep(0.03)
-        return Response(200, completion(request, "Yes") | {"timings": {"cache_n": 0}})
+@pytest.mark.parametrize(("fields", "gap"), [({"timings": {"cache_n": 0}}, 0.3), ({}, 0)])
+def test_llama_cpp_is_known_by_its_first_reply(clocked, fields, gap):
+    clocked.answer = lambda request: Response(200, completion(request, "Yes") | fields)
 
-    provider.answer = answer
+    clocked.judge(rubrics(1, 4), **RUBRIC)
 
-    judge(rubrics(1, 4), **RUBRIC)
-
-    assert all(b.at - a.at >= 0.03 for a, b in itertools.pairwise(provider.requests))
+    gaps = [b.at - a.at for a, b in itertools.pairwise(clocked.requests)]
+    assert min(gaps) == pytest.approx(gap, abs=0.02)
 
 
 @pytest.mark.parametrize("hangs", [False, True])
