@@ -43,8 +43,10 @@ def _no_session_left_open():
     """A session that a test leaves open would keep its thread and sockets for the next test."""
     earlier = set(threading.enumerate())
     yield
-    left = [one for one in set(threading.enumerate()) - earlier if one.name == "judgeline"]
-    assert not left, "The test left a session open."
+    for thread in set(threading.enumerate()) - earlier:
+        if thread.name == "judgeline":
+            thread.join(5)  # A session that was dropped on its own thread is still closing.
+            assert not thread.is_alive(), "The test left a session open."
 
 
 @pytest.fixture(autouse=True)

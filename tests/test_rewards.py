@@ -233,9 +233,9 @@ def test_a_reward_that_is_dropped_closes_without_waiting_for_the_garbage_collect
         (thread,) = (one for one in set(threading.enumerate()) - earlier if one.name == "judgeline")
         del reward
         thread.join(10)
+        assert not thread.is_alive()
     finally:
         gc.enable()
-    assert not thread.is_alive()
 
 
 def test_the_log_is_a_results_file_that_reports_by_step(make):

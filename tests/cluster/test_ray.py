@@ -133,6 +133,7 @@ def test_results_equal_those_of_one_process_which_then_finds_them_cached(
     here = cli(*command).rows
     assert len(provider.requests) == 100
     assert [row | {"usage": None} for row in there] == [row | {"usage": None} for row in here]
+    assert [row["index"] for row in there] == list(range(40))
     assert [row["winner"] for row in there[3:6]] == [2, "tie", 1]
 
 

@@ -166,3 +166,10 @@ def test_groups_of_models_that_share_no_prompt_are_refused():
 def test_a_dry_run_counts_every_pair_on_the_prompts_within_the_limit(cli):
     done = cli("rank", *write(QUALITIES, 5), "-m", "openai/judge", "--limit", 2, "--dry-run")
     assert done.rows[0]["cases"] == 2 * 6
+
+
+def test_each_pair_has_its_own_index_and_the_same_one_in_a_rerun():
+    files = write(QUALITIES)
+    first, again = rank(files), rank(files)
+    assert [one.index for one in first] == [one.index for one in again] == list(range(len(first)))
+    assert matches(first) == matches(again)
