@@ -26,6 +26,7 @@ from ..records import (
 from ..strategies.kinds import kinds
 from ..strategies.kinds.base import Ends, Kind
 from ..strategies.kinds.categories import Met
+from ..strategies.kinds.questionnaire import Questionnaire
 from ..strategies.kinds.rubric import Rubric
 from .older import inferred_parts, inferred_question
 from .texts import digest
@@ -57,23 +58,6 @@ class Answer(Struct, gc=False):
             return self.known
         given = [one.value for one in self.labels if one.random or not random_only]
         return self.kind.consensus(given)
-
-    def distance(self) -> float | None:
-        """How far the score is from the label, if both are numbers."""
-        label = self.label()
-        if self.score is None or not isinstance(label, int | float):
-            return None
-        return abs(self.score - label)
-
-    def contradicts_label(self) -> bool:
-        """A score does so from half a point away."""
-        if (distance := self.distance()) is not None:
-            return distance >= 0.5
-        return self.value is not None and self.label() not in (None, self.value)
-
-    def in_words(self, value: Value) -> str | None:
-        """The judge's value or a label, for people."""
-        return None if value is None else self.kind.in_words(value, self.scale)
 
 
 class Judgment(Answer, gc=False):
@@ -159,6 +143,8 @@ class Judgment(Answer, gc=False):
 
     def parts(self) -> list[Answer]:
         """The answer to each question of a questionnaire, or on each criterion of a rubric."""
+        if not isinstance(self.kind, Questionnaire):
+            return []
         result = self.result
         if isinstance(self.kind, Rubric):
             scores = result.scores or {}
@@ -168,8 +154,6 @@ class Judgment(Answer, gc=False):
                     criterion_names(result.criteria), result.criteria, strict=True
                 )
             ]
-        if self.question.kind != "questionnaire":
-            return []
         return [self._part(one) for one in self.question.parts or inferred_parts(result)]
 
     def _part(self, question: StoredQuestion) -> Answer:

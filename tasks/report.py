@@ -23,7 +23,7 @@ def make_report(
         from ..analysis.page import Page
 
         page = Page(options.by)
-        made = report(page.watch(results), options, known)
+        made = report(results, options, known, page.watch)
         page.write(options.html, made)
         return made
     if options.leaderboard and not options.gates():

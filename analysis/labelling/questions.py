@@ -21,15 +21,16 @@ def with_questions(judgments: Iterable[Judgment]) -> Iterator[tuple[Judgment, Se
             break
     scored = start[-1] if start else None
     for judgment in itertools.chain(start, judgments):
+        asked = judgment
         if judgment.ok:
             scored = judgment
-        asked = scored if scored and _says_nothing(judgment) and _can_lend(scored) else judgment
+        elif scored and _says_nothing(judgment) and _can_lend(scored):
+            asked = scored
         yield judgment, asked.parts() or [asked]
 
 
 def _says_nothing(judgment: Judgment) -> bool:
-    unscaled = judgment.question.kind == "scale" and not judgment.scale
-    return unscaled and not judgment.ok and not judgment.result.question
+    return not (judgment.result.question or judgment.scale) and judgment.question.kind == "scale"
 
 
 def _can_lend(judgment: Judgment) -> bool:

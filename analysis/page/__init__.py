@@ -14,7 +14,6 @@ import msgspec
 
 from ...common.files import write_file
 from ...config.analysis import ReviewOptions
-from ...records import Result
 from ..judgment import Judgment
 from ..labelling.picking import Picker
 from ..labelling.questions import with_questions
@@ -52,9 +51,9 @@ class Page:
             "doubtful": Picker(ReviewOptions(sample=TO_LABEL, doubtful=True)),
         }
 
-    def watch(self, results: Iterable[Result]) -> Iterator[Result]:
-        """Pass every result through, and keep a bounded part to show and to label."""
-        for place, (judgment, questions) in enumerate(with_questions(map(Judgment.of, results)), 1):
+    def watch(self, judgments: Iterable[Judgment]) -> Iterator[Judgment]:
+        """Pass every judgment through, and keep a bounded part to show and to label."""
+        for place, (judgment, questions) in enumerate(with_questions(judgments), 1):
             key, answers = judgment.key(), answers_of(judgment)
             group = _named_group(group_of(judgment, self._by)[1]) if self._by else b"{}"
             origin = Origin.of(judgment, group)
@@ -65,7 +64,7 @@ class Page:
             self._tally.add(origin, answers)
             for picker in self._pickers.values():
                 picker.add(judgment, key, questions)
-            yield judgment.result
+            yield judgment
 
     def write(self, path: Path, report: Report) -> None:
         """The page may load nothing and run only our code."""

@@ -25,25 +25,33 @@ class ShownAnswer(Struct, frozen=True, omit_defaults=True, gc=False):
 
 
 def _shown(answer: Answer, ok: bool) -> ShownAnswer:
+    kind, value, label = answer.kind, answer.value, answer.label()
+    distance = None
+    if answer.score is not None and isinstance(label, int | float):
+        distance = abs(answer.score - label)
     flags: tuple[str, ...] = ()
-    if answer.value is None and not ok:
+    if value is None and not ok:
         flags = ("failed",)
-    elif answer.contradicts_label():
+    elif value is not None and label is not None and not kind.matches(value, label):
         flags = ("wrong",)
-    verdict, label = answer.in_words(answer.value), answer.in_words(answer.label())
-    shown = ShownAnswer(verdict, label, flags, answer.criterion, answer.score, answer.distance())
-    line = answer.line
-    return replace(shown, points=line.points, tags=line.tags) if line else shown
+    points, tags = (answer.line.points, answer.line.tags) if answer.line else (None, ())
+    verdict = None if value is None else kind.in_words(value, answer.scale)
+    truth = None if label is None else kind.in_words(label, answer.scale)
+    return ShownAnswer(
+        verdict, truth, flags, answer.criterion, answer.score, distance, points, tags
+    )
 
 
 def answers_of(judgment: Judgment) -> list[ShownAnswer]:
     """The answer on the whole case comes first. It is wrong if any of the others is."""
-    whole, *parts = (_shown(one, judgment.ok) for one in (judgment, *judgment.parts()))
+    whole, parts = _shown(judgment, judgment.ok), []
+    wrong = "wrong" in whole.flags
+    for part in judgment.parts():
+        parts.append(shown := _shown(part, judgment.ok))
+        wrong |= "wrong" in shown.flags
     if not judgment.ok:
         return [whole, *parts]
-    flags = []
-    if any("wrong" in one.flags for one in (whole, *parts)):
-        flags.append("wrong")
+    flags = ["wrong"] if wrong else []
     if judgment.result.consistent is False:
         flags.append("inconsistent")
     return [replace(whole, flags=tuple(flags), best=judgment.best), *parts]

@@ -4,7 +4,7 @@ import contextlib
 import functools
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 from ...config.analysis import ReportOptions
@@ -141,11 +141,16 @@ class Report:
         return [row for _, row in self._every_row[0]]
 
 
-def report(results: Iterable[Result], options: ReportOptions, suites: Suites = no_suites) -> Report:
-    """Read `results` once, keeping none."""
+def report(
+    results: Iterable[Result],
+    options: ReportOptions,
+    suites: Suites = no_suites,
+    watch: Callable[[Iterable[Judgment]], Iterable[Judgment]] = iter,
+) -> Report:
+    """Read `results` once, keeping none. They pass through `watch`, such as a page's."""
     groups = Groups(options.by)
     with contextlib.closing(Contests(groups, options.control, suites)) as contests:
-        tables = collect(contests.watch(map(Judgment.of, results)), groups, suites)
+        tables = collect(contests.watch(watch(map(Judgment.of, results))), groups, suites)
         pairings = {table.key.models for table in tables if table.key.baseline}
         wanted = options.leaderboard or options.control
         # The rows of several pairings have ratings, even between two models.

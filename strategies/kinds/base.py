@@ -214,6 +214,12 @@ class Kind(Struct, frozen=True, kw_only=True, cache_hash=True):
         """The answer that a rater could give which is nearest to this one: a whole score."""
         return round(value) if isinstance(value, float) else value
 
+    def matches(self, value: Value, label: Value) -> bool:
+        """Whether an answer counts as the label's. A score does if under half a point from it."""
+        if isinstance(value, int | float) and isinstance(label, int | float):
+            return abs(value - label) < 0.5
+        return value == label
+
     def agreement(self, result: Result, label: Value, scale: Ends | None) -> float:
         """How far the answer of a result that is `ok` is the label's, from 0 to 1."""
         if not isinstance(label, int | float) or result.score is None:

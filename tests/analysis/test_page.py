@@ -65,7 +65,7 @@ def write(results, **options):
     """The path of the page on these results. Each test has a folder of its own."""
     options, path = ReportOptions(**options), Path("report.html").resolve()
     page = Page(options.by)
-    page.write(path, report(page.watch(results), options, suites()))
+    page.write(path, report(results, options, suites(), page.watch))
     return path
 
 
