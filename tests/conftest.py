@@ -27,6 +27,20 @@ hypothesis.settings.register_profile(
 hypothesis.settings.load_profile("seeded")
 
 
+class _PlainFolders:
+    """The checkout has an `__init__.py`, so pytest would import it again under its folder's name.
+
+    That fails in a folder such as `judgeline-main`, whose name no module can have.
+    """
+
+    def pytest_collect_directory(self, path, parent):
+        return pytest.Dir.from_parent(parent, path=path)
+
+
+def pytest_configure(config):
+    config.pluginmanager.register(_PlainFolders())  # This file's own hooks do not reach above it.
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_collection():
     """The imported libraries are millions of objects, and a scan of them stalls a test."""
