@@ -3,23 +3,12 @@
 import re
 from typing import Any
 
-from ..records import Call, Image, ParameterRefused, Quota, Reply, TryAgain
+from ..records import Call, Image, Quota, Reply, TryAgain
 from .hosts import Host
 from .http.headers import limits, seconds_until, with_remaining
 from .http.response import Header
 from .images import inline
-from .wire import (
-    THINKING_RENAMED,
-    Body,
-    Envelope,
-    Finish,
-    Shape,
-    Wire,
-    decode,
-    given,
-    interrupted,
-    token_count,
-)
+from .wire import Body, Change, Envelope, Finish, Shape, Wire, given, interrupted, token_count
 
 CACHE_MARK = {"cache_control": {"type": "ephemeral"}}
 BROKEN_OFF = {"schema_enforcement_failed", "tool_use", "pause_turn"}
@@ -71,6 +60,7 @@ class _Message(Envelope):
 class Anthropic(Wire):
     # The later version refuses a temperature on every model, even those that can use one.
     headers = {"anthropic-version": "2023-06-01"}
+    shape = _Message
     cap_field = "max_tokens"
     mark = CACHE_MARK
 
@@ -87,8 +77,6 @@ class Anthropic(Wire):
 
     def _body(self, call: Call) -> Body:
         params = call.params
-        if params.logprobs:
-            raise ParameterRefused("logprobs", "Anthropic's models give no logprobs.")
         system: list[Body] = []
         turns: list[Body] = []
         for turn in self.turns(call):
@@ -102,7 +90,7 @@ class Anthropic(Wire):
         body["messages"] = turns
         body |= given(temperature=params.temperature, top_p=params.top_p)
         if params.effort == "none":
-            renamed = self._between_tools or THINKING_RENAMED in self.changes
+            renamed = self._between_tools or Change.THINKING_RENAMED in self.changes
             body["thinking"] = {"type": "between_tools" if renamed else "disabled"}
         elif params.effort is not None:
             body["output_config"] = {"effort": params.effort}
@@ -118,8 +106,8 @@ class Anthropic(Wire):
             source = {"type": "url", "url": image.url}
         return {"type": "image", "source": source}
 
-    def can_change(self, change: str, call: Call) -> bool:
-        if change == THINKING_RENAMED:
+    def can_change(self, change: Change, call: Call) -> bool:
+        if change == Change.THINKING_RENAMED:
             return call.params.effort == "none" and not self._between_tools
         return super().can_change(change, call)
 
@@ -135,14 +123,13 @@ class Anthropic(Wire):
         )
         return quota and with_remaining(quota, header, REMAINING_HEADERS, seconds_until)
 
-    def reply(self, content: bytes) -> Reply:
-        message = decode(content, _Message)
+    def _reply(self, message: _Message) -> Reply:
         blocks, reason = message.content, message.stop_reason
         if blocks is None:
             raise TryAgain("server", "The reply holds no content.")
         if reason in BROKEN_OFF:
             raise interrupted(reason)
-        reply = Reply("", FINISHES.get(reason, "stop"), served_by=message.served_by)
+        reply = Reply("", FINISHES.get(reason, "stop"))
         for block in blocks:
             if block.type == "text":
                 reply.text += block.text or ""

@@ -11,19 +11,8 @@ import msgspec
 from ..records import Call, Image, ParameterRefused, Reply, RunStopped, Token, TryAgain
 from .hosts import Host
 from .images import inline
-from .wire import (
-    TOP_LOGPROBS,
-    Body,
-    Envelope,
-    Finish,
-    Shape,
-    Wire,
-    decode,
-    given,
-    interrupted,
-    token_count,
-    token_of,
-)
+from .logprobs import TOP_LOGPROBS, token_of
+from .wire import Body, Envelope, Finish, Shape, Wire, given, interrupted, token_count
 
 # Gemini 2 has no levels of thinking, only a budget of tokens.
 BUDGETS = {"none": 0, "minimal": 512, "low": 1024, "medium": 8192, "high": 24576}
@@ -93,6 +82,7 @@ class _Response(Envelope, rename="camel"):
 
 
 class Gemini(Wire):
+    shape = _Response
     cap_field = "maxOutputTokens"
 
     def __init__(self, host: Host, model: str, tier: str | None = None) -> None:
@@ -157,15 +147,13 @@ class Gemini(Wire):
             return (*super().adjustments(call), "temperature dropped")
         return super().adjustments(call)
 
-    def reply(self, content: bytes) -> Reply:
-        response = decode(content, _Response)
+    def _reply(self, response: _Response) -> Reply:
         if response.candidates:
             reply = _answer(response.candidates[0])
         elif response.prompt_feedback and response.prompt_feedback.block_reason:
             reply = Reply("", "filtered")
         else:
             raise TryAgain("server", "The reply holds no candidates.")
-        reply.served_by = response.served_by
         if usage := response.usage_metadata:
             reply.input_tokens = token_count(usage.prompt_token_count)
             reply.thinking_tokens = token_count(usage.thoughts_token_count)

@@ -92,6 +92,7 @@ HOSTS = {
             version="/v1",
             tokens=("ANTHROPIC_AUTH_TOKEN",),
             key_header="x-api-key",
+            lacks=("logprobs",),
         ),
         Host(
             "gemini",

@@ -22,9 +22,6 @@ class ImageTokens(NamedTuple):
     most: int
 
 
-NO_IMAGES = ImageTokens(0, 0)
-
-
 def inline(url: str) -> Inline | None:
     """None if the URL is an address. Only the provider ever fetches one."""
     if not url.startswith("data:"):
@@ -42,7 +39,7 @@ def image_tokens(call: Call) -> ImageTokens:
                 size = _dimensions(image)
                 likely += _tokens(call.model, *size or USUAL).likely
                 most += _tokens(call.model, *size or LARGE).most
-    return ImageTokens(likely, most) if most else NO_IMAGES
+    return ImageTokens(likely, most)
 
 
 def _dimensions(image: Image) -> tuple[int, int] | None:

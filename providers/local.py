@@ -10,7 +10,8 @@ import msgspec
 
 from ..common.thinking import separate_thinking
 from ..records import Call, CaseFailed, Failure, ParameterRefused, Reply, RunStopped
-from .wire import TOP_LOGPROBS, merge, token_of
+from .logprobs import TOP_LOGPROBS, token_of
+from .wire import merge
 
 MODEL_FILES = ["*.safetensors", "*.json", "*.jinja"]
 TINY_BYTES = 2 * 10**9  # A billion parameters at 16 bits each.

@@ -2,9 +2,10 @@
 
 from ..records import Call, CaseFailed, Reply
 from .images import inline
-from .openai import OpenAI, Position, tokens_of
+from .logprobs import Position, tokens_of
+from .openai import OpenAI
 from .urls import Address
-from .wire import Body, Envelope, Shape, decode, interrupted, merge, token_count
+from .wire import Body, Envelope, Shape, interrupted, merge, token_count
 
 OPTIONS = {"max_tokens": "num_predict"} | {
     name: name
@@ -28,6 +29,8 @@ class _Response(Envelope):
 
 class Ollama(OpenAI):
     """It translates the OpenAI request as Ollama would, so --extra means the same on both."""
+
+    shape = _Response
 
     def url(self, address: Address, path: str) -> str:
         return address._replace(base=address.base.removesuffix("/v1")).at("/api/chat")
@@ -54,8 +57,7 @@ class Ollama(OpenAI):
         no_route = status in (404, 405) and "model" not in complaint
         return "openai" if no_route else None
 
-    def reply(self, content: bytes) -> Reply:
-        response = decode(content, _Response)
+    def _reply(self, response: _Response) -> Reply:  # type: ignore[override]
         if response.message is None:
             raise interrupted()
         if not response.done or response.done_reason not in ("stop", "length", None):
@@ -67,7 +69,6 @@ class Ollama(OpenAI):
             tokens_of(response.logprobs or ()),
             token_count(response.prompt_eval_count),
             token_count(response.eval_count),
-            served_by=response.served_by,
         )
 
 

@@ -2,7 +2,6 @@
 
 import itertools
 import re
-from collections.abc import Iterable
 from typing import Any
 
 from ..records import Call, Image, Quota, Reply, Token, TryAgain
@@ -10,21 +9,8 @@ from .anthropic import CACHE_MARK
 from .hosts import PER_SLOT, Host
 from .http.headers import duration, limits, with_remaining
 from .http.response import Header
-from .wire import (
-    CAP_RENAMED,
-    MARKS_DROPPED,
-    TOP_LOGPROBS,
-    Body,
-    Envelope,
-    Finish,
-    Shape,
-    Wire,
-    decode,
-    given,
-    interrupted,
-    token_count,
-    token_of,
-)
+from .logprobs import TOP_LOGPROBS, Position, token_of, tokens_of
+from .wire import Body, Change, Envelope, Finish, Shape, Wire, given, interrupted, token_count
 
 BREAKPOINT = {"prompt_cache_breakpoint": {"mode": "explicit"}}
 OTHER_CAP_FIELD = {"max_tokens": "max_completion_tokens", "max_completion_tokens": "max_tokens"}
@@ -55,15 +41,6 @@ class _Message(Shape):
     refusal: str | None = None
     reasoning: str | None = None
     reasoning_content: str | None = None
-
-
-class _Alternative(Shape):
-    token: str | None = None
-    logprob: float | None = None
-
-
-class Position(_Alternative):
-    top_logprobs: list[_Alternative] | None = None
 
 
 class _Logprobs(Shape):
@@ -112,10 +89,9 @@ class _Completion(Envelope):
     timings: Any = None  # Only llama.cpp has these.
 
 
-_NO_DETAILS = TokenDetails()
-
-
 class OpenAI(Wire):
+    shape: type[Envelope] = _Completion
+
     def __init__(self, host: Host, model: str, tier: str | None = None) -> None:
         super().__init__(host, model, tier)
         self.cap_field = host.cap_field
@@ -125,7 +101,8 @@ class OpenAI(Wire):
 
     def _body(self, call: Call) -> Body:
         params = call.params
-        cap = OTHER_CAP_FIELD[self.cap_field] if CAP_RENAMED in self.changes else self.cap_field
+        renamed = Change.CAP_RENAMED in self.changes
+        cap = OTHER_CAP_FIELD[self.cap_field] if renamed else self.cap_field
         body: Body = {"model": self.model, "messages": self.turns(call), cap: call.cap}
         if params.effort is not None:
             body["reasoning_effort"] = params.effort
@@ -146,7 +123,7 @@ class OpenAI(Wire):
         body |= given(temperature=call.params.temperature, top_p=call.params.top_p)
         if self.tier:
             body["service_tier"] = self.host.tiers[self.tier]
-        if self._caches_explicitly(call) and MARKS_DROPPED not in self.changes:
+        if self._caches_explicitly(call) and Change.MARKS_DROPPED not in self.changes:
             body["prompt_cache_options"] = {"mode": "explicit"}
         return body
 
@@ -158,10 +135,10 @@ class OpenAI(Wire):
     def image_part(self, image: Image) -> Body:
         return {"type": "image_url", "image_url": given(url=image.url, detail=image.detail or None)}
 
-    def can_change(self, change: str, call: Call) -> bool:
-        if change == MARKS_DROPPED and self._caches_explicitly(call):
+    def can_change(self, change: Change, call: Call) -> bool:
+        if change == Change.MARKS_DROPPED and self._caches_explicitly(call):
             return True
-        return change == CAP_RENAMED or super().can_change(change, call)
+        return change == Change.CAP_RENAMED or super().can_change(change, call)
 
     def other_protocol(self, status: int, complaint: str) -> str | None:
         return "responses" if status in (400, 404) and NOT_CHAT.search(complaint) else None
@@ -174,8 +151,7 @@ class OpenAI(Wire):
         )
         return quota and with_remaining(quota, header, REMAINING_HEADERS, duration)
 
-    def reply(self, content: bytes) -> Reply:
-        completion = decode(content, _Completion)
+    def _reply(self, completion: _Completion) -> Reply:
         if not completion.choices:
             raise TryAgain("server", "The reply holds no choices.")
         choice = completion.choices[0]
@@ -196,7 +172,6 @@ class OpenAI(Wire):
             "refusal" if message.refusal else FINISHES.get(reason, "stop"),
             message.reasoning or message.reasoning_content or "",
             _tokens(choice.logprobs) if choice.logprobs else (),
-            served_by=completion.served_by,
         )
         if reason is None and not reply.text:
             raise interrupted()
@@ -204,8 +179,7 @@ class OpenAI(Wire):
             _add_usage(usage, reply)
             if self._router:
                 reply.cost = _charge(usage)
-        if self.tier or completion.service_tier:
-            reply.tier = self.billed_tier(completion.service_tier)
+        reply.tier = self.billed_tier(completion.service_tier)
         self.cuts_prompts |= completion.system_fingerprint == "fp_ollama"
         if completion.timings:
             self.prompt_cache = PER_SLOT
@@ -213,14 +187,14 @@ class OpenAI(Wire):
 
 
 def _add_usage(usage: _Usage, reply: Reply) -> None:
-    read = usage.prompt_tokens_details or _NO_DETAILS
+    read = usage.prompt_tokens_details or TokenDetails()
     reply.input_tokens = token_count(usage.prompt_tokens)
     reply.cache_write_tokens = token_count(read.cache_write_tokens)
     reply.cache_read_tokens = token_count(
         read.cached_tokens or usage.cached_tokens or usage.prompt_cache_hit_tokens
     )
     written = token_count(usage.completion_tokens)
-    thinking = token_count((usage.completion_tokens_details or _NO_DETAILS).reasoning_tokens)
+    thinking = token_count((usage.completion_tokens_details or TokenDetails()).reasoning_tokens)
     # xAI and Gemini leave thinking out of `completion_tokens`, and bill it all the same.
     if reply.input_tokens and usage.total_tokens:
         uncounted = token_count(usage.total_tokens - reply.input_tokens - written)
@@ -236,17 +210,6 @@ def _charge(usage: _Usage) -> float | None:
         parts.append(usage.cost_details and usage.cost_details.upstream_inference_cost)
     known = all(isinstance(part, int | float) and 0 <= part < 2**32 for part in parts)
     return float(sum(parts)) if known else None
-
-
-def tokens_of(positions: Iterable[Position]) -> tuple[Token, ...]:
-    return tuple(
-        token_of(
-            position.token or "",
-            position.logprob,
-            ((other.token or "", other.logprob) for other in position.top_logprobs or ()),
-        )
-        for position in positions
-    )
 
 
 def _tokens(logprobs: _Logprobs) -> tuple[Token, ...]:

@@ -28,10 +28,8 @@ def describe(kind: str, model: str, base_url: str | None = None) -> Service:
         return Service(url=folder.as_uri() if folder else None, free=True, slots=1)
     if kind not in HOSTS:
         return declared(_factory(kind))
-    address = custom_address(_host_for(kind, model), base_url)
-    return replace(
-        _adjusted_host(kind, model, address).service, url=address.public if address else None
-    )
+    host, given = _host_and_address(kind, model, base_url)
+    return replace(host.service, url=given.public if given else None)
 
 
 def declared(provider: object) -> Service:
@@ -81,8 +79,7 @@ def connect(
     if kind not in HOSTS:
         return _build(kind, arguments or {})
 
-    given = custom_address(_host_for(kind, model), base_url)
-    host = _adjusted_host(kind, model, given)
+    host, given = _host_and_address(kind, model, base_url)
     credentials = Credentials(host, given, key_env, key, headers)
     address, path = locate(host, model, given, credentials.bearer)
     wire = WIRES[host.protocol](host, model, tier)
@@ -99,14 +96,16 @@ def _host_for(kind: str, model: str) -> Host:
         service, variable = replace(CLAUDE, price_id="google"), "ANTHROPIC_VERTEX_BASE_URL"
     else:
         return host
-    return replace(host, protocol="anthropic", urls=(variable,), service=service, tiers={})
+    host = replace(host, protocol="anthropic", lacks=HOSTS["anthropic"].lacks, tiers={})
+    return replace(host, urls=(variable,), service=service)
 
 
-def _adjusted_host(kind: str, model: str, given: Address | None) -> Host:
-    """The host, with the protocol and prompt cache that this model has at the `given` address."""
+def _host_and_address(kind: str, model: str, base_url: str | None) -> tuple[Host, Address | None]:
+    """Any custom address, and the host with the protocol and prompt cache that the model has."""
     host = _host_for(kind, model)
+    given = custom_address(host, base_url)
     if host.protocol != "openai":
-        return host
+        return host, given
     cache = host.service.prompt_cache
     version = re.match(r"(?:openai[/.])?gpt-(\d)(?:\.(\d+))?\b", model)
     if version and (int(version[1]), int(version[2] or 0)) >= (5, 6):
@@ -118,7 +117,7 @@ def _adjusted_host(kind: str, model: str, given: Address | None) -> Host:
         host, cache = replace(host, cap_field="max_tokens"), OWN_SERVER
     if kind in ("openai", "azure") and NEEDED_BY.search(model):
         host = replace(host, protocol="responses")
-    return replace(host, service=replace(host.service, prompt_cache=cache))
+    return replace(host, service=replace(host.service, prompt_cache=cache)), given
 
 
 def _factory(kind: str) -> Any:

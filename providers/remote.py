@@ -6,9 +6,8 @@ from ..common.thinking import separate_thinking
 from ..records import Call, Failure, Reply, RunStopped
 from .anthropic import Anthropic
 from .base import PromptCache
-from .errors.body import Fault, read_fault
 from .errors.classify import cap_spent_on_thinking, change_for, check_not_truncated, classify
-from .errors.echo import without_echo
+from .errors.fault import Fault, read_fault, without_echo
 from .gemini import Gemini
 from .http.response import Header
 from .http.transport import Post, Transport
@@ -17,7 +16,7 @@ from .ollama import Ollama
 from .openai import OpenAI
 from .responses import Responses
 from .urls import Address
-from .wire import ErrorInBody, Wire, encode
+from .wire import Wire, encode
 
 WIRES: dict[str, type[Wire]] = {
     "openai": OpenAI,
@@ -88,18 +87,14 @@ class Remote:
         self, status: int, content: bytes, call: Call | None = None, header: Header = NO_HEADERS
     ) -> Reply:
         """The reply in a response. Raises the failure that it amounts to, if it holds none."""
-        if status == 200:
-            try:
-                reply = separate_thinking(self.wire.reply(content), call)
+        try:
+            if status == 200 and (reply := self.wire.reply(content)):
                 if call and self.wire.cuts_prompts:
                     check_not_truncated(call, reply)
-            except ErrorInBody:
-                pass
-            except Failure as failure:
-                raise self.named(failure) from None
-            else:
                 reply.quota = self.wire.quota(header)
-                return reply
+                return separate_thinking(reply, call)
+        except Failure as failure:
+            raise self.named(failure) from None
         fault = read_fault(status, content)
         if call and cap_spent_on_thinking(fault):
             return Reply("", "length", output_tokens=call.cap, thinking_tokens=call.cap)

@@ -3,9 +3,10 @@
 import re
 
 from ..records import Call, Image, Reply, TryAgain
-from .openai import OpenAI, Position, TokenDetails, tokens_of
+from .logprobs import TOP_LOGPROBS, Position, tokens_of
+from .openai import OpenAI, TokenDetails
 from .urls import Address
-from .wire import TOP_LOGPROBS, Body, Envelope, Shape, decode, interrupted, token_count
+from .wire import Body, Envelope, Shape, interrupted, token_count
 
 NEEDED_BY = re.compile(
     r"^(o\d|gpt-).*-(pro|codex|deep-research|cyber|law|healthcare|rosalind)\b"
@@ -48,6 +49,8 @@ class _Response(Envelope):
 
 
 class Responses(OpenAI):
+    shape = _Response
+
     def url(self, address: Address, path: str) -> str:
         # Azure's dated route names no deployment for this API.
         return address._replace(base=address.base.partition("/deployments/")[0]).at("/responses")
@@ -88,8 +91,7 @@ class Responses(OpenAI):
     def other_protocol(self, status: int, complaint: str) -> str | None:
         return None
 
-    def reply(self, content: bytes) -> Reply:
-        response = decode(content, _Response)
+    def _reply(self, response: _Response) -> Reply:  # type: ignore[override]
         if response.output is None:
             raise TryAgain("server", "The reply holds no output.")
         reply = _answer(response.output)
@@ -98,7 +100,6 @@ class Responses(OpenAI):
             if reason not in ("max_output_tokens", "content_filter"):
                 raise interrupted(reason or response.status or "")
             reply.finish = "length" if reason == "max_output_tokens" else "filtered"
-        reply.served_by = response.served_by
         reply.tier = self.billed_tier(response.service_tier)
         if usage := response.usage:
             reply.input_tokens = token_count(usage.input_tokens)

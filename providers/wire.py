@@ -1,9 +1,9 @@
 """What the wire protocols share. A wire builds requests and reads replies, and sends nothing."""
 
-import math
+import enum
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
-from typing import Any, Literal, TypeVar
+from collections.abc import Sequence
+from typing import Any, Literal
 
 import msgspec
 import orjson
@@ -16,7 +16,6 @@ from ..records import (
     ParameterRefused,
     Quota,
     Reply,
-    Token,
     TryAgain,
     loads,
 )
@@ -25,20 +24,17 @@ from .hosts import Host
 from .http.response import Header
 from .urls import Address
 
-TOP_LOGPROBS = 20
-
-# The ways in which a wire can change its requests for a server that refuses them.
-CAP_RENAMED = "output cap renamed"
-SYSTEM_FOLDED = "system prompt sent as user text"
-MARKS_DROPPED = "prompt-cache marks dropped"
-THINKING_RENAMED = "thinking turned off with between_tools"
-
 Body = dict[str, Any]
 Finish = Literal["stop", "length", "refusal", "filtered"]
 
 
-class ErrorInBody(Exception):
-    """The status is 200, but the body holds an error."""
+class Change(enum.StrEnum):
+    """The ways in which a wire can change its requests for a server that refuses them."""
+
+    CAP_RENAMED = "output cap renamed"
+    SYSTEM_FOLDED = "system prompt sent as user text"
+    MARKS_DROPPED = "prompt-cache marks dropped"
+    THINKING_RENAMED = "thinking turned off with between_tools"
 
 
 class Shape(msgspec.Struct, gc=False):
@@ -51,14 +47,6 @@ class Envelope(Shape):
     model: Any = None
     error: Any = None
 
-    @property
-    def served_by(self) -> str | None:
-        """The model that the server says answered. Anything but a name counts as unknown."""
-        return self.model if self.model and isinstance(self.model, str) else None
-
-
-E = TypeVar("E", bound=Envelope)
-
 
 class Wire(ABC):
     """One model's protocol. `tier` is the service tier to ask for, by our name for it.
@@ -68,6 +56,7 @@ class Wire(ABC):
     """
 
     headers: dict[str, str] = {}
+    shape: type[Envelope]  # Of its replies.
     cap_field: str
     mark: Body = {}  # The fields that mark a part of a message.
     cuts_prompts = False  # Whether the server may silently truncate a long prompt.
@@ -75,7 +64,7 @@ class Wire(ABC):
 
     def __init__(self, host: Host, model: str, tier: str | None = None) -> None:
         self.host, self.model, self.tier = host, model, tier
-        self.changes: frozenset[str] = frozenset()
+        self.changes: frozenset[Change] = frozenset()
         cache = host.service.prompt_cache
         # The bytes from which a prefix is worth a mark. It is 0 if the provider takes no marks.
         self._marked_from = cache.shortest_bytes if cache and cache.marked else 0
@@ -88,7 +77,7 @@ class Wire(ABC):
         for name in self.host.lacks:
             if getattr(call.params, name):
                 feature = "structured output" if name == "schema" else name
-                raise ParameterRefused(name, f"{self.host.name} has no {feature}.")
+                raise ParameterRefused(name, f"{self.host.name}/{self.model} has no {feature}.")
         body = self._body(call)
         return merge(body, call.params.extra) if call.params.extra else body
 
@@ -101,9 +90,21 @@ class Wire(ABC):
     def text_part(self, text: str) -> Body:
         return {"type": "text", "text": text}
 
+    def reply(self, content: bytes) -> Reply | None:
+        """Read the body of a 200. None means that it holds an error instead of a reply."""
+        try:
+            envelope = msgspec.json.decode(content, type=self.shape, strict=False)
+        except (ValueError, RecursionError):
+            envelope = _decode_leniently(content, self.shape)
+        if envelope.error:
+            return None
+        reply = self._reply(envelope)
+        if envelope.model and isinstance(envelope.model, str):
+            reply.served_by = envelope.model
+        return reply
+
     @abstractmethod
-    def reply(self, content: bytes) -> Reply:
-        """Read the body of a 200."""
+    def _reply(self, envelope: Any, /) -> Reply: ...
 
     def quota(self, header: Header) -> Quota | None:
         """The rate limits that a response's headers state."""
@@ -141,27 +142,27 @@ class Wire(ABC):
             size += len(message.parts) * self._marked_from
         return size >= self._marked_from > 0
 
-    def can_change(self, change: str, call: Call) -> bool:
+    def can_change(self, change: Change, call: Call) -> bool:
         """Whether the change makes any difference to this call's request."""
-        if change == SYSTEM_FOLDED:
+        if change == Change.SYSTEM_FOLDED:
             return any(message.role == "system" for message in call.messages)
-        return change == MARKS_DROPPED and bool(self.marks(call))
+        return change == Change.MARKS_DROPPED and bool(self.marks(call))
 
     def adjustments(self, call: Call) -> tuple[str, ...]:
         """How the request differs from the call."""
         if not self.changes:
             return ()
-        return tuple(change for change in sorted(self.changes) if self.can_change(change, call))
+        return tuple(str(one) for one in sorted(self.changes) if self.can_change(one, call))
 
     def turns(self, call: Call) -> list[Body]:
         """Each message's role and content, which is text or, with an image or a mark, parts."""
-        marks = self.marks(call) if MARKS_DROPPED not in self.changes else []
+        marks = self.marks(call) if Change.MARKS_DROPPED not in self.changes else []
         turns: list[Body] = []
         for index, message in enumerate(call.messages):
             cuts = [offset for place, offset in marks if place == index] if marks else ()
             content = self._parts(message, cuts) if cuts or message.parts else message.content
             turns.append({"role": message.role, "content": content})
-        return self._fold_system(turns) if SYSTEM_FOLDED in self.changes else turns
+        return self._fold_system(turns) if Change.SYSTEM_FOLDED in self.changes else turns
 
     def parts_of(self, turn: Body) -> list[Body]:
         content: str | list[Body] = turn["content"]
@@ -228,18 +229,7 @@ def encode(body: Any) -> bytes:
         return msgspec.json.encode(body)
 
 
-def decode(content: bytes, shape: type[E]) -> E:
-    """The body of a 200. Raises `ErrorInBody`, or `TryAgain` if it cannot be read."""
-    try:
-        envelope = msgspec.json.decode(content, type=shape, strict=False)
-    except (ValueError, RecursionError):
-        envelope = _decode_leniently(content, shape)
-    if envelope.error:
-        raise ErrorInBody
-    return envelope
-
-
-def _decode_leniently(content: bytes, shape: type[E]) -> E:
+def _decode_leniently(content: bytes, shape: type[Envelope]) -> Envelope:
     """On this slower path, half an emoji becomes U+FFFD and NaN becomes null."""
     try:
         repaired = msgspec.json.encode(loads(content.decode(errors="replace")))
@@ -261,18 +251,3 @@ def token_count(tokens: int | None) -> int:
 def interrupted(reason: str = "it holds no text, and no reason for that") -> TryAgain:
     """An answer that broke off may have been billed, like one lost with its connection."""
     return TryAgain("connection", f"The answer broke off ({reason}).")
-
-
-def token_of(text: str, logprob: float | None, others: Iterable[tuple[str, float | None]]) -> Token:
-    """Alternatives that are spelt alike are added up, and the chosen one is always among them."""
-    top: dict[str, float] = {}
-    for spelling, value in others:
-        if value is None or not math.isfinite(value):
-            continue
-        if spelling in top:
-            low, high = sorted((value, top[spelling]))
-            value = high + math.log1p(math.exp(low - high))
-        top[spelling] = value
-    if logprob is not None and math.isfinite(logprob):
-        top.setdefault(text, logprob)
-    return Token(text, top)

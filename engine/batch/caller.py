@@ -8,7 +8,7 @@ from collections.abc import AsyncIterable, AsyncIterator, Iterator, Sequence
 
 from ...config.engine import EngineOptions
 from ...config.file import Config
-from ...providers.batches import APIS, BatchApi, new_client
+from ...providers.batches import APIS, BatchApi
 from ...providers.remote import Remote
 from ...records import (
     Call,
@@ -54,7 +54,6 @@ class BatchCaller(Caller):
             raise UsageError(
                 "--max-cost holds for one run, and --detach takes many. Leave out one of them."
             )
-        self._http = options.http_client
         self._submitters: dict[str, BatchSubmitter] = {}
         with self.on_disk():
             self.journal = Journal(self.cache.path)
@@ -64,8 +63,6 @@ class BatchCaller(Caller):
         if self.budget:
             self.budget.pledge(self, 0)
         await super().aclose()
-        if self._http is not self.options.http_client:
-            await self._http.aclose()
 
     @contextlib.contextmanager
     def on_disk(self) -> Iterator[None]:
@@ -84,8 +81,7 @@ class BatchCaller(Caller):
         """A batch belongs to the key that made it, so a pool uses its first endpoint only."""
         remote = route.connect(route.sites[0], self.client.transport)
         assert isinstance(remote, Remote)
-        self._http = self._http or new_client()
-        return APIS[route.kind](remote, self._http, self.options.timeout)
+        return APIS[route.kind](remote, self.options.timeout)
 
     def waiting(self) -> tuple[int, dict[str, str]]:
         calls, holds = 0, {}

@@ -1,6 +1,5 @@
 """The providers' batch APIs. Requests and replies are those of a direct call."""
 
-from ..http.clients import new_client
 from .anthropic import AnthropicBatches
 from .base import BatchApi, Item, Missing, Status, Unread
 from .gemini import GeminiBatches
@@ -12,4 +11,4 @@ APIS: dict[str, type[BatchApi]] = {
     "gemini": GeminiBatches,
 }
 
-__all__ = ["APIS", "BatchApi", "Item", "Missing", "Status", "Unread", "new_client"]
+__all__ = ["APIS", "BatchApi", "Item", "Missing", "Status", "Unread"]

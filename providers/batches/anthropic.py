@@ -10,7 +10,6 @@ from urllib.parse import quote
 from ..wire import Body
 from .base import CLOCK_SKEW, BatchApi, Item, Status, chunks
 
-PATH = "/messages/batches"
 OPENING, CLOSING = b'{"requests":[', b"]}"
 STATUSES = {
     "invalid_request_error": 400,
@@ -26,17 +25,12 @@ STATUSES = {
 
 
 class AnthropicBatches(BatchApi):
+    path = "/messages/batches"
     most_calls = 100_000
     most_bytes = 256_000_000 - len(OPENING + CLOSING)
 
     def line(self, id: str, body: Body) -> Body:
         return {"custom_id": id, "params": body}
-
-    async def upload(self, name: str, lines: IO[bytes]) -> str:
-        return ""
-
-    async def delete(self, name: str, file: str | None) -> None:
-        pass
 
     async def create(self, name: str, file: str, lines: IO[bytes]) -> Status:
         async def body() -> AsyncIterator[bytes]:
@@ -48,7 +42,7 @@ class AnthropicBatches(BatchApi):
 
         length = lines.seek(0, os.SEEK_END) - 1 + len(OPENING + CLOSING)
         headers = {"content-type": "application/json", "content-length": str(length)}
-        return await self._fetch("POST", PATH, _status, content=body(), headers=headers)
+        return await self._fetch("POST", self.path, self._status, content=body(), headers=headers)
 
     async def find(
         self, name: str, calls: int, since: float, others: Container[str]
@@ -63,10 +57,10 @@ class AnthropicBatches(BatchApi):
             ]
             alike = [batch for batch in recent if sum(batch["request_counts"].values()) == calls]
             more = recent and page["has_more"]
-            return list(map(_status, alike)), page["last_id"] if more else None
+            return list(map(self._status, alike)), page["last_id"] if more else None
 
         unsure = False
-        async for status in self._listing(PATH, read, "after_id", limit=1000):
+        async for status in self._listing(self.path, read, "after_id", limit=1000):
             if status.id not in others:
                 if status.ended and await self._is_named(status, name):
                     return status
@@ -81,12 +75,6 @@ class AnthropicBatches(BatchApi):
                         return str(row.get("custom_id")).startswith(name)
         return False
 
-    async def status(self, id: str) -> Status:
-        return await self._fetch("GET", f"{PATH}/{quote(id)}", _status)
-
-    async def cancel(self, id: str) -> None:
-        await self._send("POST", f"{PATH}/{quote(id)}/cancel")
-
     def _item(self, row: Any) -> Item | None:
         result = row["result"]
         if result["type"] == "succeeded":
@@ -96,14 +84,13 @@ class AnthropicBatches(BatchApi):
             return Item(row["custom_id"], STATUSES.get(envelope["error"]["type"], 500), envelope)
         return None
 
-
-def _status(batch: Any) -> Status:
-    id, counts = batch["id"], batch["request_counts"]
-    done = counts["succeeded"] + counts["errored"]
-    if batch["processing_status"] != "ended":
-        return Status(id, "cancelling" if batch.get("cancel_initiated_at") else "running", done)
-    # Not `results_url` itself, which names Anthropic's own host even behind a gateway.
-    results = (f"{PATH}/{quote(id)}/results",) if batch.get("results_url") else ()
-    if batch.get("cancel_initiated_at"):
-        return Status(id, "cancelled", done, results)
-    return Status(id, "expired" if counts["expired"] else "completed", done, results)
+    def _status(self, batch: Any) -> Status:
+        id, counts = batch["id"], batch["request_counts"]
+        done = counts["succeeded"] + counts["errored"]
+        if batch["processing_status"] != "ended":
+            return Status(id, "cancelling" if batch.get("cancel_initiated_at") else "running", done)
+        # Not `results_url` itself, which names Anthropic's own host even behind a gateway.
+        results = (f"{self.path}/{quote(id)}/results",) if batch.get("results_url") else ()
+        if batch.get("cancel_initiated_at"):
+            return Status(id, "cancelled", done, results)
+        return Status(id, "expired" if counts["expired"] else "completed", done, results)

@@ -5,13 +5,13 @@ import contextlib
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Container
 from typing import IO, Any, Literal, NamedTuple, TypeVar
+from urllib.parse import quote
 
 import httpx
 from aiolimiter import AsyncLimiter
 
 from ...records import Failure, RunStopped, TryAgain, loads
-from ..errors.body import read_fault
-from ..http.clients import failure_of
+from ..errors.fault import read_fault
 from ..remote import Remote
 from ..wire import Body, encode
 
@@ -63,20 +63,21 @@ class Unread(Exception):
 class BatchApi(ABC):
     """One model's batches. The caller gives each a `name`, which starts the ids of its calls."""
 
+    path: str  # A batch's id is added to this.
     most_calls: int
     most_bytes: int
 
-    def __init__(self, remote: Remote, client: httpx.AsyncClient, timeout: float) -> None:
-        self.remote, self._client, self._timeout = remote, client, timeout
+    def __init__(self, remote: Remote, timeout: float) -> None:
+        self.remote, self._timeout = remote, timeout
         self._rate_limit = AsyncLimiter(REQUESTS_A_SECOND, 1)
 
     @abstractmethod
     def line(self, id: str, body: Body) -> Body:
         """One line of a batch's input."""
 
-    @abstractmethod
     async def upload(self, name: str, lines: IO[bytes]) -> str:
         """The id of the uploaded input, or "" if the protocol has no files."""
+        return ""
 
     @abstractmethod
     async def create(self, name: str, file: str, lines: IO[bytes]) -> Status:
@@ -88,15 +89,18 @@ class BatchApi(ABC):
     ) -> Status | Literal["unsure"] | None:
         """The batch whose id was lost. `others` are the ids of batches that it is not."""
 
-    @abstractmethod
-    async def status(self, id: str) -> Status: ...
+    async def status(self, id: str) -> Status:
+        return await self._fetch("GET", f"{self.path}/{quote(id)}", self._status)
+
+    async def cancel(self, id: str) -> None:
+        await self._send("POST", f"{self.path}/{quote(id)}/cancel")
+
+    async def delete(self, name: str, file: str | None) -> None:  # noqa: B027
+        """Delete any uploaded input. `file` is None if its id was lost."""
 
     @abstractmethod
-    async def cancel(self, id: str) -> None: ...
-
-    @abstractmethod
-    async def delete(self, name: str, file: str | None) -> None:
-        """Delete the uploaded input. `file` is None if its id was lost."""
+    def _status(self, batch: Any, /) -> Status:
+        """Read the provider's description of a batch."""
 
     @abstractmethod
     def _item(self, row: Any) -> Item | None:
@@ -180,32 +184,24 @@ class BatchApi(ABC):
                     url = url.copy_merge_params(remote.address.query)
                 fields = (remote.headers if own else {}) | (headers or {})
                 await self._rate_limit.acquire()
-                async with self._client.stream(
-                    method,
-                    url,
-                    headers=fields,
-                    timeout=self._timeout,
-                    follow_redirects=False,
-                    **body,
+                async with remote.transport.clients.stream(
+                    method, str(url), headers=fields, timeout=self._timeout, **body
                 ) as response:
                     if response.is_success:
                         yield response
                         return
                     if not (response.next_request and method == "GET" and redirects_left):
-                        raise await self._refusal(response)
+                        fault = read_fault(response.status_code, await response.aread())
+                        break
                     url = response.next_request.url  # Gemini redirects downloads.
         except httpx.InvalidURL:
             raise remote.named(RunStopped("url", "That URL is not valid.")) from None
-        except httpx.RequestError as error:
-            raise remote.named(failure_of(error)) from None
-
-    async def _refusal(self, response: httpx.Response) -> Failure:
-        status = response.status_code
-        fault = read_fault(status, await response.aread())
-        failure = self.remote.failure(fault, header=response.headers.get)
-        if status == 401 and await asyncio.to_thread(self.remote.credentials.renew):
-            return TryAgain("key", failure.message)
-        return Missing(failure.kind, failure.message) if status == 404 else failure
+        except TryAgain as failure:
+            raise remote.named(failure) from None
+        refusal = remote.failure(fault, header=response.headers.get)
+        if fault.status == 401 and await asyncio.to_thread(remote.credentials.renew):
+            raise TryAgain("key", refusal.message)
+        raise Missing(refusal.kind, refusal.message) if fault.status == 404 else refusal
 
     def _batch_failure(self, status: int, error: Any) -> Failure:
         """What the error that failed a whole batch means."""

@@ -25,6 +25,7 @@ def _http_status(error: Any) -> int:
 
 
 class GeminiBatches(BatchApi):
+    path = ""  # Its ids start with "batches/".
     most_calls = 200_000  # Google sets no limit. This one bounds our memory.
     most_bytes = 2_000_000_000
 
@@ -77,9 +78,6 @@ class GeminiBatches(BatchApi):
         async for id in self._listing("/batches", read, "pageToken", pageSize=100):
             return await self.status(id)
         return None
-
-    async def status(self, id: str) -> Status:
-        return await self._fetch("GET", f"/{quote(id)}", self._status)
 
     async def cancel(self, id: str) -> None:
         await self._send("POST", f"/{quote(id)}:cancel", json={})

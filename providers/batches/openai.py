@@ -12,6 +12,7 @@ STATES = {"in_progress": "running", "finalizing": "running"}
 
 
 class OpenAIBatches(BatchApi):
+    path = "/batches"
     most_calls = 50_000
     most_bytes = 200_000_000
 
@@ -36,21 +37,15 @@ class OpenAIBatches(BatchApi):
             "completion_window": "24h",
             "metadata": {"judgeline": name},
         }
-        return await self._fetch("POST", "/batches", self._status, json=batch)
+        return await self._fetch("POST", self.path, self._status, json=batch)
 
     async def find(
         self, name: str, calls: int, since: float, others: Container[str]
     ) -> Status | None:
-        async for batch in self._made_since("/batches", since):
+        async for batch in self._made_since(self.path, since):
             if (batch.get("metadata") or {}).get("judgeline") == name:
                 return await self.status(batch["id"])
         return None
-
-    async def status(self, id: str) -> Status:
-        return await self._fetch("GET", f"/batches/{quote(id)}", self._status)
-
-    async def cancel(self, id: str) -> None:
-        await self._send("POST", f"/batches/{quote(id)}/cancel")
 
     async def delete(self, name: str, file: str | None) -> None:
         if file is None:

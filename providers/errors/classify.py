@@ -8,9 +8,8 @@ import re
 from ...records import Call, CaseFailed, Failure, ParameterRefused, Reply, RunStopped, TryAgain
 from ..http.headers import retry_after
 from ..http.response import Header
-from ..wire import CAP_RENAMED, MARKS_DROPPED, SYSTEM_FOLDED, THINKING_RENAMED, Wire
-from .body import Fault
-from .echo import words_of
+from ..wire import Change, Wire
+from .fault import Fault, words_of
 
 SMALLEST_CUT = 1000  # Ollama keeps at least half of its context, of 2,048 tokens or more.
 
@@ -70,20 +69,20 @@ PARAMETERS = {
 UNSUPPORTED_CODES = {"unsupported_value", "unsupported_parameter", "unknown_parameter"}
 
 
-def change_for(fault: Fault, wire: Wire) -> str | None:
+def change_for(fault: Fault, wire: Wire) -> Change | None:
     """The change to the request that would satisfy the server, if the error asks for one."""
     # A chat template that refuses a role fails with a 500 on llama.cpp.
     if fault.status not in (400, 422, 500):
         return None
     text = fault.text
     if re.search(r"cache_control|prompt_cache|prompt caching", text):
-        return MARKS_DROPPED
+        return Change.MARKS_DROPPED
     if "between_tools" in text:
-        return THINKING_RENAMED
+        return Change.THINKING_RENAMED
     if NO_SYSTEM.search(text):
-        return SYSTEM_FOLDED
+        return Change.SYSTEM_FOLDED
     named = wire.cap_field in text and (UNKNOWN.search(text) or "unknown_parameter" in fault.codes)
-    return CAP_RENAMED if named and not TOO_HIGH.search(text) else None
+    return Change.CAP_RENAMED if named and not TOO_HIGH.search(text) else None
 
 
 def cap_spent_on_thinking(fault: Fault) -> bool:

@@ -1,7 +1,7 @@
 """The one seam under the providers: post some bytes, get some bytes."""
 
+import contextlib
 import functools
-import ssl
 from collections.abc import Awaitable, Callable, Mapping
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
@@ -13,7 +13,7 @@ from .response import Response
 if TYPE_CHECKING:
     import httpx
 
-    from .clients import Proxied
+    from .clients import Clients
 
 Post = Callable[[bytes], Awaitable[Response]]
 """Sends a body. If it is cancelled, it hangs up."""
@@ -27,36 +27,29 @@ class Transport:
     """
 
     def __init__(self, client: "httpx.AsyncClient | None" = None) -> None:
-        self.client = client
+        self._client, self._tls = client, functools.cache(tls_context)
         self._pools: dict[tuple[str, str], Pool] = {}
-        self._proxied: Proxied | None = None
+        self._closing = contextlib.AsyncExitStack()
 
     @functools.cached_property
-    def _tls(self) -> ssl.SSLContext:
-        return tls_context()
+    def clients(self) -> "Clients":
+        from .clients import Clients  # httpx is slow to load.
+
+        clients = Clients(self._client, self._tls)
+        self._closing.push_async_callback(clients.aclose)
+        return clients
 
     def to(self, url: str, headers: Mapping[str, str]) -> Post:
         """A function that posts to `url`. What is the same for every call is worked out once."""
-        if self.client is None and not proxy_for(url):
-            return functools.partial(self._pool(url).post, request_head(url, headers))
-
-        from . import clients  # httpx is slow to load.
-
-        if self.client is not None:
-            return functools.partial(clients.post, self.client, url, headers)
-        self._proxied = self._proxied or clients.Proxied(self._tls)
-        return functools.partial(self._proxied.post, url, headers)
-
-    async def aclose(self) -> None:
-        for pool in self._pools.values():
-            await pool.aclose()
-        if self._proxied:
-            await self._proxied.aclose()
-
-    def _pool(self, url: str) -> Pool:
+        if self._client or proxy_for(url):
+            return functools.partial(self.clients.post, url, headers)
         parts = urlsplit(url)
         origin, secure = (parts.scheme, parts.netloc), parts.scheme == "https"
         if origin not in self._pools:
             port = parts.port or (443 if secure else 80)
-            self._pools[origin] = Pool(parts.hostname or "", port, self._tls if secure else None)
-        return self._pools[origin]
+            self._pools[origin] = Pool(parts.hostname or "", port, self._tls() if secure else None)
+            self._closing.push_async_callback(self._pools[origin].aclose)
+        return functools.partial(self._pools[origin].post, request_head(url, headers))
+
+    async def aclose(self) -> None:
+        await self._closing.aclose()

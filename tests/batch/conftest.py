@@ -1,10 +1,11 @@
-import httpx
+import ssl
+
 import pytest
 from batch.servers import Anthropic, Gemini, OpenAI
 
 import judgeline
-from judgeline.engine.batch import caller as core
 from judgeline.providers.batches import base
+from judgeline.providers.http import transport
 
 
 @pytest.fixture(params=[OpenAI, Anthropic, Gemini])
@@ -18,6 +19,6 @@ def run(server, monkeypatch):
     """`judgeline.run` through the server's batches."""
     monkeypatch.setattr(base, "REQUESTS_A_SECOND", 10_000)
     # The fakes speak plain HTTP, and loading certificates would take most of each run.
-    monkeypatch.setattr(core, "new_client", lambda: httpx.AsyncClient(verify=False))
+    monkeypatch.setattr(transport, "tls_context", lambda: ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT))
     usual = {"model": server.model, "base_url": server.url, "batch": True, "poll": 0.002}
     return lambda cases, **options: judgeline.run(cases, **usual | options)

@@ -19,7 +19,6 @@ import trustme
 import judgeline
 from fakes import RESET, FakeProvider, Response, completion, pair
 from judgeline.providers import Transport
-from judgeline.providers.batches import new_client
 from judgeline.providers.http import clients, environment, pool
 from judgeline.records import CaseFailed, RunStopped, TryAgain
 
@@ -165,7 +164,9 @@ async def test_https_goes_through_the_proxys_tunnel(ask, secure, bundle, monkeyp
     assert proxy.requests == [(secure.split("/")[2], "Basic bWU6d29yZA==")]
 
 
-async def test_calls_and_batches_go_through_a_socks_proxy(ask, secure, bundle, monkeypatch):
+async def test_calls_and_batches_go_through_a_socks_proxy(
+    ask, transport, secure, bundle, monkeypatch
+):
     with FakeProvider() as proxy:
         proxy.RequestHandlerClass = Socks
         monkeypatch.setenv("ALL_PROXY", proxy.root.replace("http:", "socks5:"))
@@ -173,8 +174,8 @@ async def test_calls_and_batches_go_through_a_socks_proxy(ask, secure, bundle, m
         monkeypatch.setenv("SSL_CERT_FILE", bundle)
 
         assert (await ask("openai/m", url=secure)).text == "7"
-        async with new_client() as client:
-            assert (await client.post(secure, json={"model": "m"})).is_success
+        async with transport.clients.stream("POST", secure, json={"model": "m"}) as streamed:
+            assert streamed.is_success
 
     assert proxy.requests == [httpx.URL(secure).port] * 2
 

@@ -3,7 +3,7 @@
 import re
 from typing import Any, NamedTuple
 
-from ...records import loads
+from ...records import Call, loads
 from ..http.headers import DURATION, duration
 
 LONGEST_BODY = 2**20
@@ -11,6 +11,10 @@ SEARCHED = 1000  # Characters at the start of a message. The rest may be an echo
 CODE_FIELDS = ("type", "code", "status", "reason", "error_code", "error_type", "quotaId")
 NESTED_FIELDS = ("details", "violations", "metadata", "innererror", "inner_error")
 WAIT = re.compile(rf"(?:try again|retry) (?:in|after) ({DURATION}|\d{{1,9}}(?= sec))", re.I)
+RUN = 3  # So many words in a row that the prompt has too are taken for an echo.
+WORD = re.compile(r"[^\W_]+")
+ESCAPE = re.compile(r"\\+[nrt]")
+FIELD = re.compile(r"""\\*["']\w+\\*["']: ?(?=[\d{]|true|false)""")
 
 
 class Fault(NamedTuple):
@@ -80,3 +84,26 @@ def _detail(detail: Any) -> list[str]:
     if isinstance(detail, str):
         return [detail]
     return [f"{part.get('loc')}: {part.get('msg')}" for part in _objects(detail, 0)]
+
+
+def words_of(call: Call) -> str:
+    """The prompt in lower case, with one space before and after each word."""
+    text = " ".join(message.content for message in call.messages)
+    return f" {' '.join(WORD.findall(text.lower()))} "
+
+
+def without_echo(fault: Fault, call: Call | None) -> Fault:
+    """The fault without the words that it only quotes from the request.
+
+    A case may speak of quotas or context lengths, and must not decide how its error is classified.
+    """
+    if call is None or fault.status == 429 or fault.status > 500:
+        return fault
+    message = FIELD.sub("", ESCAPE.sub(" ", fault.message[:SEARCHED].lower()))
+    prompt, words = words_of(call), list(WORD.finditer(message))
+    kept = list(message)
+    for start in range(len(words) - RUN + 1):
+        run = words[start : start + RUN]
+        if f" {' '.join(word[0] for word in run)} " in prompt:
+            kept[run[0].start() : run[-1].end()] = " " * (run[-1].end() - run[0].start())
+    return fault._replace(message="".join(kept))
