@@ -22,7 +22,7 @@ import harness
 
 from judgeline import UsageError
 from judgeline.common.thinking import as_read
-from judgeline.readers.cases import Converter, read_cases
+from judgeline.readers.reader import read_cases
 from judgeline.strategies.parsing import answers, relabel
 from judgeline.strategies.parsing.reader import Unreadable
 
@@ -120,7 +120,7 @@ def fuzz(folder, seconds=120):
             tokens[draw.randrange(len(tokens))] = draw.choice(draw.choice((odd, tokens)))
         (folder / name).write_bytes("".join(tokens).encode() + b"\xff" * (count % 20 == 0))
         try:
-            list(read_cases(folder / name, Converter({})))
+            list(read_cases(folder / name))
         except UsageError:
             pass
         except Exception:

@@ -3,27 +3,24 @@
 import itertools
 import math
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
 
-from ..records import Case, Problem, UsageError, loads, no_notice
+from ..records import Case, Problem, UsageError
 from .advice import is_columnar, suggest_rows
-from .authors import listed_authors, stated_authors
-from .fields import Layout, Preset, fields_of, is_known, layout_of
+from .fields import Layout, Schema, fields_of
 from .images import Origin
-from .labels import Labelling, LabelReader
-from .limits import NumberedRows, RowError, input_problem
-from .lookahead import Lookahead
-from .nested import RowsPath
+from .labels import LabelReader
+from .limits import RowError, input_problem
 from .overview import Overview
 from .parts import LISTS
-from .rows import Parse, numbered_rows
-from .tables import TableRow, Verbatim
+from .rows import Lookahead
+from .tables import TableRow
 from .texts import MissingPart, optional_text, outputs_in, text_of, texts_of
-from .values import Row, dig, portable, simple
+from .values import Row, dig, portable, unpacked
 
 _WHOLE = re.compile(r"(0|-?[1-9][0-9]{0,17})(?:\.0)?")  # pandas writes 7.0 if a column has gaps.
 MOST_LAYOUTS = 256
@@ -33,35 +30,25 @@ LOOKED_OVER = 100
 class Converter:
     """Turns the rows of one file or list into cases, numbering those that have no id.
 
-    Images are read only from `folder`. A case may lack the parts that `optional` names: the input
-    and then the id too, for rows that will be joined, or the output, for a model to write.
+    Images are read only from `folder`. `source` names the file, if it is one of several.
     """
+
+    table = False  # All rows have the same fields, as those of a data frame do.
 
     def __init__(
         self,
-        mapping: Mapping[str, str],
-        *,
-        preset: Preset = Preset(),  # noqa: B008
-        labelling: Labelling = Labelling(),  # noqa: B008
-        overview: Overview | None = None,
-        folder: Path | None = None,
+        schema: Schema,
+        overview: Overview,
+        ahead: Lookahead,
+        folder: Path | None,
         source: str | None = None,
-        optional: Collection[str] = (),
     ) -> None:
-        self.mapping, self.preset, self.labelling = mapping, preset, labelling
-        self.overview, self.source, self.optional = overview, source, optional
+        self.schema, self.overview, self.ahead, self.source = schema, overview, ahead, source
         self.count = 0
-        self.table = False  # All rows have the same fields, as those of a data frame do.
-        self.ahead = Lookahead()
         self._has_ids = False
-        self._labels = LabelReader(labelling, self.ahead, overview.say if overview else no_notice)
+        self._labels = LabelReader(schema, ahead, overview.say)
         self._origins = (Origin(folder), Origin(folder, cells=True))
         self._layouts: dict[tuple[Any, ...], Layout] = {}
-
-    def is_field(self, name: str) -> bool:
-        """Whether a column of this name would be read as a part of the case."""
-        mapped = (one for names in self.mapping.values() for one in (names, *names.split("+")))
-        return is_known(name) or simple(name) in map(simple, mapped)
 
     def __call__(self, row: Any, file: str = "", line: int | str = 0) -> Case:
         self.count += 1
@@ -90,7 +77,7 @@ class Converter:
     def _id(self, given: Any, cell: bool = False) -> str | int | None:
         """The row's own id, or its number, with a prefix where that could clash with an id."""
         name = given if type(given) is int else _as_id(given, cell)
-        if name is not None or "input" in self.optional:
+        if name is not None or "input" in self.schema.optional:
             self._has_ids = True
             return name
         if self.source:
@@ -103,7 +90,7 @@ class Converter:
         if case.problem:
             return replace(case, **known)
         known["meta"] = portable(case.meta)
-        unanswered = "output" in self.optional and not case.outputs
+        unanswered = "output" in self.schema.optional and not case.outputs
         outputs = () if unanswered else tuple(outputs_in(case.outputs, "outputs", origin))
         lists = {
             name: read(getattr(case, name), name, origin)
@@ -114,7 +101,7 @@ class Converter:
             case,
             input=text_of(case.input, "input", "input", origin),
             outputs=outputs,
-            label=self.labelling.label(case.label, len(outputs), tuple(case.models)),
+            label=self._labels.label(case.label, len(outputs), tuple(case.models)),
             **known | lists,
         )
 
@@ -123,22 +110,14 @@ class Converter:
         if len(self._layouts) > MOST_LAYOUTS:
             self._layouts.clear()
         keys = tuple(row)
-        layout = self._layouts[keys] = layout_of(keys, self.mapping, self.preset)
+        layout = self._layouts[keys] = Layout(keys, self.schema)
         if first := len(self._layouts) == 1:
             self._check_named(row, layout)
-        if self.overview and self._is_whole(row, layout):
+        if _is_whole(row, layout):
             ahead = itertools.islice(self.ahead.rows() if first else (), LOOKED_OVER)
             alike = [other for other in ahead if tuple(other) == keys]
             self.overview.look_over(alike or [row], layout, first)
         return layout
-
-    def _is_whole(self, row: Row, layout: Layout) -> bool:
-        """Whether rows like this have all that a case needs. Otherwise their errors say enough."""
-        try:
-            texts_of(row, layout, Origin(cells=isinstance(row, TableRow)), self.optional)
-        except RowError as error:
-            return not isinstance(error, MissingPart) and "--field" not in str(error)
-        return True
 
     def _check_named(self, row: Row, layout: Layout) -> None:
         """Point out a --field that the first row lacks. All rows of a table lack it too."""
@@ -147,19 +126,19 @@ class Converter:
                 message = f"--field {part}: there is no {key!r}. {fields_of(row)}"
                 if isinstance(row, TableRow) or (part in LISTS and self._is_nowhere(key)):
                     raise UsageError(message)
-                if self.overview:
-                    self.overview.say(message)
+                self.overview.say(message)
 
     def _is_nowhere(self, key: str) -> bool:
-        return bool(self.ahead.reread) and not any(key in row for row in self.ahead.rows())
+        return self.ahead.complete and not any(key in row for row in self.ahead.rows())
 
     def _case(self, row: Row, known: dict[str, Any]) -> Case:
         """`known` gathers what even a failed row's result should carry."""
         layout = self._layouts.get(tuple(row)) or self._layout(row)
-        cells, given = isinstance(row, TableRow), None
-        origin = self._origins[cells]
-        if place := layout.id:
-            self._has_ids, given = True, dig(row, place) if place[1:] else row.get(place[0])
+        cells = isinstance(row, TableRow)
+        origin, given = self._origins[cells], None
+        if place := layout.parts.get("id"):
+            self._has_ids = True
+            given = dig(row, place[0]) if place[0][1:] else row.get(place[0][0])
         known["id"] = self._id(given, cells)
         if layout.meta:
             meta = known["meta"] = portable({key: row[key] for key in layout.meta})
@@ -168,33 +147,76 @@ class Converter:
             if isinstance(meta.get("attachments"), dict):
                 origin = origin._replace(attachments=meta["attachments"])
         if layout.bare:
-            return Case(*texts_of(row, layout, origin, self.optional), **known)
-        parts = layout.other_values(row)
-        if models := stated_authors(layout, parts):
+            return Case(*texts_of(row, layout, origin), **known)
+        if models := _stated_authors(row, layout):
             known["models"] = models
         lists = _lists(row, layout, origin) if layout.lists else {}
         if lists.get("images"):
             origin = origin._replace(with_images=True)
-        asked, outputs = texts_of(row, layout, origin, self.optional)
-        for part in self.preset.needs:
-            if part not in layout.parts and part not in self.mapping:
-                raise MissingPart(part, row, layout)
+        asked, outputs = texts_of(row, layout, origin)
+        if layout.lacking:
+            raise MissingPart(layout.lacking[0], row, layout)
         if "outputs" in layout.parts:
-            models = known["models"] = listed_authors(row, layout, outputs, models)
-        if (reference := parts.get("reference")) is not None:
+            models = known["models"] = _listed_authors(row, layout, len(outputs), models)
+        if (reference := layout.value(row, "reference")) is not None:
             lists["reference"] = optional_text(reference, "reference", "reference", origin)
-        label, labels = self._labels.read(parts, layout, len(outputs), models, cells, self.count)
+        label, labels = self._labels.read(row, layout, len(outputs), models, self.count)
         case = Case(asked, outputs, label=label, labels=labels, **known, **lists)
         return _mirrored(case) if layout.mirrored else case
+
+
+def _is_whole(row: Row, layout: Layout) -> bool:
+    """Whether rows like this have all that a case needs. Otherwise their errors say enough."""
+    try:
+        texts_of(row, layout, Origin(cells=isinstance(row, TableRow)))
+    except RowError as error:
+        return not isinstance(error, MissingPart) and "--field" not in str(error)
+    return True
 
 
 def _lists(row: Row, layout: Layout, origin: Origin) -> dict[str, Any]:
     lists = {}
     for part in layout.lists:
         name, read = LISTS[part]
-        fields = layout.values(row, part)
+        fields = layout.fields(row, part)
         lists[name] = tuple(item for field, value in fields for item in read(value, field, origin))
     return lists
+
+
+def _authors(names: list[Any]) -> tuple[str, ...]:
+    """Unless the authors of all outputs are named, none is."""
+    named = all(name and isinstance(name, str) for name in names)
+    return tuple(portable(names)) if named else ()
+
+
+def _stated_authors(row: Row, layout: Layout) -> tuple[str, ...]:
+    """Who wrote a pair or a single output, as `model_1` and `model_2` or `model` say."""
+    sides = ("model_1", "model_2") if layout.paired else ("model",)
+    if sides[0] not in layout.parts:
+        return ()
+    return _authors([layout.value(row, side) for side in sides])
+
+
+def _listed_authors(
+    row: Row, layout: Layout, count: int, stated: tuple[str, ...]
+) -> tuple[str, ...]:
+    """Who wrote a list of outputs: as `models` says, or else as their keys or columns do."""
+    if count > 2 or "models" in layout.named:
+        given = [unpacked(value) for _, value in layout.fields(row, "models")]
+        names = [name for each in given for name in (each if isinstance(each, list) else [each])]
+        if len(names) == count:
+            return _authors(names)
+        if any(names):
+            raise RowError(
+                f"{layout.name('models')} names {len(names)} models for {count} outputs. If they "
+                "are not the authors, use --field models=none."
+            )
+    fields = layout.fields(row, "outputs")
+    if isinstance(keyed := unpacked(fields[0][1]), dict) and len(fields) == 1:
+        return _authors(list(keyed))
+    if len(fields) == count > 1:
+        return _authors([name for name, _ in fields])
+    return stated if count < 3 else stated * count
 
 
 def _mirrored(case: Case) -> Case:
@@ -219,38 +241,3 @@ def _as_id(value: Any, cell: bool) -> str | int | None:
     if isinstance(value, str) and not cell:
         return text
     return int(whole[1]) if (whole := _WHOLE.fullmatch(text.strip())) else text.strip()
-
-
-def rows_for(
-    path: str | Path,
-    converter: Converter,
-    rows: str | None = None,
-    parse: Parse = loads,
-    verbatim: Verbatim | None = None,
-) -> NumberedRows:
-    """The rows of a file, as this converter needs them. `rows` is --rows."""
-    rows_path = RowsPath(rows, converter.preset.rows)
-    return numbered_rows(
-        path, converter.is_field, parse, rows_path, verbatim, converter.ahead.set_head
-    )
-
-
-def count_rows(path: str | Path, converter: Converter, rows: str | None = None) -> int:
-    """Of JSONL, only the lines that may be blank are parsed."""
-
-    def skim(line: bytes) -> Any:
-        return {} if b"{" in line else loads(line)
-
-    return sum(1 for _ in rows_for(path, converter, rows, skim))
-
-
-def read_cases(path: str | Path, converter: Converter, rows: str | None = None) -> Iterator[Case]:
-    return converted(path, converter, rows_for(path, converter, rows))
-
-
-def converted(path: str | Path, converter: Converter, rows: NumberedRows) -> Iterator[Case]:
-    file = "standard input" if path == "-" else str(path)
-    for line, row in rows:
-        yield converter(row, file, line)
-    if not converter.count:
-        raise UsageError(f"There are no cases in {file}.")

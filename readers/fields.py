@@ -1,7 +1,7 @@
 """Which field of a row is which part of a case."""
 
 import difflib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -91,7 +91,8 @@ PRESETS = {
     ),
 }  # fmt: skip
 
-OUTPUTS = ("output", "output_1", "output_2", "outputs")
+PAIR = ("output_1", "output_2")
+OUTPUTS = ("output", *PAIR, "outputs")
 NONE = "none"
 _KNOWN = {name for names in NAMES.values() for name in names}
 _JOINABLE = ("input", "output", "outputs", "models", "criteria", "context", "image", "tools")
@@ -123,45 +124,80 @@ def parse_mapping(fields: Iterable[str] | Mapping[str, str]) -> dict[str, str]:
     return mapping
 
 
-class Layout(NamedTuple):
-    """Where rows with the same keys hold each part.
+class Schema(NamedTuple):
+    """What a run's options say of its rows.
 
-    `plain` takes the input and the outputs out of a row, if each is a field as it stands. `others`
-    are the parts besides those and the id. With `mirrored`, the parts keep the sides that the
-    file's labels and names refer to, and the case is then turned round.
+    `mapping` is --field, and `translation` is --map-labels. `categories` are all that the judge may
+    be asked for. A case may lack the parts that `optional` names: the input and then the id too,
+    for rows that will be joined, or the output, for a model to write.
     """
 
-    parts: dict[str, Place]
-    meta: tuple[Any, ...]  # The keys of the fields that are kept in `Case.meta`.
-    chosen_first: bool  # The first output is a field called "chosen", so the label is 1.
-    mirrored: bool
-    plain: Callable[[Any], tuple[Any, ...]] | None
-    id: Steps | None
-    others: dict[str, Steps]
-    named: frozenset[str]  # The parts that --field names.
-    lists: tuple[str, ...]  # The parts that are read on request.
-    bare: bool  # There is nothing to read but the texts, the id and `meta`.
+    mapping: Mapping[str, str]
+    preset: Preset
+    translation: Mapping[str, str]
+    categories: tuple[str, ...]
+    optional: Collection[str]
 
-    @property
-    def paired(self) -> bool:
-        return "output_1" in self.parts or "output_2" in self.parts
+    def is_field(self, name: str) -> bool:
+        """Whether a column of this name would be read as a part of the case."""
+        mapped = (one for names in self.mapping.values() for one in (names, *names.split("+")))
+        return is_known(name) or simple(name) in map(simple, mapped)
+
+
+class Layout:
+    """Where rows with the same keys hold each part.
+
+    --field may cross the sides, as in output_1=response_b. The layout is then `mirrored`: its parts
+    keep the sides that the file's labels and names refer to, and the case is turned round later.
+    """
+
+    def __init__(self, keys: tuple[Any, ...], schema: Schema) -> None:
+        mapping, self.optional = schema.mapping, schema.optional
+        crossed = [side for side in PAIR if simple(mapping.get(side, "")) in NAMES[_OTHER[side]]]
+        self.mirrored = len(crossed) == 2
+        if self.mirrored:
+            mapping = {_OTHER.get(part, part): name for part, name in mapping.items()}
+        self.named = mapping.keys()
+        self.parts = parts = _places(_Keys(keys), mapping, schema.preset)
+        sided = [parts[part][0][0] for part in _SIDED if part in parts and part not in mapping]
+        if sided and len(crossed) == 1:
+            raise RowError(
+                f"--field moves {mapping[crossed[0]]!r} to the other side, so {sided[0]!r} may not "
+                "fit the pair. Keep it on its side, or name the labels and models with --field too."
+            )
+        used = _whole_fields(place for part, place in parts.items() if part not in _KEPT)
+        self.meta = tuple(key for key in keys if key not in used)
+        self.paired = any(side in parts for side in PAIR)
+        self.lists = [part for part in parts if not NAMES[part]]  # Those read on request.
+        self.lacking = [part for part in schema.preset.needs if part not in {*parts, *mapping}]
+        chosen = "output_1" in parts and simple(parts["output_1"][0][-1]) == "chosen"
+        self.chosen_first = chosen and mapping.get("label") != NONE  # The label is then 1.
+
+        # Two shortcuts for the usual rows. `plain` takes the texts out of a row if each is a field
+        # as it stands. A `bare` row has nothing to read but those, the id and `meta`.
+        texts = ("input", "output") if "output" in parts else ("input", *PAIR)
+        fields = [key for part in texts for key in keys if parts.get(part) == ((key,),)]
+        self.plain = itemgetter(*fields) if len(fields) == len(texts) else None
+        special = self.chosen_first or self.mirrored or self.lacking
+        self.bare = parts.keys() <= {*texts, "id"} and not special
 
     def name(self, part: str) -> str:
         """The part's place, as --field would name it."""
         return "+".join(map(name_of, self.parts.get(part, [(part,)])))
 
-    def values(self, row: Row, part: str) -> list[tuple[str, Any]]:
-        """The name and the value of each field that makes up a part."""
+    def value(self, row: Row, part: str) -> Any:
+        """What a row holds for a part that is one field, or None."""
+        if place := self.parts.get(part):
+            return dig(row, place[0]) if place[0][1:] else row.get(place[0][0])
+        return None
+
+    def fields(self, row: Row, *parts: str) -> list[tuple[str, Any]]:
+        """The name and the value of each field that makes up these parts."""
         return [
             (name_of(steps), dig(row, steps)) if steps[1:] else (str(steps[0]), row.get(steps[0]))
-            for steps in self.parts[part]
+            for part in parts
+            for steps in self.parts.get(part, ())
         ]
-
-    def other_values(self, row: Row) -> dict[str, Any]:
-        return {
-            part: dig(row, steps) if steps[1:] else row.get(steps[0])
-            for part, steps in self.others.items()
-        }
 
 
 def name_of(steps: Steps) -> str:
@@ -194,45 +230,6 @@ class _Keys:
         if simple(name) in self.by_name and "*" not in name:
             return (self.by_name[simple(name)][0],)
         return steps_of(name)
-
-
-def layout_of(keys: tuple[Any, ...], mapping: Mapping[str, str], preset: Preset) -> Layout:
-    # --field may cross the sides, as in output_1=response_b.
-    crossed = [part for part in _OTHER if simple(mapping.get(part, "")) in NAMES[_OTHER[part]]]
-    mirrored = {"output_1", "output_2"} <= set(crossed)
-    if mirrored:
-        mapping = {_OTHER.get(part, part): name for part, name in mapping.items()}
-    parts = _places(_Keys(keys), mapping, preset)
-    sided = [parts[part][0][0] for part in _SIDED if part in parts and part not in mapping]
-    if sided and not mirrored and (moved := {"output_1", "output_2"}.intersection(crossed)):
-        raise RowError(
-            f"--field moves {mapping[min(moved)]!r} to the other side, so {sided[0]!r} may not fit "
-            "the pair. Keep it on its side, or name the labels and models with --field too."
-        )
-    used = _whole_fields(place for part, place in parts.items() if part not in _KEPT)
-    meta = tuple(key for key in keys if key not in used)
-    first = parts.get("output_1", (("",),))[0][-1]
-    chosen_first = simple(first) == "chosen" and mapping.get("label") != NONE
-    texts = ("input", "output") if "output" in parts else ("input", "output_1", "output_2")
-    fields = [key for part in texts for key in keys if parts.get(part) == ((key,),)]
-    plain = itemgetter(*fields) if len(fields) == len(texts) else None
-    others = {part: place[0] for part, place in parts.items() if part not in ("input", *OUTPUTS)}
-    lists = tuple(part for part in parts if not NAMES[part])
-    special = chosen_first or mirrored or "outputs" in parts or preset.needs
-    identity = others.pop("id", None)
-    bare = not (others or special)
-    return Layout(
-        parts,
-        meta,
-        chosen_first,
-        mirrored,
-        plain,
-        identity,
-        others,
-        frozenset(mapping),
-        lists,
-        bare,
-    )
 
 
 def _whole_fields(places: Iterable[Place]) -> set[Any]:
@@ -270,9 +267,9 @@ def _with_one_kind_of_outputs(
     parts: dict[str, Place], mapping: Mapping[str, str]
 ) -> dict[str, Place]:
     """Of a pair, a list and a single output, read what --field names, or else the first found."""
-    pair, several, single = ("output_1", "output_2"), ("outputs",), ("output",)
-    named = [kind for kind in (single, pair, several) if mapping.keys() & kind]
-    chosen = next((kind for kind in (*named, pair, several, single) if parts.keys() & kind), ())
+    several, single = ("outputs",), ("output",)
+    named = [kind for kind in (single, PAIR, several) if mapping.keys() & kind]
+    chosen = next((kind for kind in (*named, PAIR, several, single) if parts.keys() & kind), ())
     unread = set(OUTPUTS).difference(chosen)
     if chosen != several and "models" not in mapping:
         unread.add("models")

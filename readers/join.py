@@ -5,7 +5,6 @@ import itertools
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import replace
@@ -44,67 +43,73 @@ def matchups(count: int, baseline: bool) -> list[tuple[int, int]]:
     return [(first, second) for first, second in pairs if first == 0 or not baseline]
 
 
-class Aligned(NamedTuple):
-    """Files of outputs side by side. `rows` gives each prompt's key, and each file's rows."""
+class Join:
+    """Files of outputs side by side, to be read once. `names` are their models'."""
 
-    paths: Sequence[str]
-    names: list[str]
-    by: str
-    rows: Iterator[tuple[str | int, list[list[Case]]]]
+    def __init__(
+        self, paths: Sequence[str], by: str | None, read: Callable[[str], Iterator[Case]]
+    ) -> None:
+        if len(paths) < 2:
+            raise UsageError("Joining takes two or more files of outputs.")
+        self.paths, self._files = paths, [read(path) for path in paths]
+        self._firsts = firsts = [next(file) for file in self._files]
+        self.by = by or ("id" if all(case.id is not None for case in firsts) else "instruction")
+        self.names = model_names(paths, [one.models[-1] if one.models else None for one in firsts])
 
-    def pair(self, key: str | int, held: Mapping[int, list[Case]]) -> Case:
-        """The case of two files, from the rows that each holds under its number."""
-        first, second = held
-        sides = {self.paths[file]: rows for file, rows in held.items()}
-        return _pair(sides, (self.names[first], self.names[second]), key, self.by)
-
-
-def aligned(paths: Sequence[str], by: str | None, read: Callable[[str], Iterator[Case]]) -> Aligned:
-    if len(paths) < 2:
-        raise UsageError("Joining takes two or more files of outputs.")
-    files = [read(path) for path in paths]
-    firsts = [next(file) for file in files]
-    by = by or ("id" if all(case.id is not None for case in firsts) else "instruction")
-    names = model_names(paths, [case.models[-1] if case.models else None for case in firsts])
-
-    def keyed() -> Iterator[tuple[str | int, Case]]:
-        for path, name, first, file in zip(paths, names, firsts, files, strict=True):
-            for row, case in enumerate(itertools.chain([first], file), 1):
+    def _keyed(self) -> Iterator[tuple[str | int, Case]]:
+        files = zip(self.paths, self.names, self._firsts, self._files, strict=True)
+        for path, name, first, rest in files:
+            for row, case in enumerate(itertools.chain([first], rest), 1):
                 if case.models and first.models and case.models != first.models:
                     raise UsageError(f"{path} holds outputs of several models. Give each a file.")
-                case = _checked(case, by, f"{path}, row {row}")
+                case = _checked(case, self.by, f"{path}, row {row}")
                 meta = {key: value for key, value in case.meta.items() if value not in case.models}
-                yield _key(case, by, f"{path}:{row}"), replace(case, models=(name,), meta=meta)
+                yield _key(case, self.by, f"{path}:{row}"), replace(case, models=(name,), meta=meta)
 
-    def rows() -> Iterator[tuple[str | int, list[list[Case]]]]:
-        for key, group in groups_on_disk(keyed()):
-            held: dict[str, list[Case]] = {name: [] for name in names}
+    def rows(self) -> Iterator[tuple[str | int, list[list[Case]]]]:
+        """Each prompt's key, and each file's rows for it."""
+        for key, group in groups_on_disk(self._keyed()):
+            held: dict[str, list[Case]] = {name: [] for name in self.names}
             for case in group:
                 held[case.models[0]].append(case)
             yield key, list(held.values())
 
-    return Aligned(paths, names, by, rows())
+    def pair(self, key: str | int, held: Mapping[int, list[Case]]) -> Case:
+        """The case of two files, from the rows that each holds under its number."""
+        sides = {self.paths[file]: rows for file, rows in held.items()}
+        rows = [case for side in sides.values() for case in side]
+        first, second = rows[0], rows[-1]
+        unread = next((row.problem for row in rows if row.problem), None)
+        problem = unread or _mismatch(sides, self.by)
+        return Case(
+            first.input or second.input,
+            () if problem else first.outputs + second.outputs,
+            id=next((row.id for row in rows if row.id is not None), key),
+            models=tuple(self.names[file] for file in held),
+            meta={name: value for row in rows for name, value in row.meta.items()},
+            problem=problem,
+            **{name: getattr(first, name) or getattr(second, name) for name in SHARED},
+        )
 
-
-def joined(files: Aligned, baseline: bool, notice: Notice) -> Iterator[Case]:
-    """A row with no partner becomes an error result, and is counted in a notice."""
-    unmatched: Counter[str] = Counter()
-    examples: dict[str, list[str]] = defaultdict(list)
-    pairs = matchups(len(files.paths), baseline)
-    for key, held in files.rows:
-        for first, second in pairs:
-            if held[first] or held[second]:
-                case = files.pair(key, {first: held[first], second: held[second]})
-                if case.problem and case.problem.kind == "unmatched":
-                    lacking = files.paths[second if held[first] else first]
-                    unmatched[lacking] += 1
-                    if len(examples[lacking]) < NAMED:
-                        shown = case.id if files.by == "id" else final(case.input)[:30]
-                        examples[lacking].append(repr(shown))
-                yield case
-    for path, count in unmatched.items():
-        more = ", ..." if count > NAMED else ""
-        notice(f"{count:,} row(s) have no partner in {path}: {', '.join(examples[path])}{more}")
+    def cases(self, baseline: bool, notice: Notice) -> Iterator[Case]:
+        """A row with no partner becomes an error result, and is counted in a notice."""
+        unmatched: Counter[str] = Counter()
+        examples: dict[str, list[str]] = defaultdict(list)
+        pairs = matchups(len(self.paths), baseline)
+        for key, held in self.rows():
+            for first, second in pairs:
+                if held[first] or held[second]:
+                    case = self.pair(key, {first: held[first], second: held[second]})
+                    if case.problem and case.problem.kind == "unmatched":
+                        lacking = self.paths[second if held[first] else first]
+                        unmatched[lacking] += 1
+                        if len(examples[lacking]) < NAMED:
+                            shown = case.id if self.by == "id" else final(case.input)[:30]
+                            examples[lacking].append(repr(shown))
+                    yield case
+        for path, count in unmatched.items():
+            more = ", ..." if count > NAMED else ""
+            notice(f"{count:,} row(s) have no partner in {path}: {', '.join(examples[path])}{more}")
 
 
 def _checked(case: Case, by: str, where: str) -> Case:
@@ -129,23 +134,6 @@ def _key(case: Case, by: str, otherwise: str) -> str | int:
 
 def trimmed_input(case: Case) -> Text:
     return case.input.strip() if isinstance(case.input, str) else case.input
-
-
-def _pair(
-    sides: Mapping[str, list[Case]], models: tuple[str, str], key: str | int, by: str
-) -> Case:
-    rows = [case for held in sides.values() for case in held]
-    first, second = rows[0], rows[-1]
-    case = Case(
-        first.input or second.input,
-        (),
-        id=next((row.id for row in rows if row.id is not None), key),
-        models=models,
-        meta={name: value for row in rows for name, value in row.meta.items()},
-        **{name: getattr(first, name) or getattr(second, name) for name in SHARED},
-    )
-    problem = next((row.problem for row in rows if row.problem), None) or _mismatch(sides, by)
-    return replace(case, problem=problem, outputs=() if problem else first.outputs + second.outputs)
 
 
 def _mismatch(sides: Mapping[str, list[Case]], by: str) -> Problem | None:

@@ -5,13 +5,14 @@ import functools
 import math
 import re
 from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
-from ..records import PASSES, Label, Notice, UsageError, loads
-from .fields import Layout
+from ..records import PASSES, Label, Notice, UsageError
+from .fields import Layout, Schema
 from .limits import RowError
-from .lookahead import Lookahead
-from .values import dig, from_cell, is_blank, simple
+from .rows import Lookahead
+from .tables import TableRow
+from .values import Row, from_cell, is_blank, simple
 
 _BLANKS = ("-", "na", "n/a", "#n/a", "nan", "<na>", "null", "none")
 _TIES = ("tie", "tiebothbad", "draw", "equal")
@@ -24,11 +25,17 @@ class ZeroBasedLabel(RowError):
     """A number below 1 names an output, so the file's other numbers may not mean what they seem."""
 
 
-class Labelling(NamedTuple):
-    """`translation` is --map-labels. `categories` are all that the judge may be asked for."""
+class LabelReader:
+    """Reads the labels of one file or list.
 
-    translation: Mapping[str, str] = {}
-    categories: tuple[str, ...] = ()
+    Outputs count from 1. If any row has a label below that, the file may count from 0, and a 1 may
+    mean the second output. All its numbers are then left out, unless --map-labels explains them.
+    """
+
+    def __init__(self, schema: Schema, ahead: Lookahead, notice: Notice) -> None:
+        self.translation, self.categories = schema.translation, schema.categories
+        self._ahead, self._notice = ahead, notice
+        self._zero_based: bool | None = None  # None until the rows have been searched.
 
     def label(self, value: Any, count: int, models: tuple[str, ...] = ()) -> Any:
         """The number of the best of `count` outputs or "tie", a score or a category, or None."""
@@ -60,29 +67,11 @@ class Labelling(NamedTuple):
                 labels.append(Label(label, who, about and str(about), random))
         return labels
 
-
-class LabelReader:
-    """Reads the labels of one file or list.
-
-    Outputs count from 1. If any row has a label below that, the file may count from 0, and a 1 may
-    mean the second output. All its numbers are then left out, unless --map-labels explains them.
-    """
-
-    def __init__(self, labelling: Labelling, ahead: Lookahead, notice: Notice) -> None:
-        self._labelling, self._ahead, self._notice = labelling, ahead, notice
-        self._zero_based: bool | None = None  # None until the rows have been searched.
-
     def read(
-        self,
-        parts: Mapping[str, Any],
-        layout: Layout,
-        count: int,
-        models: tuple[str, ...],
-        cells: bool,
-        row_number: int,
+        self, row: Row, layout: Layout, count: int, models: tuple[str, ...], row_number: int
     ) -> tuple[Any, tuple[Label, ...]]:
         """The known answer for a row with `count` outputs, and single raters' answers."""
-        given, raters = parts.get("label"), parts.get("labels")
+        given, raters = layout.value(row, "label"), layout.value(row, "labels")
         if given is None and raters is None:
             return 1 if layout.chosen_first else None, ()
         usual = type(given) is int and count > 1 and 0 < given <= count and raters is None
@@ -90,13 +79,14 @@ class LabelReader:
             return given, ()
         if isinstance(given, list | tuple | dict) or (isinstance(given, str) and _is_list(given)):
             given, raters = None, given
-        if isinstance(raters, str) and (_is_list(raters) or (cells and "," in raters)):
+        in_cell = isinstance(row, TableRow)
+        if isinstance(raters, str) and (_is_list(raters) or (in_cell and "," in raters)):
             raters = from_cell(raters)
         try:
-            label = self._labelling.label(given, count, models)
-            labels = () if raters is None else tuple(self._labelling.labels(raters, count, models))
+            label = self.label(given, count, models)
+            labels = () if raters is None else tuple(self.labels(raters, count, models))
         except ZeroBasedLabel:
-            if self._zero_based is False and not self._ahead.reread:
+            if self._zero_based is False and not self._ahead.complete:
                 raise UsageError(
                     f"Row {row_number} has a label below 1, so the labels before it may be off by "
                     "one. Run again with --map-labels, such as 0=1,1=2,2=tie, or --field "
@@ -111,7 +101,7 @@ class LabelReader:
                     "without any label, use --field label=none."
                 )
             return 1, labels
-        if count > 1 and self._zero_based is not False and not self._labelling.translation:
+        if count > 1 and self._zero_based is not False and not self.translation:
             numbered = _is_number(given) or any(_is_number(one.value) for one in labels)
             if numbered and self._is_zero_based(layout):
                 return None, ()
@@ -119,15 +109,9 @@ class LabelReader:
 
     def _is_zero_based(self, layout: Layout) -> bool:
         if self._zero_based is None:
-            places = [layout.others[part] for part in ("label", "labels") if part in layout.others]
-            key = re.escape(str(places[0][-1]).encode())
-            has_1_or_2 = re.compile(b'"%s": ?[12][,}]' % key).search
-
-            def parse(line: bytes) -> Any:  # Most lines need not be parsed.
-                return {} if len(places) == 1 and has_1_or_2(line) else loads(line)
-
-            rows = filter(None, self._ahead.rows(parse))
-            self._zero_based = any(_is_below_one(dig(row, at)) for row in rows for at in places)
+            parts = layout.parts.keys() & {"label", "labels"}
+            given = (layout.value(row, part) for row in self._ahead.rows() for part in parts)
+            self._zero_based = any(map(_is_below_one, given))
             if self._zero_based:
                 self._leave_numbers_out()
         return self._zero_based
@@ -168,6 +152,8 @@ def _is_number(value: Any) -> bool:
 
 def _is_below_one(value: Any) -> bool:
     """Whether a label, or one of several, is a number that no output has."""
+    if type(value) is int:
+        return value < 1
     if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
         with contextlib.suppress(RowError):
             value = from_cell(value)

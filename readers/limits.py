@@ -13,6 +13,7 @@ MOST_IMAGES = 20
 
 TOO_LARGE = f"The row is larger than the limit of {LARGEST_ROW >> 20} MB. Shorten or split it."
 TOO_DEEP = f"The row is nested deeper than the limit of {DEEPEST} levels. Flatten it."
+NOT_AN_OBJECT = "A row must be a JSON object, with a name for each field."
 NOT_UTF8 = 'The row is not UTF-8. Save the file as UTF-8 (in Excel, "CSV UTF-8").'
 
 NumberedRows = Iterator[tuple[int | str, Any]]

@@ -1,30 +1,30 @@
 """Rows that stand somewhere inside a JSON document, as in the exports of other tools."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 from ..records import Problem, UsageError
 from .advice import suggest_rows
-from .limits import NumberedRows, input_problem
+from .limits import NOT_AN_OBJECT, NumberedRows, input_problem
 from .tables import IsFieldName
 from .values import dig, steps_of
 
 ROOT = "."
 
 
-class RowsPath(NamedTuple):
-    """`named` is --rows. The `usual` paths are tried in a document that is not itself a row."""
-
-    named: str | None = None
-    usual: tuple[str, ...] = ()
-
-
 def nested_rows(
-    path: str, documents: NumberedRows, is_field: IsFieldName, rows_path: RowsPath
+    path: str,
+    documents: NumberedRows,
+    is_field: IsFieldName,
+    named: str | None,
+    usual: Sequence[str],
 ) -> NumberedRows:
+    """`named` is --rows. The `usual` places are tried in a document that is not itself a row."""
     for number, (line, document) in enumerate(documents):
-        place = None if isinstance(document, Problem) else _place(document, is_field, rows_path)
-        if place is None:
+        readable, place = not isinstance(document, Problem), named
+        if readable and not named and not any(map(is_field, document)):
+            place = next((each for each in usual if dig(document, steps_of(each))), None)
+        if not readable or place is None:
             yield line, document
             continue
         held = document if place == ROOT else dig(document, steps_of(place))
@@ -38,16 +38,7 @@ def nested_rows(
         if place != ROOT:
             prefix += f"{place}."
         for key, row in _items(held, is_field, place.count("*")):
-            problem = (
-                None if isinstance(row, dict) else input_problem("A row must be a JSON object.")
-            )
-            yield f"{prefix}{key}", problem or row
-
-
-def _place(document: Mapping[str, Any], is_field: IsFieldName, rows_path: RowsPath) -> str | None:
-    if rows_path.named or any(map(is_field, document)):
-        return rows_path.named
-    return next((place for place in rows_path.usual if dig(document, steps_of(place))), None)
+            yield f"{prefix}{key}", row if isinstance(row, dict) else input_problem(NOT_AN_OBJECT)
 
 
 def _items(held: list[Any] | dict[str, Any], is_field: IsFieldName, depth: int) -> Iterable[Any]:

@@ -55,7 +55,7 @@ class Overview:
 
 
 def _values(row: Row, layout: Layout, parts: Sequence[str]) -> list[Any]:
-    return [dig(row, steps) for part in parts for steps in layout.parts.get(part, ())]
+    return [value for _, value in layout.fields(row, *parts)]
 
 
 def _left_over(rows: Sequence[Row], layout: Layout) -> dict[str, list[Any]]:

@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -12,14 +11,16 @@ from msgspec.structs import replace
 
 from ..config.inputs import InputOptions
 from ..config.judging import JudgeOptions
-from ..records import Case, Notice, no_notice
+from ..records import Case, Notice, UsageError, loads, no_notice
 from ..strategies.choosing import categories_of
-from .cases import Converter, count_rows, read_cases, rows_for
-from .fields import PRESETS, Preset, parse_mapping
+from .cases import Converter
+from .fields import PRESETS, Preset, Schema, parse_mapping
 from .group import grouped
-from .join import Aligned, aligned, joined
-from .labels import Labelling, parse_translation
+from .join import Join
+from .labels import parse_translation
 from .overview import Overview
+from .rows import Lookahead, RowFile
+from .tables import Verbatim
 from .values import builtin, simple
 
 _READ_BY_JUDGES = {
@@ -30,7 +31,7 @@ _READ_BY_JUDGES = {
 
 
 class Reader:
-    """Without `paths`, no row can make it open a file, as a server needs. `notice` may be None.
+    """Without `paths`, no row can make it open a file, as a server needs.
 
     With `unanswered`, a case may come without outputs, for a model to write them. With `quiet`,
     there is a notice only where something may be amiss.
@@ -40,78 +41,88 @@ class Reader:
         self,
         options: InputOptions,
         judging: JudgeOptions,
-        notice: Notice | None = None,
+        notice: Notice = no_notice,
         *,
         paths: bool = True,
         unanswered: bool = False,
         quiet: bool = False,
     ) -> None:
         self.options, self._notice, self._paths = options, notice, paths
-        self._mapping = parse_mapping(options.field)
-        self._preset = PRESETS.get(judging.preset or "", Preset())
-        self._labelling = Labelling(parse_translation(options.map_labels), categories_of(judging))
-        self._used = _fields_used(judging)
-        self._joins = bool(options.baseline or options.all_pairs)
-        self._unanswered = unanswered
-        self._optional = {"input"} if self._joins else set()
+        self._joins, self._unanswered = bool(options.baseline or options.all_pairs), unanswered
+        mapping, preset = parse_mapping(options.field), PRESETS.get(judging.preset or "", Preset())
+        optional = {"input"} if self._joins else set()
         if unanswered:
-            self._optional.add("output")
-        self._overview = notice and Overview(notice, self._used, self._mapping, routine=not quiet)
-
-    def converter(self, path: str | None = None, several: bool = False) -> Converter:
-        """For the rows of one file, which may be one of `several`, or else of a program."""
-        stored = path is not None and (os.path.isfile(path) or os.path.isdir(path))
-        folder = Path(path) if path and stored else Path()
-        folder = folder if folder.is_dir() else folder.parent
-        overview = self._overview
-        if path is None and self._notice:
-            overview = Overview(self._notice, self._used, self._mapping, routine=False)
-        converter = Converter(
-            self._mapping,
-            preset=self._preset,
-            labelling=self._labelling,
-            overview=overview,
-            folder=folder.resolve() if self._paths else None,
-            source=path if several else None,
-            optional=self._optional,
-        )
-        if path and stored:
-            numbered = functools.partial(rows_for, path, converter, self.options.rows)
-            converter.ahead.reread = lambda parse: (row for _, row in numbered(parse))
-        return converter
+            optional.add("output")
+        translation = parse_translation(options.map_labels)
+        self._schema = Schema(mapping, preset, translation, categories_of(judging), optional)
+        self._new_overview = functools.partial(Overview, notice, _fields_used(judging), mapping)
+        self._overview = self._new_overview(routine=not quiet)  # All files share one.
 
     def files(self, paths: Sequence[str]) -> Iterator[Case]:
         """The cases of these files. To join them, a baseline comes first."""
         if self._joins:
-            notice = self._notice or no_notice
-            return joined(self.aligned(paths), not self.options.all_pairs, notice)
-        cases = itertools.chain.from_iterable(self._read(path, len(paths) > 1) for path in paths)
+            return self.join(paths).cases(not self.options.all_pairs, self._notice)
+        cases = itertools.chain.from_iterable(self.file(path, len(paths) > 1) for path in paths)
         return grouped(cases) if self.options.group else cases
 
-    def aligned(self, paths: Sequence[str]) -> Aligned:
-        return aligned(paths, self.options.join, self._read)
+    def file(
+        self, path: str, several: bool = False, verbatim: Verbatim | None = None
+    ) -> Iterator[Case]:
+        """A case for each row of a file, which may be one of `several`."""
+        file = self._row_file(path)
+        folder = self._folder(Path(path) if file.stored else Path())
+        ahead, source = Lookahead(file, complete=file.stored), path if several else None
+        convert = Converter(self._schema, self._overview, ahead, folder, source)
+        for line, row in file.numbered(verbatim=verbatim):
+            if verbatim:
+                verbatim.parsed = row
+            yield convert(row, file.name, line)
+        if not convert.count:
+            raise UsageError(f"There are no cases in {file.name}.")
 
-    def _read(self, path: str, several: bool = False) -> Iterator[Case]:
-        cases = read_cases(path, self.converter(path, several), self.options.rows)
+    def join(self, paths: Sequence[str]) -> Join:
+        return Join(paths, self.options.join, self._to_join)
+
+    def _to_join(self, path: str) -> Iterator[Case]:
         if self._unanswered and self._joins and Path(path) != self.options.baseline:
             # A prompt joins its baseline as if its output were blank.
-            return (replace(case, outputs=case.outputs or ("",)) for case in cases)
-        return cases
+            return (replace(case, outputs=case.outputs or ("",)) for case in self.file(path))
+        return self.file(path)
 
     def count(self, paths: Sequence[str]) -> int:
-        """How many cases `files` gives."""
+        """How many cases `files` gives. Of JSONL, only the lines that may be blank are parsed."""
+
+        def skim(line: bytes) -> Any:
+            return {} if b"{" in line else loads(line)
+
         if self._joins or self.options.group:
             return sum(1 for _ in self.files(paths))
-        return sum(count_rows(path, self.converter(), self.options.rows) for path in paths)
+        return sum(1 for path in paths for _ in self._row_file(path).numbered(skim))
 
     def values(self, given: Iterable[Any], table: bool = False) -> Iterator[Case]:
         """The cases of any iterable of rows and cases. In a `table`, all have the same fields."""
-        converter = self.converter()
-        converter.table = table
-        if isinstance(given, list | tuple):
-            converter.ahead.reread = lambda parse: given
-        cases = map(converter, given)
+        convert = self.converter(given)
+        convert.table = table
+        cases = map(convert, given)
         return grouped(cases) if self.options.group else cases
+
+    def converter(self, given: Any) -> Converter:
+        """For the rows that a program gives. Only a list can be read ahead."""
+        ahead = Lookahead(given, complete=True) if isinstance(given, list | tuple) else Lookahead()
+        overview = self._new_overview(routine=False)
+        return Converter(self._schema, overview, ahead, self._folder(Path()))
+
+    def _row_file(self, path: str) -> RowFile:
+        return RowFile(path, self._schema.is_field, self.options.rows, self._schema.preset.rows)
+
+    def _folder(self, source: Path) -> Path | None:
+        """Where the images of a file or a folder are read from."""
+        return (source if source.is_dir() else source.parent).resolve() if self._paths else None
+
+
+def read_cases(path: str | Path, fields: Sequence[str] = ()) -> Iterator[Case]:
+    """The cases of a benchmark's file, to which no option applies but --field."""
+    return Reader(InputOptions(field=fields), JudgeOptions(), paths=False).file(str(path))
 
 
 def is_frame(given: Any) -> bool:

@@ -8,7 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from ..records import RESULT_FORMAT, Notice, Problem, Result, StoredQuestion, UsageError, loads
-from .rows import CUT, numbered_rows
+from .rows import CUT, RowFile
 
 Recorded = Callable[[dict[str, Any], int, str], Result | None]
 """Reads a row that a benchmark's official tool wrote, given its number and its file's path."""
@@ -69,8 +69,8 @@ def read_results(
     """
     whole: dict[str, StoredQuestion] = {}
     for path in paths:
-        count = 0
-        for line, row in numbered_rows(path, parse=_parse):
+        file, count = RowFile(path), 0
+        for line, row in file.numbered(_parse):
             if isinstance(row, Problem) and row.message.endswith(CUT):
                 notice(f"{path}:{line} is cut off and is left out. Run the sweep again to mend it.")
                 continue
@@ -87,6 +87,4 @@ def read_results(
             count += 1
             yield result
         if not count:
-            raise UsageError(
-                f"There are no results in {'standard input' if path == '-' else path}."
-            )
+            raise UsageError(f"There are no results in {file.name}.")

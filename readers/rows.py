@@ -4,15 +4,15 @@ import codecs
 import contextlib
 import gzip
 import io
-import itertools
 import json
 import os
 import re
 import sys
 import zlib
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
-from typing import IO, Any, TypeVar
+from typing import IO, Any, NamedTuple, TypeVar
 
 import msgspec
 
@@ -22,19 +22,19 @@ from .fields import is_known
 from .limits import (
     LARGEST_EXPORT,
     LARGEST_ROW,
+    NOT_AN_OBJECT,
     NOT_UTF8,
     TOO_DEEP,
     TOO_LARGE,
     NumberedRows,
     input_problem,
 )
-from .nested import RowsPath, nested_rows
+from .nested import nested_rows
 from .tables import IsFieldName, Verbatim, csv_rows
 from .workbooks import WORKBOOK, workbook_rows
 
 T = TypeVar("T")
 Parse = Callable[[bytes], Any]
-BOM = b"\xef\xbb\xbf"
 CHUNK = 1 << 16
 CUT = "The last line is cut off."
 FORMATS = "JSONL, JSON, CSV, TSV, Excel, Parquet or Arrow"
@@ -44,7 +44,7 @@ _BETWEEN = re.compile(r"[\s,]*")
 
 def read_rows(path: str | Path) -> Iterator[dict[str, Any]]:
     """Every row. One that cannot be read raises `UsageError`."""
-    for line, row in numbered_rows(path):
+    for line, row in RowFile(path).numbered():
         if isinstance(row, Problem):
             raise UsageError(f"{path}:{line}: {row.message}")
         yield row
@@ -53,7 +53,7 @@ def read_rows(path: str | Path) -> Iterator[dict[str, Any]]:
 def has_fields(path: str | Path, fields: Collection[str]) -> bool:
     """Whether the first row of a file has them all."""
     with contextlib.suppress(UsageError):
-        _, row = next(numbered_rows(path, fields.__contains__), (0, None))
+        _, row = next(RowFile(path, fields.__contains__).numbered(), (0, None))
         return isinstance(row, dict) and row.keys() >= set(fields)
     return False
 
@@ -72,51 +72,89 @@ def typed(row: dict[str, Any], shape: type[T], where: str, what: str) -> T:
         raise UsageError(f"{where} is not in {what} format: {error}.") from None
 
 
-def numbered_rows(
-    path: str | Path,
-    is_field: IsFieldName = is_known,
-    parse: Parse = loads,
-    rows_path: RowsPath = RowsPath(),  # noqa: B008
-    verbatim: Verbatim | None = None,
-    preview: Callable[[Callable[[], NumberedRows]], None] = lambda head: None,
-) -> NumberedRows:
-    """Each row with its line, or the `Problem` that keeps it from being read.
+class RowFile:
+    """A file of rows, a dataset's folder, or - for standard input.
 
-    `parse` reads a line of JSONL. `verbatim` is kept up to date with the text of each row.
-    `preview` is given a function for the rows at the start of a text, which consumes none.
+    `place` is --rows. Without it, the `usual_places` are tried in a JSON document.
     """
-    try:
-        if os.path.isdir(path):
-            shards = (numbered_rows(file) for file in dataset_files(Path(path), rows_path.named))
-            yield from enumerate((row for shard in shards for _, row in shard), 1)
-            return
-        with _opened(path) as file:
-            head = file.peek(CHUNK)[:CHUNK]
-            if head.startswith(WORKBOOK):
-                yield from workbook_rows(str(path), file, is_field, rows_path.named)
-            elif head.startswith(ARROW):
-                _refuse_rows_path(path, rows_path)
-                yield from arrow_rows(str(path), file, head)
-            else:
-                preview(
-                    lambda: _text_rows(
-                        str(path), _whole_lines(head), is_field, loads, rows_path, None
-                    )
-                )
-                yield from _text_rows(str(path), file, is_field, parse, rows_path, verbatim)
-    except (OSError, EOFError, zlib.error) as error:
-        raise UsageError(
-            f"Cannot read {path}: {getattr(error, 'strerror', '') or error}."
-        ) from None
+
+    def __init__(
+        self,
+        path: str | Path,
+        is_field: IsFieldName = is_known,
+        place: str | None = None,
+        usual_places: Sequence[str] = (),
+    ) -> None:
+        self.path, self._is_field = str(path), is_field
+        self._place, self._usual_places = place, usual_places
+        self.name = "standard input" if path == "-" else self.path
+        self.stored = os.path.isfile(path) or os.path.isdir(path)
+        self._head = b""  # The whole lines at the start of a text, once it has been opened.
+
+    def numbered(self, parse: Parse = loads, verbatim: Verbatim | None = None) -> NumberedRows:
+        """`parse` reads a line of JSONL. `verbatim` is kept up to date with each row's text."""
+        try:
+            if os.path.isdir(self.path):
+                shards = map(RowFile, dataset_files(Path(self.path), self._place))
+                yield from enumerate((row for shard in shards for _, row in shard.numbered()), 1)
+                return
+            with _opened(self.path) as file:
+                head = file.peek(CHUNK)[:CHUNK]
+                if head.startswith(WORKBOOK):
+                    yield from workbook_rows(self.path, file, self._is_field, self._place)
+                elif head.startswith(ARROW):
+                    self._refuse_place()
+                    yield from arrow_rows(self.path, file, head)
+                else:
+                    self._head = head[: head.rfind(b"\n") + 1]
+                    yield from self._text_rows(file, parse, verbatim)
+        except (OSError, EOFError, zlib.error) as error:
+            reason = getattr(error, "strerror", "") or error
+            raise UsageError(f"Cannot read {self.path}: {reason}.") from None
+
+    def __iter__(self) -> Iterator[Any]:
+        """The rows that can be read ahead of their turn: of a pipe, only those at its start.
+
+        A fault among them is reported when its turn comes.
+        """
+        head = io.BufferedReader(io.BytesIO(self._head), CHUNK)
+        with contextlib.suppress(UsageError):
+            for _, row in self.numbered() if self.stored else self._text_rows(head, loads, None):
+                yield row
+
+    def _refuse_place(self) -> None:
+        if self._place:
+            raise UsageError(f"--rows does not apply to {self.path}, which is a plain table.")
+
+    def _text_rows(self, file: Any, parse: Parse, verbatim: Verbatim | None) -> NumberedRows:
+        """A table, JSON or JSONL, as the file's suffix says, or else its first line."""
+        path, head = self.path, file.peek(CHUNK)[:CHUNK]
+        kind = Path(path.lower().removesuffix(".gz")).suffix
+        _check_is_text(path, head, kind)
+        first = head.removeprefix(codecs.BOM_UTF8).lstrip().partition(b"\n")[0].strip()
+        lines = kind in (".jsonl", ".ndjson")
+        if kind in (".csv", ".tsv") or not (lines or kind == ".json" or first[:1] in b"[{"):
+            self._refuse_place()
+            text = io.TextIOWrapper(file, "utf-8", "surrogateescape", newline="")
+            return csv_rows(path, text, self._is_field, verbatim)
+        if self._place or (self._usual_places and kind == ".json"):
+            documents = _json_rows(path, file, LARGEST_EXPORT)
+            return nested_rows(path, documents, self._is_field, self._place, self._usual_places)
+        runs_on = not lines and b"\n" in head.strip() and not first.endswith(b"}")
+        array = first.startswith(b"[") and (not lines or first[1:].lstrip()[:1] in b"{")
+        if first == b"{" or runs_on or array:
+            return _json_rows(path, file, LARGEST_ROW)
+        return _jsonl_rows(path, file, parse, verbatim)
 
 
-def _refuse_rows_path(path: str | Path, rows_path: RowsPath) -> None:
-    if rows_path.named:
-        raise UsageError(f"--rows does not apply to {path}, which is a plain table.")
+class Lookahead(NamedTuple):
+    """Rows that can be checked before anything is paid for. If `complete`, there are no others."""
 
+    source: Iterable[Any] = ()
+    complete: bool = False
 
-def _whole_lines(head: bytes) -> Any:
-    return io.BufferedReader(io.BytesIO(head[: head.rfind(b"\n") + 1]), CHUNK)
+    def rows(self) -> Iterator[Mapping[Any, Any]]:
+        return (row for row in self.source if isinstance(row, dict))
 
 
 @contextlib.contextmanager
@@ -128,52 +166,20 @@ def _opened(path: str | Path) -> Iterator[Any]:
         yield io.BufferedReader(gzip.GzipFile(fileobj=file), CHUNK) if zipped else file
 
 
-def _text_rows(
-    path: str,
-    file: io.BufferedReader,
-    is_field: IsFieldName,
-    parse: Parse,
-    rows_path: RowsPath,
-    verbatim: Verbatim | None,
-) -> NumberedRows:
-    """A table, JSON or JSONL, as the file's suffix says, or else its first line."""
-    head, kind = file.peek(CHUNK)[:CHUNK], Path(path.lower().removesuffix(".gz")).suffix
-    _check_is_text(path, head, kind)
-    first = head.removeprefix(BOM).lstrip().partition(b"\n")[0].strip()
-    lines = kind in (".jsonl", ".ndjson")
-    if kind in (".csv", ".tsv") or not (lines or kind == ".json" or first[:1] in b"[{"):
-        _refuse_rows_path(path, rows_path)
-        text = io.TextIOWrapper(file, "utf-8", "surrogateescape", newline="")
-        return csv_rows(path, text, is_field, verbatim)
-    if rows_path.named or (rows_path.usual and kind == ".json"):
-        return nested_rows(path, _json_rows(path, file, LARGEST_EXPORT), is_field, rows_path)
-    indented = first == b"{" or (not lines and b"\n" in head.strip() and not first.endswith(b"}"))
-    array = first.startswith(b"[") and (not lines or first[1:].lstrip()[:1] in b"{")
-    if indented or array:
-        return _json_rows(path, file, LARGEST_ROW)
-    return _jsonl_rows(path, file, parse, verbatim)
-
-
 def _check_is_text(path: str, head: bytes, kind: str) -> None:
     if head.startswith(b"version https://git-lfs"):
         raise UsageError(f"{path} is a Git LFS pointer, not the data. Run `git lfs pull`.")
     if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or b"\0" in head[:2]:
         raise UsageError(f"{path} is not UTF-8 text; it may be UTF-16. Save it as UTF-8.")
-    if (
-        b"\0" in head[:64]
-        or kind in _OTHER_FORMATS
-        or (head and kind in (".parquet", ".arrow", ".xlsx"))
-    ):
+    misnamed = head and kind in (".parquet", ".arrow", ".xlsx")
+    if misnamed or kind in _OTHER_FORMATS or b"\0" in head[:64]:
         raise UsageError(f"{path} is not {FORMATS}. Convert or unpack it.")
 
 
 def _jsonl_rows(
     path: str, file: IO[bytes], parse: Parse, verbatim: Verbatim | None
 ) -> NumberedRows:
-    for number in itertools.count(1):
-        line = file.readline(LARGEST_ROW + 1)
-        if not line:
-            return
+    for number, line in enumerate(iter(partial(file.readline, LARGEST_ROW + 1), b""), 1):
         if verbatim:
             verbatim.row = line if len(line) <= LARGEST_ROW else b""
         if len(line) > LARGEST_ROW:
@@ -183,7 +189,7 @@ def _jsonl_rows(
         try:
             row = parse(line)
         except (ValueError, RecursionError) as error:
-            if not line.removeprefix(BOM).strip():
+            if not line.removeprefix(codecs.BOM_UTF8).strip():
                 continue
             row = _problem_of(error, whole=line.endswith(b"\n"))
         yield number, row if type(row) is dict else _checked_object(row)
@@ -214,7 +220,7 @@ def _problem_of(error: Exception, whole: bool = True) -> Problem:
 
 def _checked_object(row: Any) -> Any:
     if row is None or isinstance(row, list | str | int | float):
-        return input_problem("A row must be a JSON object, with a name for each field.")
+        return input_problem(NOT_AN_OBJECT)
     return row
 
 
@@ -250,12 +256,7 @@ def _json_rows(path: str, raw: IO[bytes], largest: int) -> NumberedRows:
                 "The file ends in the middle of its JSON." if cut else _problem_of(error).message
             )
             raise UsageError(f"{path}:{line}: {reason}") from None
-        yield (
-            line,
-            _checked_document(text[at:end], row)
-            if end - at <= largest
-            else input_problem(_too_large(largest)),
-        )
+        yield line, _checked_document(text[at:end], row, largest)
         line, at = line + text.count("\n", at, end), end
 
 
@@ -265,7 +266,9 @@ def _too_large(limit: int) -> str:
     return f"The document is larger than the limit of {limit >> 20:,} MB. Save its rows as JSONL."
 
 
-def _checked_document(source: str, row: Any) -> Any:
+def _checked_document(source: str, row: Any, largest: int) -> Any:
+    if len(source) > largest:
+        return input_problem(_too_large(largest))
     try:
         source.encode()
         return _checked_object(scrub(row) if "\\ud" in source or "\\uD" in source else row)

@@ -3,7 +3,9 @@
 import csv
 import itertools
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import IO, Any
 
 from ..records import Problem, UsageError
@@ -26,19 +28,18 @@ class TableRow(dict[str, Any]):
 class Verbatim:
     """The latest row of a text file as it was written, and a table's header likewise.
 
-    `row` is empty where a row is not a stretch of lines, as in Parquet or a JSON array.
+    `row` is empty where a row is not a stretch of lines, as in Parquet or a JSON array. There
+    is only the `parsed` row then.
     """
 
     header = row = b""
+    parsed: Any = None
 
 
 def _bounded_lines(path: str, file: IO[str]) -> Iterator[str]:
-    for number in itertools.count(1):
-        line = file.readline(LARGEST_ROW + 1)
+    for number, line in enumerate(iter(partial(file.readline, LARGEST_ROW + 1), ""), 1):
         if len(line) > LARGEST_ROW:
             raise UsageError(f"{path}:{number}: {TOO_LARGE}")
-        if not line:
-            return
         yield line
 
 
@@ -122,12 +123,7 @@ def named_rows(path: str, records: NumberedRows, separator: str = "") -> Numbere
         elif names is None:
             names = _column_names(f"{path}:{line}", cells)
         elif separator == "\t" and _swallowed_rows(cells):
-            yield (
-                line,
-                input_problem(
-                    f"A cell that starts with a quote has swallowed whole rows. {QUOTING}"
-                ),
-            )
+            yield line, input_problem(f"A quoted cell has swallowed whole rows. {QUOTING}")
         elif any(cell.strip() for cell in cells[len(names) :]):
             counts = f"The row has {len(cells)} cells and the header {len(names)}"
             yield line, input_problem(f"{counts}: a cell may hold a {separator!r}. {QUOTING}")
@@ -148,9 +144,7 @@ def _swallowed_rows(cells: list[str]) -> bool:
 
 def _column_names(where: str, cells: list[str]) -> list[str]:
     names = [cell.strip() for cell in cells]
-    seen: set[str] = set()
-    for name in filter(None, names):
-        if name in seen:
+    for name, count in Counter(filter(None, names)).items():
+        if count > 1:
             raise UsageError(f"{where}: Two columns are called {name!r}. Rename or remove one.")
-        seen.add(name)
     return names

@@ -3,13 +3,13 @@
 import functools
 import math
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from ..records import Message, Text, ToolCall, ToolResult, final, scrub
 from ..strategies.choosing import MOST_OUTPUTS
 from .advice import explain_missing, flag, suggest_field
-from .fields import Layout
+from .fields import PAIR, Layout
 from .images import Origin
 from .limits import RowError, check_count
 from .messages import ROLES, is_chat, messages_of, plain_messages, reply_in
@@ -22,9 +22,7 @@ class MissingPart(RowError):
     """No field holds a part that every case needs."""
 
     def __init__(self, part: str, row: Row, layout: Layout) -> None:
-        sides = (
-            steps[0] for side in ("output_1", "output_2") for steps in layout.parts.get(side, ())
-        )
+        sides = (steps[0] for side in PAIR for steps in layout.parts.get(side, ()))
         free = {*layout.meta, *(sides if part.startswith("output_") else ())}
         super().__init__(explain_missing(part, row, filter(free.__contains__, row)))
 
@@ -45,7 +43,7 @@ def text_of(value: Any, field: str, part: str, origin: Origin) -> Text:
     said = reply_in(value)
     if not is_chat(said):
         advice = suggest_field(part, [(field, value)])
-        if part in ("output_1", "output_2") and isinstance(value, list):
+        if part in PAIR and isinstance(value, list):
             advice += " To judge all the items of two lists, use --field outputs=NAME+NAME."
         raise RowError(f"{field} must be text or chat messages. {advice}")
     items = said if isinstance(said, list | tuple) else [said]
@@ -92,10 +90,8 @@ def outputs_in(outputs: Any, field: str, origin: Origin) -> list[Text]:
     return [text_of(output, name, "output", origin) for name, output in named]
 
 
-def texts_of(
-    row: Row, layout: Layout, origin: Origin, optional: Collection[str]
-) -> tuple[Text, tuple[Text, ...]]:
-    """`optional` holds "input" or "output", if that part may be absent."""
+def texts_of(row: Row, layout: Layout, origin: Origin) -> tuple[Text, tuple[Text, ...]]:
+    """The input and the outputs. Either is empty if it is optional and the row lacks it."""
     if layout.plain:
         for text in (texts := layout.plain(row)):
             if type(text) is not str or not text or text.isspace():
@@ -110,9 +106,9 @@ def texts_of(
     if asked is None:
         outputs = list(map(_transcript, outputs))
     asked, outputs = _split_turns(asked, outputs)
-    if asked is None and "input" not in optional:
+    if asked is None and "input" not in layout.optional:
         raise MissingPart("input", row, layout)
-    if not outputs and "output" not in optional:
+    if not outputs and "output" not in layout.optional:
         if isinstance(asked, tuple) and any(map(_uses_tools, asked)):
             name = layout.name("input")
             raise RowError(
@@ -130,7 +126,7 @@ def texts_of(
 
 def _outputs(row: Row, layout: Layout, origin: Origin) -> list[Text]:
     if "outputs" in layout.parts:
-        fields = layout.values(row, "outputs")
+        fields = layout.fields(row, "outputs")
         outputs: list[Text] = []
         for name, value in fields:
             if isinstance(unpacked(value), Mapping) and "outputs" not in layout.named:
@@ -149,10 +145,10 @@ def _outputs(row: Row, layout: Layout, origin: Origin) -> list[Text]:
     if not layout.paired and "output" not in layout.parts:
         return []
     outputs = []
-    for part in ("output_1", "output_2") if layout.paired else ("output",):
+    for part in PAIR if layout.paired else ("output",):
         if part not in layout.parts:
             raise MissingPart(part, row, layout)
-        *earlier, (name, value) = layout.values(row, part)
+        *earlier, (name, value) = layout.fields(row, part)
         output = text_of(value, name, part, origin)
         for name, value in reversed(earlier):
             output = _join_outputs(optional_text(unpacked(value), name, part, origin), output)
@@ -171,7 +167,7 @@ def _join_outputs(first: Text | None, second: Text) -> Text:
 def _input(row: Row, layout: Layout, origin: Origin) -> Text | None:
     if "input" not in layout.parts:
         return None
-    fields = layout.values(row, "input")
+    fields = layout.fields(row, "input")
     if len(fields) == 1:
         return text_of(fields[0][1], fields[0][0], "input", origin)
     texts = (optional_text(value, name, "input", origin) for name, value in fields)

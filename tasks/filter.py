@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 import msgspec
 
@@ -13,7 +13,6 @@ from ..config.curating import FilterOptions
 from ..config.inputs import InputOptions
 from ..config.judging import JudgeOptions
 from ..config.settings import Settings
-from ..readers.cases import converted, rows_for
 from ..readers.selection import selected
 from ..readers.tables import Verbatim
 from ..records import Case, CaseFailed, Notice, Problem, Result, UsageError
@@ -63,21 +62,12 @@ class Filter:
 
     def _cases(self, notice: Notice) -> Iterator[Case]:
         reading, judging = self._settings.of(InputOptions), self._settings.of(JudgeOptions)
-        converter = plan.reader_of(self._settings, notice).converter(self._path)
         verbatim, checked = self._verbatim, False
-
-        latest: Any = None
-
-        def noted(numbered: tuple[int | str, Any]) -> tuple[int | str, Any]:
-            nonlocal latest
-            latest = numbered[1]
-            return numbered
-
-        rows = map(noted, rows_for(self._path, converter, reading.rows, verbatim=verbatim))
-        for case in selected(converted(self._path, converter, rows), reading, judging.seed):
+        cases = plan.reader_of(self._settings, notice).file(self._path, verbatim=verbatim)
+        for case in selected(cases, reading, judging.seed):
             checked = checked or self._check(case, judging)
-            as_json = not verbatim.row and not isinstance(latest, Problem)
-            self._waiting.append(_encode(latest) + b"\n" if as_json else verbatim.row)
+            as_json = not verbatim.row and not isinstance(verbatim.parsed, Problem)
+            self._waiting.append(_encode(verbatim.parsed) + b"\n" if as_json else verbatim.row)
             yield case
 
     def _check(self, case: Case, judging: JudgeOptions) -> bool:

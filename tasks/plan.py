@@ -88,7 +88,7 @@ def _examples(chosen: JudgeOptions) -> Iterator[Case]:
             yield case
 
 
-def reader_of(settings: Settings, notice: Notice | None = None) -> Reader:
+def reader_of(settings: Settings, notice: Notice = no_notice) -> Reader:
     reading, unanswered = settings.of(InputOptions), bool(settings.of(CandidateOptions).candidate)
     if unanswered and reading.all_pairs:  # It is the candidates that meet, not the files.
         reading = replace(reading, all_pairs=False, join=None)
@@ -130,7 +130,7 @@ def of_values(settings: Settings, given: Any, built: list[Scorer], notice: Notic
     if isinstance(given, AsyncIterable):
         if reading.selects() or reading.group:
             raise UsageError("An async iterable is judged as it comes. Select the cases in it.")
-        convert = reader.converter()
+        convert = reader.converter(given)
         return _with_candidates(
             settings, Plan(built, lambda _: (convert(row) async for row in given))
         )

@@ -15,8 +15,7 @@ from msgspec.structs import replace
 
 from ...analysis.report.catalogue import declare, percent
 from ...analysis.stats.rows import Row
-from ...readers.cases import Converter, read_cases
-from ...readers.fields import parse_mapping
+from ...readers.reader import read_cases
 from ...readers.rows import typed_rows
 from ...records import Case, Problem, Result, Text, UsageError, Vote, cluster_of, final, result_of
 from ...strategies.brief import Brief, Judge, Verdict, View, conclude
@@ -85,7 +84,7 @@ class _Annotation(Struct):
 
 
 def baseline_cases(data: Data) -> Iterator[Case]:
-    for index, case in enumerate(read_cases(data.get(BASELINE), Converter({}))):
+    for index, case in enumerate(read_cases(data.get(BASELINE))):
         meta = {"dataset": case.meta.get("dataset")}
         yield replace(case, id=index, meta=meta, suite=SUITE, models=(BASELINE_NAME,))
 
@@ -159,11 +158,10 @@ class AlpacaEval(Benchmark):
 
     def cases(self, sources: Sources) -> Iterator[Case]:
         baseline = list(baseline_cases(self.data))
-        mapping = parse_mapping(sources.reading.field)
         notice, keys = self.data.notice, {_key(case) for case in baseline}
 
         def read(path: str) -> Iterator[Answer[Text]]:
-            rows = list(read_cases(path, Converter(mapping)))
+            rows = list(read_cases(path, sources.reading.field))
             if problem := next((row.problem for row in rows if row.problem), None):
                 notice(f"First row that cannot be read: {problem.message}")
             for row in rows:

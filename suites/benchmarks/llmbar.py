@@ -11,7 +11,7 @@ from ...analysis.report.catalogue import declare, percent
 from ...analysis.report.document.blocks import Line, Listing
 from ...analysis.report.wording import shown
 from ...analysis.stats.rows import Row
-from ...readers.cases import Converter, read_cases
+from ...readers.reader import read_cases
 from ...records import Case
 from .common.base import Benchmark, Sources, check_subsets
 from .common.data import GITHUB, Source
@@ -75,7 +75,7 @@ class LLMBar(Benchmark):
             if wanted & names[folder]:
                 path, subset = f"{folder}/dataset.json", folder.rpartition("/")[2]
                 file = self.data.get(Source(f"llmbar/{path}", f"{_HOME}/{path}", sha256))
-                for index, case in enumerate(read_cases(file, Converter({}))):
+                for index, case in enumerate(read_cases(file)):
                     yield replace(
                         case, id=f"{subset}-{index}", meta={"subset": subset}, suite="llmbar"
                     )

@@ -13,7 +13,7 @@ import numpy as np
 
 from ...analysis.stats.intervals import Array
 from ...common.spool import Spool
-from ...readers.join import Aligned
+from ...readers.join import Join
 from ...records import Case
 
 ABSENT = -1
@@ -26,15 +26,15 @@ class Pool:
     their names alone, so it stays the same when other models join.
     """
 
-    def __init__(self, aligned: Aligned, seed: int, limit: int | None) -> None:
-        self.names, self._aligned, self._seed = aligned.names, aligned, abs(seed)
+    def __init__(self, join: Join, seed: int, limit: int | None) -> None:
+        self.names, self._join, self._seed = join.names, join, abs(seed)
         self.unread: list[Case] = []
         self._rows: Spool[tuple[Any, Any]] = Spool("the outputs")
         weakref.finalize(self, self._rows.close)
         self._order = functools.lru_cache(4096)(self._shuffled)
         digests = [hashlib.sha256(name.encode()) for name in self.names]
         positions = array.array("q")  # In the spool, for each prompt and model.
-        for key, held in itertools.islice(aligned.rows, limit):
+        for key, held in itertools.islice(join.rows(), limit):
             for model, rows in enumerate(held):
                 self.unread += (row for row in rows if row.problem)
                 if rows and not any(row.problem for row in rows):
@@ -62,4 +62,4 @@ class Pool:
         prompt, held = self._order(first, second)[nth], {}
         for model in (first, second):
             (key, held[model]), _ = self._rows.read(int(self._positions[prompt, model]))
-        return self._aligned.pair(key, held)
+        return self._join.pair(key, held)

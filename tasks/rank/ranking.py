@@ -35,9 +35,9 @@ class Ranking:
         if len(scorers := plan.of_files(settings, files).scorers) > 1:
             raise UsageError("rank takes one judge and one strategy. For several, use a jury.")
         # The plan follows the files' names, so that listing them in another order costs no call.
-        aligned = plan.reader_of(settings, notice).aligned(sorted(files))
-        self._places = [files.index(path) for path in aligned.paths]
-        self._pool = pool = Pool(aligned, judging.seed, settings.of(InputOptions).limit)
+        join = plan.reader_of(settings, notice).join(sorted(files))
+        self._places = [files.index(path) for path in join.paths]
+        self._pool = pool = Pool(join, judging.seed, settings.of(InputOptions).limit)
         _check_linked(pool)
         for name, count in pool.lacking().items():
             notice(f"{name} has no output for {count:,} prompt(s), and is not judged on those.")
