@@ -164,9 +164,7 @@ async def test_https_goes_through_the_proxys_tunnel(ask, secure, bundle, monkeyp
     assert proxy.requests == [(secure.split("/")[2], "Basic bWU6d29yZA==")]
 
 
-async def test_calls_and_batches_go_through_a_socks_proxy(
-    ask, transport, secure, bundle, monkeypatch
-):
+async def test_calls_and_batches_go_through_a_socks_proxy(ask, secure, bundle, monkeypatch):
     with FakeProvider() as proxy:
         proxy.RequestHandlerClass = Socks
         monkeypatch.setenv("ALL_PROXY", proxy.root.replace("http:", "socks5:"))
@@ -174,8 +172,11 @@ async def test_calls_and_batches_go_through_a_socks_proxy(
         monkeypatch.setenv("SSL_CERT_FILE", bundle)
 
         assert (await ask("openai/m", url=secure)).text == "7"
-        async with transport.clients.stream("POST", secure, json={"model": "m"}) as streamed:
-            assert streamed.is_success
+        async with (
+            contextlib.aclosing(Transport()) as for_batches,
+            for_batches.clients.stream("POST", secure, json={"model": "m"}) as response,
+        ):
+            assert response.is_success
 
     assert proxy.requests == [httpx.URL(secure).port] * 2
 
