@@ -65,15 +65,16 @@ class DryRun:
         with scratch_database("the calls of a dry run", ASKED) as asked:
             async for case in cases:
                 if self.cases % 128 == 0:
-                    await asyncio.sleep(0)  # Nothing else here waits, so an interrupt could not.
+                    await asyncio.sleep(0)  # Nothing else here waits, so let an interrupt in.
                 self.cases += 1
                 if case.problem or not await self._judge(case, asked):
                     self.errors += 1
         for model in self.caller.routes:
-            if out := max(needs[model].in_batches for needs in self._needs.values()):
+            if calls := max(needs[model].in_batches for needs in self._needs.values()):
                 self.caller.say(
-                    f"{out:,} calls to {model} are in open batches, and are left out here. The run "
-                    "collects them and reports their cost, and sends again any that got no reply."
+                    f"{calls:,} calls to {model} are in open batches, and are left out here. The "
+                    "run collects them and reports their cost, and sends again any that got no "
+                    "reply."
                 )
         return self._figures()
 

@@ -30,7 +30,7 @@ from ..simulation import raise_if_fatal, simulate
 from .journal import Journal
 from .submitter import BatchSubmitter
 
-AT_ONCE = 32  # Cases in a pass. Only a layer that waits for something of its own gains by it.
+AT_ONCE = 32  # Cases tried together, in case a user's layer waits for something of its own.
 UNSTABLE = (
     "The strategy asked for other calls each time that it met this case. With --batch, a layer "
     "must write the same prompt from the same case and replies."
@@ -84,14 +84,14 @@ class BatchCaller(Caller):
         return APIS[route.kind](remote, self.options.timeout)
 
     def waiting(self) -> tuple[int, dict[str, str]]:
-        calls, holds = 0, {}
+        calls, held_by = 0, {}
         for model, submitter in self._submitters.items():
-            if out := submitter.open.values():
-                sent = sum(batch.calls for batch, _ in out)
-                done = sum(status.done for _, status in out if status)
+            if batches := submitter.open.values():
+                sent = sum(batch.calls for batch, _ in batches)
+                done = sum(status.done for _, status in batches if status)
                 calls += sent
-                holds[model] = f"{len(out)} batch(es), with {done:,} of {sent:,} calls done"
-        return calls, holds
+                held_by[model] = f"{len(batches)} batch(es), with {done:,} of {sent:,} calls done"
+        return calls, held_by
 
     def in_open_batch(self, key: bytes) -> bool:
         """Whether the call is in a batch that the provider is known to have taken."""
@@ -100,14 +100,14 @@ class BatchCaller(Caller):
             return bool(self.journal.one(query, key))
 
     def affords(self, cost: float) -> bool:
-        """Whether the budget has room, if every batch that is out costs its worst.
+        """Whether the budget has room, if every open batch costs its worst.
 
-        The room is then kept from other jobs until the next question.
+        That room is then set aside, so that no other job takes it, until this is called again.
         """
         if not self.budget:
             return True
-        out = (batch for one in self._submitters.values() for batch, _ in one.open.values())
-        self.budget.pledge(self, worst := sum(batch.worst_cost for batch in out))
+        batches = (batch for one in self._submitters.values() for batch, _ in one.open.values())
+        self.budget.pledge(self, worst := sum(batch.worst_cost for batch in batches))
         if fits := self.budget.affords(cost):
             self.budget.pledge(self, worst + cost)
         return fits
@@ -171,7 +171,7 @@ class BatchCaller(Caller):
                 self.say(f"Could not collect another run's batch of {route.model}. {error}")
 
     async def _store_cases(self, cases: AsyncIterable[tuple[int, Case]]) -> None:
-        """Put the cases on disk. Each awaits, for each scorer that may ask a model, any call."""
+        """Put the cases on disk, and defer each under every scorer that may ask a model."""
         db = self.journal.db
         awaited = {index: b"" for index, scorer in enumerate(self.scorers) if not scorer.offline}
         for table in ("cases", "deferred", "wanted", "failed"):
@@ -244,7 +244,7 @@ class BatchCaller(Caller):
         submitters = self._submitters.values()
         while True:
             async with self.journal.locked():
-                # The budget's room is known only once every model has found what it has out.
+                # The budget's room is known only once every model has found its open batches.
                 if all([await submitter.review() for submitter in submitters]):
                     for submitter in submitters:
                         await submitter.submit()

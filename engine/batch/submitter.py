@@ -1,4 +1,4 @@
-"""One model's batches from end to end. A step may die anywhere: the next reads the journal."""
+"""Submits and collects one model's batches. A run may die anywhere: the next reads the journal."""
 
 import asyncio
 import contextlib
@@ -42,7 +42,7 @@ async def delete_upload(api: BatchApi, batch: Batch) -> None:
         await api.delete(batch.name, batch.file)
 
 
-def _way_out(batch: Batch) -> str:
+def _how_to_give_up(batch: Batch) -> str:
     return f"To give it up and pay again, run `judgeline batch cancel {batch.id or batch.name}`."
 
 
@@ -63,7 +63,7 @@ class BatchSubmitter:
         self._queue_full = self._reached = False
 
     async def review(self) -> bool:
-        """Collect what has ended. False means that a fault left unknown what is still out."""
+        """Collect what has ended. False means that a fault left unknown which batches are open."""
         self.pause = self.job.options.poll
         return await self._attempt(self._review())
 
@@ -127,7 +127,7 @@ class BatchSubmitter:
                 raise RunStopped(
                     "batch",
                     f"Cannot find the batch {batch.id or batch.name} or its results. "
-                    f"Use the key that made it. {_way_out(batch)}",
+                    f"Use the key that made it. {_how_to_give_up(batch)}",
                 ) from error
         # The journal knows, also if another process has collected the batch or closed it.
         for batch in self.journal.batches("state = 'cancelled'"):
@@ -176,7 +176,7 @@ class BatchSubmitter:
                 raise Unread
         except Unread:
             # They are paid for, so a proxy's page in their place must not have them sent again.
-            message = f"Cannot read the results of {batch.id}. {_way_out(batch)}"
+            message = f"Cannot read the results of {batch.id}. {_how_to_give_up(batch)}"
             raise TryAgain("batch", message) from None
         self._store(batch, items)
 

@@ -3,7 +3,7 @@
 A process that sends calls keeps a file in the cache's folder `peers`, locked while it lives and
 touched while it runs. It claims a call by linking the call's key to that file. Only one such link
 can be made, and its age tells whether the owner is still at work. A process that is alone makes no
-links, so one that arrives waits until the others have noticed it and claimed what they have out.
+links, so one that arrives waits until the others have noticed it and claimed their calls in flight.
 """
 
 import asyncio
@@ -19,7 +19,7 @@ if sys.platform != "win32":
 
 HEARTBEAT = 0.1  # Seconds between a process's heartbeats.
 STALE = 4.0  # Seconds without one, after which the others go on without it.
-POLL = 0.025
+POLL = 0.025  # Seconds between checks on another process.
 PROCESS, CALL, LIMITS = "process-", "call-", "limits-"
 
 
@@ -54,8 +54,6 @@ class Peers:
         self.on_arrival: list[Callable[[], None]] = []
         self._file: int | None = None
         self._paying_for: Collection[bytes] = ()
-        self._awaited: dict[bytes, list[asyncio.Future[None]]] = {}
-        self._poller: asyncio.Handle | None = None
         self._joining = asyncio.Lock()
         self._beat_at = 0.0
         self._heartbeat: asyncio.Handle | None = None
@@ -101,17 +99,16 @@ class Peers:
             if os.path.samestat(os.stat(self._path(key)), os.fstat(self._file)):
                 os.unlink(self._path(key))
 
-    def released(self, key: bytes) -> asyncio.Future[None]:
-        """Done when no living process claims the call."""
-        loop = asyncio.get_running_loop()
-        self._awaited.setdefault(key, []).append(free := loop.create_future())
-        self._poller = self._poller or loop.call_soon(self._poll)
-        return free
+    async def released(self, key: bytes) -> None:
+        """Wait until no living process claims the call."""
+        await asyncio.sleep(0)
+        with contextlib.suppress(OSError):  # The claim is gone.
+            while not _stale(os.stat(self._path(key))):  # noqa: ASYNC110
+                await asyncio.sleep(POLL)
 
     def close(self) -> None:
-        for timer in (self._heartbeat, self._poller):
-            if timer:
-                timer.cancel()
+        if self._heartbeat:
+            self._heartbeat.cancel()
         if self._file is None:
             return
         for key in self._paying_for if self.others else ():
@@ -197,19 +194,3 @@ class Peers:
 
     def _path(self, key: bytes) -> str:
         return f"{self.folder}/{CALL}{key.hex()}"
-
-    def _is_claimed(self, key: bytes) -> bool:
-        try:
-            return not _stale(os.stat(self._path(key)))
-        except OSError:
-            return False
-
-    def _poll(self) -> None:
-        for key, waiters in list(self._awaited.items()):
-            waiters = [free for free in waiters if not free.done()]
-            if not waiters or not self._is_claimed(key):
-                del self._awaited[key]
-                for free in waiters:
-                    free.set_result(None)
-        loop = asyncio.get_running_loop()
-        self._poller = loop.call_later(POLL, self._poll) if self._awaited else None

@@ -24,7 +24,7 @@ class Budget:
         self._pledged: dict[Hashable, float] = {}
 
     def reserve(self, amount: float) -> bool:
-        """False means: ask again when a call in flight has settled. With none, the job stops."""
+        """False if it must wait for a call in flight to settle. With none in flight, it raises."""
         for budget in self._all:
             if not budget._fits(amount):
                 return budget._refuse(amount)

@@ -39,7 +39,7 @@ class RateLimit:
     def __init__(self, endpoints: list[Endpoint], prefixes: Prefixes, ceiling: int) -> None:
         self.endpoints, self._prefixes, self._ceiling = endpoints, prefixes, ceiling
         self._in_flight: set[_Queued] = set()
-        self._newest = (0, 0)
+        self._newest = (0, 0)  # The job's number and the rank of the newest call so far.
         self._held_by = ""
         self._loop = asyncio.get_running_loop()
         self._queues: OrderedDict[Hashable, _Queue] = OrderedDict()

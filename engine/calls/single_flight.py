@@ -1,6 +1,7 @@
 """Single flight: of equal calls only one is sent, within a session and among processes."""
 
 import asyncio
+import functools
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -91,15 +92,7 @@ class Claims:
     async def claim(self, inner: Handler[Request], request: Request) -> Reply:
         """The claim is made at the moment of sending, so a call in our queue holds up no other."""
         peers, key = self._peers, request.key
-        cache_version = peers.cache_version
-
-        def gate(size: int, cap: int) -> None:
-            if peers.others and key not in self._claimed and not peers.claim(key):
-                raise LookAgain
-            self._claimed.add(key)
-            if (peers.others or peers.cache_version != cache_version) and self._stored(request):
-                raise LookAgain
-
+        gate = functools.partial(self._gate, request, peers.cache_version)
         if not peers.joined:
             await peers.join(self._claimed)
         try:
@@ -114,8 +107,14 @@ class Claims:
         self._cache.refresh()
         raise LookAgain
 
-    def _stored(self, request: Request) -> bool:
-        """Whether another process has stored the reply since we looked it up."""
-        self._cache.refresh()
-        _, cap = look_up(self._cache, request.route, request.call, request.key)
-        return not 0 < cap <= request.min_cap
+    def _gate(self, request: Request, cache_version: int, size: int, cap: int) -> None:
+        """If `cache_version` has changed, another process may have stored this reply."""
+        peers, key = self._peers, request.key
+        if peers.others and key not in self._claimed and not peers.claim(key):
+            raise LookAgain
+        self._claimed.add(key)
+        if peers.others or peers.cache_version != cache_version:
+            self._cache.refresh()
+            _, needed = look_up(self._cache, request.route, request.call, key)
+            if not 0 < needed <= request.min_cap:
+                raise LookAgain

@@ -90,7 +90,7 @@ def test_refusals_that_come_at_any_rate_are_not_taken_for_a_limit(share, retry_a
         assert simulate(scene).used() >= 0.9
 
 
-def test_a_limit_is_found_among_stray_refusals():
+def test_a_limit_is_found_among_random_refusals():
     outcome = simulate(Scene(Bucket(10, 1), 10, latency=0.5, seconds=90, flaky=0.05))
     assert outcome.used() >= 0.8
     assert outcome.excess <= 0.1

@@ -190,7 +190,7 @@ def test_a_raised_concurrency_is_used_from_the_first_reply():
 
 
 @pytest.mark.parametrize(("concurrency", "count"), [(1, 100), (64, 600)])
-def test_stray_refusals_slow_a_run_no_more_than_other_faults(concurrency, count):
+def test_random_refusals_slow_a_run_no_more_than_other_faults(concurrency, count):
     def seconds(kind):
         class Flaky(Server):
             async def fault(self, call):
@@ -204,7 +204,7 @@ def test_stray_refusals_slow_a_run_no_more_than_other_faults(concurrency, count)
     assert seconds("rate_limit") < 1.15 * seconds("server")
 
 
-def test_a_hidden_limit_below_the_stated_one_is_not_taken_for_stray_refusals():
+def test_a_hidden_limit_below_the_stated_one_is_not_taken_for_random_refusals():
     server = Server(rpm=420)
     sweep(cases(300), {"a": server}, rpm=600)
     assert server.a_minute(300) > 0.95 * 420
