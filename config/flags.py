@@ -3,15 +3,13 @@
 import functools
 import inspect
 from collections.abc import Callable, Iterator, Sequence
-from typing import Annotated, Any
+from typing import Any
 
 import typer
 from msgspec import Struct
 from typer.core import TyperCommand
 
 from .options import Flag, Option, options_of
-
-_OFF = "off_"
 
 
 class _Grouped(TyperCommand):
@@ -21,28 +19,26 @@ class _Grouped(TyperCommand):
         groups: dict[str, list[tuple[str, str]]] = {}
         for parameter in self.get_params(ctx):
             if record := parameter.get_help_record(ctx):
+                # A switch's opposite only serves to overrule judgeline.toml.
+                name, help = record[0].partition(" / ")[0], record[1]
                 if parameter.param_type_name == "argument":  # Its Python type tells a user nothing.
-                    record = record[0].partition(" <")[0], record[1]
+                    name = name.partition(" <")[0]
                 title = getattr(parameter, "rich_help_panel", None)
                 usual = f"{parameter.param_type_name.capitalize()}s"
-                groups.setdefault(title or usual, []).append(record)
+                groups.setdefault(title or usual, []).append((name, help))
         for title, records in groups.items():
             with formatter.section(title):
                 formatter.write_dl(records)
 
 
-def _parameter(name: str, takes: Any, declared: Any) -> inspect.Parameter:
+def _parameter(option: Option, flag: Flag, panel: str | None) -> inspect.Parameter:
     """Each is None unless it is given, so that judgeline.toml can fill it."""
-    annotation = Annotated[takes | None, declared]
-    return inspect.Parameter(
-        name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
-    )
-
-
-def _flags(option: Option, flag: Flag, panel: str | None) -> Iterator[inspect.Parameter]:
     name = option.name.replace("_", "-")
+    if option.takes is bool:
+        name += f"/--{name.removeprefix('no-')}" if name.startswith("no-") else f"/--no-{name}"
     usual = f" Default: {option.default:g}." if type(option.default) in (int, float) else ""
     declared = typer.Option(
+        None,
         f"--{name}",
         *filter(None, [flag.short]),
         help=flag.help + usual,
@@ -51,11 +47,8 @@ def _flags(option: Option, flag: Flag, panel: str | None) -> Iterator[inspect.Pa
         rich_help_panel=panel,
     )
     takes: Any = list[option.takes] if option.repeats else option.takes  # type: ignore[name-defined]
-    yield _parameter(option.name, takes, declared)
-    if takes is bool:
-        # Only to overrule judgeline.toml, so it is left out of the help.
-        opposite = name.removeprefix("no-") if name.startswith("no-") else f"no-{name}"
-        yield _parameter(_OFF + option.name, bool, typer.Option(f"--{opposite}", hidden=True))
+    kind = inspect.Parameter.KEYWORD_ONLY
+    return inspect.Parameter(option.name, kind, default=declared, annotation=takes | None)
 
 
 def _sections(shape: type[Struct]) -> Iterator[inspect.Parameter]:
@@ -64,7 +57,7 @@ def _sections(shape: type[Struct]) -> Iterator[inspect.Parameter]:
     for option in options_of(shape).values():
         if flag := option.flag:
             heading = flag.heading or heading
-            yield from _flags(option, flag, "Common options" if flag.common else heading)
+            yield _parameter(option, flag, "Common options" if flag.common else heading)
 
 
 def _build_command(function: Callable[..., None], shapes: Sequence[type[Struct]]) -> Any:
@@ -74,12 +67,8 @@ def _build_command(function: Callable[..., None], shapes: Sequence[type[Struct]]
     flags = [parameter for shape in shapes for parameter in _sections(shape)]
 
     def call(**values: Any) -> None:
-        given: dict[str, Any] = {}
-        for flag in flags:
-            if (value := values.pop(flag.name)) is not None:
-                off = flag.name.startswith(_OFF)
-                given[flag.name.removeprefix(_OFF)] = False if off else value
-        function(**values, **given)
+        unset = {flag.name for flag in flags if values[flag.name] is None}
+        function(**{name: value for name, value in values.items() if name not in unset})
 
     call.__signature__ = inspect.Signature(parameters + flags)  # type: ignore[attr-defined]
     call.__annotations__ = {each.name: each.annotation for each in parameters + flags}

@@ -94,7 +94,8 @@ def names():
 
 def flags(command=None, name="judgeline"):
     command = command or typer.main.get_command(judgeline.cli.app)
-    found = {name: " ".join(o for one in command.params for o in one.opts if o.startswith("-"))}
+    spellings = (each for one in command.params for each in (*one.opts, *one.secondary_opts))
+    found = {name: " ".join(each for each in spellings if each.startswith("-"))}
     for word, inner in getattr(command, "commands", {}).items():
         found |= flags(inner, f"{name} {word}")
     return found
