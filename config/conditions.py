@@ -2,7 +2,7 @@
 
 import operator
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from ..records import UsageError
@@ -10,52 +10,16 @@ from ..records import UsageError
 INEQUALITIES: dict[str, Callable[[float, float], bool]] = {
     ">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt,
 }  # fmt: skip
-QUESTION_PREFIX = re.compile(r"^(?:scores|choices)\.")
 _COMPARISON = re.compile(r"\s*(\S.*?)\s*(>=|<=|!=|==?|>|<)\s*([^<>=!]*[^<>=!\s])\s*", re.DOTALL)
-_SIGN = re.compile("[<>=]")
-_AND = re.compile(r"\s+and\s+|\s*&&\s*")
+SIGN = re.compile("[<>=]")
 _LIMIT = re.compile(r"(-?(?:\d+\.?\d*|\.\d+))(%?)")
 _ENDS = {"low": 0, "high": 1}
 
 
-class Comparison(NamedTuple):
-    """`text` taken apart, as a name, a sign and a value. After = or != there may be several."""
-
-    text: str
-    name: str
-    sign: str
-    values: tuple[str, ...]
-
-
-def _parse(text: str) -> tuple[str, str, str] | None:
-    """The name, the sign and the value, or None if the text is no comparison."""
+def parse_comparison(text: str) -> tuple[str, str, str]:
+    """The name, the sign and the value. All are empty if the text is no comparison."""
     found = _COMPARISON.fullmatch(text)
-    return (found[1], found[2], found[3]) if found else None
-
-
-def parse_keep(texts: Sequence[str]) -> list[Comparison]:
-    """Each text of --keep is one condition, or several joined by `and`."""
-    if not texts:
-        raise UsageError("Say which rows to keep, as in --keep 'score>=7'.")
-    comparisons: list[Comparison] = []
-    for text in texts:
-        pieces = _AND.split(text)
-        if not all(map(_parse, pieces)):  # A criterion may have "and" in its text.
-            pieces = [text]
-        comparisons += map(_keep_condition, pieces)
-    return comparisons
-
-
-def _keep_condition(text: str) -> Comparison:
-    name, sign, value = _parse(text) or ("", "", "")
-    # Only the text of a criterion may hold a sign.
-    if not name or (_SIGN.search(name) and not QUESTION_PREFIX.match(name)):
-        raise UsageError(
-            f"--keep takes a name, a sign and a value, in quotes, such as 'score>=7' or "
-            f"'choice=correct,partial', not {text!r}. Repeat it for conditions that must all hold."
-        )
-    values = [value] if sign in INEQUALITIES else value.split(",")
-    return Comparison(text, name, sign, tuple(one.strip(" '\"") for one in values))
+    return (found[1], found[2], found[3]) if found else ("", "", "")
 
 
 def _figure(within: Any, path: str) -> Any:
@@ -83,9 +47,9 @@ class Requirement(NamedTuple):
 
     @classmethod
     def parse(cls, text: str) -> "Requirement":
-        figure, sign, value = _parse(text) or ("", "", "")
+        figure, sign, value = parse_comparison(text)
         limit = _LIMIT.fullmatch(value)
-        if not limit or sign not in INEQUALITIES or _SIGN.search(figure):
+        if not limit or sign not in INEQUALITIES or SIGN.search(figure):
             raise UsageError(
                 f"--require takes a figure, one of >= <= > <, and a number, such as "
                 f"'accuracy>=0.9' or 'win_rate.low>0.5', not {text!r}. Quote it in a shell."

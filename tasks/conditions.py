@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from ..analysis.judgment import Judgment
-from ..config.conditions import INEQUALITIES, QUESTION_PREFIX, parse_keep
+from ..config.conditions import INEQUALITIES, SIGN, parse_comparison
 from ..readers.values import dig, simple, steps_of
 from ..records import PASSES, Case, UsageError
 from ..strategies.kinds.questionnaire import Questionnaire
@@ -15,6 +15,8 @@ from ..strategies.questions import Question
 _OF_ONE = ("score", "choice", "confidence")
 _OF_SEVERAL = ("winner", "best", "consistent", "preference", "confidence")
 _SIDES = {"a": 1, "b": 2, "chosen": 1, "rejected": 2}
+_QUESTION_PREFIX = re.compile(r"^(?:scores|choices)\.")
+_AND = re.compile(r"\s+and\s+|\s*&&\s*")
 LABEL = "label"
 
 
@@ -67,7 +69,7 @@ class Condition(NamedTuple):
         parts = kind.questions if isinstance(kind, Questionnaire) else ()
         asked = {part.criterion or "": part for part in parts}
         allowed: Sequence[str] = ()
-        if self.name.startswith("meta.") or (case.criteria and QUESTION_PREFIX.match(self.name)):
+        if self.name.startswith("meta.") or (case.criteria and _QUESTION_PREFIX.match(self.name)):
             return
         if count > 1:
             names = [*_OF_SEVERAL] if count == 2 else ["winner", "best"]
@@ -102,12 +104,33 @@ class Condition(NamedTuple):
 
 
 def parse_conditions(texts: Sequence[str]) -> list[Condition]:
-    return [Condition(*comparison) for comparison in parse_keep(texts)]
+    """Each text of --keep is one condition, or several joined by `and`."""
+    if not texts:
+        raise UsageError("Say which rows to keep, as in --keep 'score>=7'.")
+    conditions: list[Condition] = []
+    for text in texts:
+        pieces = _AND.split(text)
+        if not all(parse_comparison(piece)[0] for piece in pieces):
+            pieces = [text]  # A criterion may have "and" in its text.
+        conditions += map(_condition, pieces)
+    return conditions
+
+
+def _condition(text: str) -> Condition:
+    name, sign, value = parse_comparison(text)
+    # Only the text of a criterion may hold a sign.
+    if not name or (SIGN.search(name) and not _QUESTION_PREFIX.match(name)):
+        raise UsageError(
+            f"--keep takes a name, a sign and a value, in quotes, such as 'score>=7' or "
+            f"'choice=correct,partial', not {text!r}. Repeat it for conditions that must all hold."
+        )
+    values = [value] if sign in INEQUALITIES else value.split(",")
+    return Condition(text, name, sign, tuple(one.strip(" '\"") for one in values))
 
 
 def _question(name: str, names: list[str]) -> str | None:
     """A question or criterion by its name or its text, or by its number from 1."""
-    name = QUESTION_PREFIX.sub("", name)
+    name = _QUESTION_PREFIX.sub("", name)
     if name in names:
         return name
     if re.fullmatch(r"[0-9]{1,4}", name):
