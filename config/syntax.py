@@ -8,7 +8,7 @@ from ..records import UsageError
 
 _CALL = re.compile(r"([^(]*?)\s*\((.*)\)", re.DOTALL)
 _KEYWORD = re.compile(r"([^\W\d]\w*)\s*=\s*(.*)", re.DOTALL)
-_NESTING = re.compile(r"""(?<!\w)(?:"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')|[()\[\]{}]""")
+_NESTING = r"""(?<!\w)(?:"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')|[()\[\]{}]"""
 DEEPEST = 8
 
 
@@ -19,13 +19,12 @@ class Arguments(NamedTuple):
 
 def split(text: str, separator: str) -> list[str]:
     """The parts between the separators that stand outside all brackets and quotes."""
-    outside = ""  # The text so far, with all that is in brackets or quotes blanked out.
-    depth = done = 0
-    for mark in _NESTING.finditer(text):
-        before = text[done : mark.start()]
-        outside += (" " * len(before) if depth else before) + " " * len(mark[0])
-        done = mark.end()
-        if mark[0] in "([{":
+    parts, start, depth = [], 0, 0
+    for mark in re.finditer(f"{_NESTING}|{re.escape(separator)}", text):
+        if mark[0] == separator and not depth:
+            parts.append(text[start : mark.start()].strip())
+            start = mark.end()
+        elif mark[0] in "([{":
             depth += 1
         elif mark[0] in ")]}":
             depth -= 1
@@ -35,11 +34,7 @@ def split(text: str, separator: str) -> list[str]:
         raise UsageError(
             f"Cannot read {text!r}: its brackets do not match, or are more than {DEEPEST} deep."
         )
-    parts, start = [], 0
-    for part in (outside + text[done:]).split(separator):
-        parts.append(text[start : start + len(part)].strip())
-        start += len(part) + len(separator)
-    return parts
+    return [*parts, text[start:].strip()]
 
 
 def parse_call(text: str) -> tuple[str, Arguments | None]:
