@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, TypeVar, cast
 
 import msgspec
 from msgspec import Struct
@@ -99,6 +99,7 @@ class Settings:
         known = _known(ConfigOptions, *shapes)
         check_names(given, known, "option")
         self._shapes = shapes
+        self._groups: dict[type[Struct], Any] = {}
         self.given = given = {name: value for name, value in given.items() if value is not None}
         self.values = _checked(given, known, None, "")
         self.read = _input_paths(given)
@@ -158,8 +159,11 @@ class Settings:
         return checked
 
     def of(self, shape: type[T]) -> T:
-        values = self.values
-        return shape(**{name: values[name] for name in shape.__struct_fields__ if name in values})
+        """Made and checked once, and then shared by all who ask."""
+        if shape not in self._groups:
+            names = self.values.keys() & shape.__struct_fields__
+            self._groups[shape] = shape(**{name: self.values[name] for name in names})
+        return cast(T, self._groups[shape])
 
 
 def _input_paths(given: Mapping[str, Any]) -> list[Path]:
