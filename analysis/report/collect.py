@@ -58,7 +58,7 @@ class _Growing:
         tests = meta.get("test_list") or ("entry_point" in meta and meta.get("test")) or ""
         cluster = cluster_number(f"{result.cluster or case}{tests}")
         identity = hash((None if result.id is None else case, cluster))
-        part = suite.breakdowns and tuple(str(meta.get(name)) for name in suite.breakdowns)
+        part = tuple(str(meta.get(name)) for name in suite.breakdowns.values())
         self.cases += CASE.pack(
             *self.kind.fields(judgment), cluster, identity, self.kind.outputs > 0,
             STATUSES.index(result.status), names[part], names[result.source],

@@ -4,7 +4,7 @@ import functools
 import hashlib
 import struct
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple, Protocol
 
@@ -101,7 +101,7 @@ class PlannedRun(NamedTuple):
 class SuiteRules(Protocol):
     """What a table must know of its results' `Suite`."""
 
-    breakdowns: ClassVar[tuple[str, ...]]
+    breakdowns: ClassVar[Mapping[str, str]]
     columns: ClassVar[tuple[str, ...]]
     weighted: ClassVar[bool]
     tests_judges: ClassVar[bool]
@@ -141,11 +141,6 @@ class Table:
         """What the suite asked to keep."""
         return self.parts(detail_layout(self.suite.columns))
 
-    def details_of(self, among: Array) -> Array:
-        """Those of the cases that a mask selects."""
-        details = self.details
-        return details.compress(among[details["of"]])
-
     def parts(self, layout: Layout) -> Array:
         return self.by_layout.get(layout, np.empty(0, layout.dtype))
 
@@ -175,6 +170,15 @@ class Table:
             by_layout[layout] = kept = parts[among[parts["of"]]]
             kept["of"] = places[kept["of"]]
         return replace(self, cases=self.cases[among], by_layout=by_layout)
+
+    def split(self, breakdown: str) -> Iterator[tuple[str, "Table"]]:
+        """The parts of one of the suite's `breakdowns`, in the order of their names."""
+        place, codes = list(self.suite.breakdowns).index(breakdown), defaultdict(list)
+        for code in np.unique(self.cases["part"]).tolist():
+            if self.names[code] and self.names[code][place] != "None":
+                codes[self.names[code][place]].append(code)
+        for name in sorted(codes):
+            yield name, self.where(np.isin(self.cases["part"], codes[name]))
 
     def sources(self) -> list[tuple[str, int]]:
         """The files that the cases came from, with the number of each."""

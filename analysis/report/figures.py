@@ -1,6 +1,6 @@
 """The figures of one row: counts and cost, and those of its kind of answer and its suite."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -42,25 +42,9 @@ def _cost(table: Table) -> Row:
     }
 
 
-def _main(table: Table, among: Array) -> Row:
-    return figures_of(table.key.kind).main(table.where(among))
-
-
-def split(table: Table, field: str, describe: Callable[[Array], Row] | None = None) -> Row:
-    """Figures for each value of one of the suite's `breakdowns`.
-
-    `describe` is given a mask of the value's cases. Without it they get their kind's headline.
-    """
-    cases, place = table.cases, table.suite.breakdowns.index(field)
-    codes: dict[str, list[int]] = {}
-    for code in np.unique(cases["part"]).tolist():
-        if table.names[code] and table.names[code][place] != "None":
-            codes.setdefault(table.names[code][place], []).append(code)
-    found = {}
-    for name in sorted(codes):
-        among = np.isin(cases["part"], codes[name])
-        found[name] = counts(cases[among]) | (describe(among) if describe else _main(table, among))
-    return found
+def _of_part(part: Table, own: Row | None = None) -> Row:
+    """The part's counts, with a suite's `own` figures or else its kind's headline."""
+    return counts(part.cases) | (figures_of(part.key.kind).main(part) if own is None else own)
 
 
 def _sources(table: Table) -> Row:
@@ -68,7 +52,7 @@ def _sources(table: Table) -> Row:
     if not 1 < len(sources := table.sources()) <= MOST_SOURCES:
         return {}
     masks = ((name, table.cases["source"] == code) for name, code in sources)
-    return {"sources": {name: counts(table.cases[m]) | _main(table, m) for name, m in masks}}
+    return {"sources": {name: _of_part(table.where(among)) for name, among in masks}}
 
 
 def _weakest(row: Row) -> Row:
@@ -137,6 +121,8 @@ def figures(table: Table, suite: Suite) -> Row:
     row |= figures_of(table.key.kind).figures(table)
     row |= _weakest(row) | _sources(table) | check_figures(table) | reward_figures(table)
     row |= _cost(table)
+    for key in suite.breakdowns:
+        row[key] = {name: _of_part(one, suite.part_figures(one)) for name, one in table.split(key)}
     return _with_stopping(table, _with_missing(table, suite.figures(table, row)))
 
 

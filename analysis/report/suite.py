@@ -22,8 +22,8 @@ class Suite:
     A suite's own figures are shown to people once its module declares them: see `catalogue.py`.
     """
 
-    breakdowns: ClassVar[tuple[str, ...]] = ()
-    """The fields of `meta` by which `figures.split` can divide a table."""
+    breakdowns: ClassVar[Mapping[str, str]] = {}
+    """Keys of a row, each with a field of `meta`. The key holds figures for each of its values."""
 
     columns: ClassVar[tuple[str, ...]] = ()
     """The names of the numbers that `details` gives. Runs are compared on one called `credit`."""
@@ -43,8 +43,9 @@ class Suite:
     headlines: ClassVar[tuple[str, ...]] = ()
     """The first of these figures that a row has is its `benchmark_score`."""
 
-    facets: ClassVar[Mapping[str, str]] = {}
-    """For a breakdown, the page's filter for the cases of a part, if it is not the usual one."""
+    def facet(self, breakdown: str) -> str | None:
+        """The page's filter for the cases of a part, if the breakdown is the suite's own."""
+        return f"meta.{self.breakdowns[breakdown]}" if breakdown in self.breakdowns else None
 
     def details(self, judgment: Judgment) -> Iterable[Detail]:
         """The numbers to keep in `Table.details`, since the result itself is not kept."""
@@ -53,6 +54,10 @@ class Suite:
     def figures(self, table: Table, row: Row) -> Row:
         """`row`, which holds the general figures, with the suite's own."""
         return row
+
+    def part_figures(self, part: Table) -> Row | None:
+        """The figures of one part of a breakdown. None stands for its kind's headline."""
+        return None
 
     def pooled(self, entries: Sequence[tuple[Table, Row]]) -> None:
         """Add to the suite's rows any figures that are fitted to several rows at once."""

@@ -3,26 +3,23 @@
 import functools
 import importlib
 import pkgutil
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ...analysis.report.suite import Suite, Suites
 from ...records import Result, UsageError, no_notice
 from ..functional.figures import PassAtK
+from .common.base import Benchmark
 from .common.data import Data
-
-if TYPE_CHECKING:
-    from .common.base import Benchmark
 
 NAMES = tuple(one.name.replace("_", "-") for one in pkgutil.iter_modules(__path__) if not one.ispkg)
 
 
 @functools.cache
-def load(name: str) -> "type[Benchmark]":
+def load(name: str) -> type[Benchmark]:
     if name not in NAMES:
         raise UsageError(f"Unknown benchmark {name!r}. Known: {', '.join(NAMES)}.")
     module = importlib.import_module(f".{name.replace('-', '_')}", __name__)
-    found: type[Benchmark] = module.BENCHMARK
-    return found
+    return next(one for one in Benchmark.__subclasses__() if one.__module__ == module.__name__)
 
 
 def recorded(row: dict[str, Any], index: int, path: str) -> Result | None:

@@ -17,12 +17,12 @@ from ...analysis.report.catalogue import declare, percent
 from ...analysis.stats.rows import Row
 from ...readers.reader import read_cases
 from ...readers.rows import typed_rows
-from ...records import Case, Problem, Result, Text, UsageError, Vote, cluster_of, final, result_of
-from ...strategies.brief import Brief, Judge, Verdict, View, conclude
+from ...records import Case, Problem, Result, Text, UsageError, Vote, cluster_of, final
+from ...strategies.brief import Brief, Judge, Verdict, View
 from ...strategies.build import Convention
-from .common.base import Benchmark, Sources
+from .common.base import Benchmark, Sources, recorded_result
 from .common.data import GITHUB, Data, Source
-from .common.responses import Answer, answered, by_model, normalized
+from .common.responses import Answer, answered, normalized
 
 if TYPE_CHECKING:
     from ...analysis.report.columns import Table
@@ -151,14 +151,13 @@ class AlpacaEval(Benchmark):
     convention = Convention(order=_order, logprobs=True, layers=(_equal_is_a_tie,))
     subsets = "dataset"
     reads = ("field",)
-    breakdowns = ("dataset",)
+    breakdowns = {"subsets": "dataset"}
     weighted = True
     headlines = ("lc_win_rate", "win_rate")
-    facets = {"subsets": "meta.dataset"}
 
     def cases(self, sources: Sources) -> Iterator[Case]:
-        baseline = list(baseline_cases(self.data))
-        notice, keys = self.data.notice, {_key(case) for case in baseline}
+        questions = [(_key(case), case) for case in baseline_cases(self.data)]
+        notice = self.data.notice
 
         def read(path: str) -> Iterator[Answer[Text]]:
             rows = list(read_cases(path, sources.reading.field))
@@ -168,9 +167,7 @@ class AlpacaEval(Benchmark):
                 model = row.models[-1] if row.models else None
                 yield (model, None, "") if row.problem else (model, _key(row), row.outputs[-1])
 
-        models = by_model(sources, read, keys, notice, "`instruction` and `output`")
-        questions = [(_key(case), case) for case in baseline]
-        return answered(questions, models, sources.benching.candidate)
+        return answered(questions, sources, read, notice, "`instruction` and `output`")
 
     @staticmethod
     def recorded(row: dict[str, Any], index: int, path: str) -> Result | None:
@@ -186,8 +183,7 @@ class AlpacaEval(Benchmark):
             meta={"dataset": said.dataset},
             suite=SUITE,
         )
-        vote = _vote(said.preference)
-        return conclude(result_of(case, f"recorded/{said.annotator}", "official"), Verdict((vote,)))
+        return recorded_result(case, [_vote(said.preference)], said.annotator)
 
     @functools.cached_property
     def anchors(self) -> Anchors | None:
@@ -213,7 +209,6 @@ class AlpacaEval(Benchmark):
         import numpy as np
 
         from ...analysis.report.columns import PAIR, cluster_number
-        from ...analysis.report.figures import split
         from ...analysis.stats.intervals import figure, mean
         from ...analysis.stats.length_control import length_controlled
 
@@ -233,7 +228,7 @@ class AlpacaEval(Benchmark):
             difficulty = np.array([known.get(cluster, math.nan) for cluster in clusters.tolist()])
             if anchored := length_controlled("lc_win_rate", pairs, won, difficulty, fixed.gamed):
                 row = {key: row[key] for key in row if "unanchored" not in key} | anchored
-        return row | {"subsets": split(table, "dataset")}
+        return row
 
     def cautions(self, table: Table, row: Row) -> Iterator[str]:
         from ...analysis.stats.length_control import MIN_PAIRS
@@ -247,6 +242,3 @@ class AlpacaEval(Benchmark):
                 "unanchored figure is not comparable with it. The benchmark score is the plain "
                 "win rate."
             )
-
-
-BENCHMARK = AlpacaEval

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import re
 from collections.abc import Iterator, Sequence
@@ -10,7 +11,6 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 from msgspec import Struct
-from msgspec.structs import replace
 
 from ...analysis.judgment import Judgment
 from ...analysis.report.catalogue import declare, percent
@@ -18,13 +18,12 @@ from ...analysis.report.suite import Detail
 from ...analysis.stats.rows import Row
 from ...common.thinking import as_read
 from ...readers.rows import typed_rows
-from ...records import Case, Problem, Result, Text, UsageError, final, result_of
-from ...strategies.brief import BOTH_ORDERS, Verdict, conclude
+from ...records import Case, Result, Text, UsageError, final
 from ...strategies.build import Convention
-from .common.base import Benchmark, Sources, check_subsets
+from .common.base import Benchmark, Sources, check_subsets, recorded_result
 from .common.data import GITHUB, Data, Source, files_with
-from .common.responses import Answer, Key, Responses, answered, by_model
-from .common.verdicts import Levels, failed_vote, stored_vote
+from .common.responses import Answer, Responses, by_model, with_outputs
+from .common.verdicts import Levels, stored_votes
 
 if TYPE_CHECKING:
     from ...analysis.report.columns import Table
@@ -148,6 +147,19 @@ def _questions(data: Data, wanted: Sequence[str]) -> tuple[str, list[_Question]]
     return OLD if all(question.category == OLD for question in questions) else NEW, questions
 
 
+def _filed_counts(data: Data, model: str, judgments: str) -> dict[str, Counts | None]:
+    """A model's style counts, from its answers in --data or near the file of judgments."""
+    name, folder = f"model_answer/{model}.jsonl", Path(judgments).absolute().parent
+    places = [data.local(f"{SUITE}/{version}/{name}") for version in (NEW, OLD)]
+    places += (up / name for up in (*folder.parents[:2], data.chosen) if up)
+    paths = [path for path in places if path and path.is_file()]
+    if not paths:
+        folders = [folder, data.chosen / SUITE, data.chosen] if data.chosen else [folder]
+        paths = [path for one in folders for path in files_with(one, ("uid", "model", "metadata"))]
+    rows = (row for path in paths for row in typed_rows(path, _Answer, _FORMAT))
+    return {row.key: row.counts() for row in rows if model in (row.model, row.model_id)}
+
+
 def _contrast(baseline: Counts, model: Counts) -> list[float]:
     """The official features: the gap in length, and in each kind of markdown for a token."""
     length = (model[0] - baseline[0]) / ((model[0] + baseline[0]) or 1)
@@ -172,16 +184,16 @@ class ArenaHard(Benchmark):
     reads = ("baseline",)
     reads_subset = True
     sizes = (500, 250)
-    breakdowns = ("category", "subset")
+    breakdowns = {"category": "category", "subsets": "subset"}
     columns = ("won", "weight", "estimated", *STYLE)
     headlines = ("style_controlled_win_rate", "battle_win_rate")
 
     def __init__(self, data: Data) -> None:
         super().__init__(data)
-        self._counts: dict[tuple[str, str], dict[str, Counts | None]] = {}
+        self._filed = functools.cache(functools.partial(_filed_counts, data))
 
     def cases(self, sources: Sources) -> Iterator[Case]:
-        wanted, generated = sources.benching.subset, sources.benching.candidate
+        wanted = sources.benching.subset
         version, questions = _questions(self.data, wanted)
         keys = {question.key for question in questions}
         names = {OLD if name == "v0.1" else name for name in wanted} or {OLD, "hard_prompt"}
@@ -194,14 +206,15 @@ class ArenaHard(Benchmark):
         for category in dict.fromkeys(question.category for question in questions):
             baseline = models[0] if own else self._baseline(version, category, models, keys)
             part = [question for question in questions if question.category == category]
-            others = [model for model in models if model is not baseline]
-            yield from _pairs(part, baseline, others, generated)
+            for model in models:
+                if model is not baseline:
+                    yield from (_pair(question, (baseline, model)) for question in part)
 
     def _baseline(
         self, version: str, category: str, given: list[Responses[_Answer]], keys: set[str]
     ) -> Responses[_Answer]:
         name = BASELINES[category]
-        if found := next((model for model in given if model.name == name), None):
+        if found := next((model for model in given if model.path and model.name == name), None):
             return found
         path = str(self.data.get(_source(version, f"model_answer/{name}.jsonl", "messages")))
         rows = {key: row for model, key, row in _answers(path) if model == name and key in keys}
@@ -215,15 +228,10 @@ class ArenaHard(Benchmark):
         if "games" not in row:
             return None
         said = msgspec.convert(row, _Judgment)
-        votes = tuple(
-            stored_vote(order, game.score, game.reply()) if game else failed_vote(order)
-            for order, game in zip(BOTH_ORDERS, said.games or [None], strict=False)
-        )
+        votes = stored_votes([game and (game.score, game.reply()) for game in said.games])
         models, meta = (said.baseline, said.model), {"category": said.category}
         case = Case("", (), said.key, models=models, meta=meta, suite=SUITE, source=path)
-        result = result_of(case, f"recorded/{said.judge}", "official")
-        result.input, result.cluster = None, f"{SUITE}-{said.key}"
-        return conclude(result, Verdict(votes))
+        return recorded_result(case, votes, said.judge)
 
     def details(self, judgment: Judgment) -> Iterator[Detail]:
         """One for each game of each juror. A prompt with a game unscored is left out whole."""
@@ -251,41 +259,16 @@ class ArenaHard(Benchmark):
         texts = tuple(map(as_read, texts)) if result.thinking == "removed" else texts
         return [True, *_contrast(*map(_estimated, texts))]
 
-    def _filed(self, model: str, judgments: str) -> dict[str, Counts | None]:
-        """A model's style counts, from its answers in --data or near the file of judgments."""
-        if (model, judgments) not in self._counts:
-            name, folder = f"model_answer/{model}.jsonl", Path(judgments).absolute().parent
-            places = [self.data.local(f"{SUITE}/{version}/{name}") for version in (NEW, OLD)]
-            places += (up / name for up in (*folder.parents[:2], self.data.chosen) if up)
-            paths = [path for path in places if path and path.is_file()]
-            if not paths:
-                folders = [self.data.chosen / SUITE, self.data.chosen] if self.data.chosen else []
-                fields = ("uid", "model", "metadata")
-                paths = [path for one in (folder, *folders) for path in files_with(one, fields)]
-            rows = (row for path in paths for row in typed_rows(path, _Answer, _FORMAT))
-            self._counts[model, judgments] = {
-                row.key: row.counts() for row in rows if model in (row.model, row.model_id)
-            }
-        return self._counts[model, judgments]
-
     def figures(self, table: Table, row: Row) -> Row:
-        from ...analysis.report.figures import split
+        """The categories are only named, since a row seldom has more than one."""
+        category, battles = "+".join(row["category"]), int(_scored(table.details)["weight"].sum())
+        return row | self.part_figures(table) | {"battles": battles, "category": category}
+
+    def part_figures(self, part: Table) -> Row:
         from ...analysis.stats.intervals import mean
 
-        games = table.details
-
-        def score(part: Array) -> Row:
-            return mean("battle_win_rate", part["won"], part["cluster"], weights=part["weight"])
-
-        return (
-            row
-            | score(games)
-            | {
-                "battles": int(_scored(games)["weight"].sum()),
-                "category": "+".join(split(table, "category")),
-                "subsets": split(table, "subset", lambda among: score(table.details_of(among))),
-            }
-        )
+        games = part.details
+        return mean("battle_win_rate", games["won"], games["cluster"], weights=games["weight"])
 
     def pooled(self, entries: Sequence[tuple[Table, Row]]) -> None:
         """Style control is one fit over all the models that met a baseline under one judge."""
@@ -319,30 +302,14 @@ class ArenaHard(Benchmark):
             )
 
 
-def _pairs(
-    questions: list[_Question],
-    baseline: Responses[_Answer],
-    models: list[Responses[_Answer]],
-    generated: Sequence[str],
-) -> Iterator[Case]:
-    asked: list[tuple[Key, Case]] = []
-    for question in questions:
-        prompt = question.prompt or "".join(turn.get("content", "") for turn in question.turns)
-        meta = {"category": question.category, "subset": question.subcategory}
-        case = Case(prompt, (), question.key, models=(baseline.name,), meta=meta, suite=SUITE)
-        if answer := baseline.found.get(question.key):
-            case = replace(case, outputs=(answer.text() or "",))
-        else:
-            case = replace(case, problem=Problem("missing", f"{baseline.path} has no answer."))
-        asked.append((question.key, case))
-    for name, path, found in models:
-        texts: dict[Key, Text] = {key: answer.text() or "" for key, answer in found.items()}
-        for case in answered(asked, [Responses(name, path, texts)], ()):
-            if not case.problem:
-                counts = [side[str(case.id)].counts() for side in (baseline.found, found)]
-                case = replace(case, meta=case.meta | {"style": counts}) if all(counts) else case
-            yield case
-    yield from answered(asked, (), generated)
+def _pair(question: _Question, models: Sequence[Responses[_Answer]]) -> Case:
+    prompt = question.prompt or "".join(turn.get("content", "") for turn in question.turns)
+    meta: dict[str, Any] = {"category": question.category, "subset": question.subcategory}
+    answers = [model.found.get(question.key) for model in models]
+    if all(counts := [answer and answer.counts() for answer in answers]):
+        meta["style"] = counts
+    case = Case(prompt, (), question.key, meta=meta, suite=SUITE)
+    return with_outputs(case, question.key, models, _Answer.text)
 
 
 def _scored(games: Array) -> Array:
@@ -369,6 +336,3 @@ def _control_style(pool: list[tuple[Array, Row]]) -> None:
         gap, prompts = found.strengths[model] - found.strengths[0], int(found.prompts[model])
         row |= chance_figure("style_controlled_win_rate", gap, variances[0, model], prompts)
         row["style_effects"] = dict(zip(STYLE, found.effects.tolist(), strict=True))
-
-
-BENCHMARK = ArenaHard

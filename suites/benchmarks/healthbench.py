@@ -18,7 +18,7 @@ from ...records import Case, Criterion, Message, UsageError
 from ...strategies.build import Convention
 from .common.base import Benchmark, Sources, check_subsets
 from .common.data import Source
-from .common.responses import answered, by_model, plain_rows
+from .common.responses import answered, plain_rows
 
 if TYPE_CHECKING:
     from ...analysis.report.columns import Table
@@ -78,7 +78,6 @@ class HealthBench(Benchmark):
     sizes = (5000, 1000, 3671)
     columns = ("score",)
     headlines = ("rubric_score",)
-    facets = {"subsets": "meta.example_tags"}
 
     def cases(self, sources: Sources) -> Iterator[Case]:
         """--subset names one of the three sets, and any themes."""
@@ -96,11 +95,11 @@ class HealthBench(Benchmark):
         known = sorted({case.meta["theme"] for case in examples.values()} - {None})
         check_subsets(themes, [*_FILES, *known])
         read = functools.partial(plain_rows, _example_of, notice)
-        models = by_model(sources, read, examples, notice, "`prompt_id` and `completion`")
-        chosen = [
-            item for item in examples.items() if not themes or item[1].meta["theme"] in themes
-        ]
-        return answered(chosen, models, sources.benching.candidate)
+        cases = answered([*examples.items()], sources, read, notice, "`prompt_id` and `completion`")
+        return (case for case in cases if not themes or case.meta["theme"] in themes)
+
+    def facet(self, breakdown: str) -> str | None:
+        return "meta.example_tags" if breakdown == "subsets" else None
 
     def details(self, judgment: Judgment) -> Iterator[Detail]:
         """An example's tag, such as its theme, takes the example's whole score."""
@@ -117,6 +116,3 @@ class HealthBench(Benchmark):
             subsets[tag] = {"n": len(scores)} | _clipped(found)
         tags = {tag: figures | _clipped(figures) for tag, figures in row.get("tags", {}).items()}
         return row | _clipped(row) | {"subsets": dict(sorted(subsets.items())), "tags": tags}
-
-
-BENCHMARK = HealthBench

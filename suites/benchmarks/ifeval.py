@@ -10,7 +10,7 @@ from ...readers.rows import read_rows, typed, typed_rows
 from ...records import Case, Notice, Text
 from .common.base import Benchmark, Sources
 from .common.data import GITHUB, Source
-from .common.responses import Answer, answered, by_model, normalized
+from .common.responses import Answer, answered, normalized
 
 PROMPTS = Source(
     "ifeval/input_data.jsonl",
@@ -94,11 +94,6 @@ class IFEval(Benchmark):
 
     def cases(self, sources: Sources) -> Iterator[Case]:
         prompts, notice = typed_rows(self.data.get(PROMPTS), _Prompt, "IFEval's"), self.data.notice
-        read, keys = partial(_rows, prompts, notice), {prompt.key for prompt in prompts}
-        fields = "`prompt` and `response`, or a samples file of lm-eval"
-        models = by_model(sources, read, keys, notice, fields)
         questions = [(prompt.key, prompt.case()) for prompt in prompts]
-        return answered(questions, models, sources.benching.candidate)
-
-
-BENCHMARK = IFEval
+        fields = "`prompt` and `response`, or a samples file of lm-eval"
+        return answered(questions, sources, partial(_rows, prompts, notice), notice, fields)

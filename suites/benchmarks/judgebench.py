@@ -13,12 +13,11 @@ from ...analysis.report.catalogue import declare, percent
 from ...analysis.report.suite import Detail
 from ...analysis.stats.rows import Row
 from ...readers.rows import read_rows, typed_rows
-from ...records import Case, Result, result_of
-from ...strategies.brief import BOTH_ORDERS, Verdict, conclude
+from ...records import Case, Result
 from ...strategies.build import Convention
-from .common.base import Benchmark, Sources, check_subsets
+from .common.base import Benchmark, Sources, check_subsets, mean_credit, recorded_result
 from .common.data import GITHUB, Source
-from .common.verdicts import Levels, failed_vote, stored_vote
+from .common.verdicts import Levels, stored_votes
 
 if TYPE_CHECKING:
     from ...analysis.report.columns import Table
@@ -72,6 +71,9 @@ class _Game(Struct):
     decision: str | None = None
     judgment: _Reply | None = None
 
+    def reply(self) -> str:
+        return (self.judgment or _Reply()).response or ""
+
 
 class _Judged(_Pair, kw_only=True):
     judgments: list[_Game | None]
@@ -102,7 +104,7 @@ class JudgeBench(Benchmark):
     convention = Convention("cot", best=Levels(), rubric=RUBRIC)
     tests_judges = reads_subset = True
     sizes = (350, 270)
-    breakdowns = ("subset",)
+    breakdowns = {"subsets": "subset"}
     columns = ("credit", "least", "most")
     headlines = ("official_accuracy",)
 
@@ -123,17 +125,9 @@ class JudgeBench(Benchmark):
         if not {"pair_id", "judgments"} <= row.keys():
             return None
         said = msgspec.convert(row, _Judged)
-        games = said.judgments or [None]
-        votes = tuple(
-            stored_vote(order, game.decision, (game.judgment or _Reply()).response or "")
-            if game
-            else failed_vote(order)
-            for order, game in zip(BOTH_ORDERS, games, strict=False)
-        )
+        games = [game and (game.decision, game.reply()) for game in said.judgments]
         judge = said.judge() or _first_judge(path)
-        result = result_of(said.case(), f"recorded/{judge}", said.judge_name)
-        result.cluster = result.cluster or f"{SUITE}-{said.pair_id}"
-        return conclude(result, Verdict(votes))
+        return recorded_result(said.case(), stored_votes(games), judge, said.judge_name)
 
     def details(self, judgment: Judgment) -> Iterator[Detail]:
         """Each order earns +1 if right, -1 if wrong, and else 0. A sum above 0 is right."""
@@ -143,13 +137,10 @@ class JudgeBench(Benchmark):
         yield "", (net > 0, net - lacking > 0, net + lacking > 0)
 
     def figures(self, table: Table, row: Row) -> Row:
-        from ...analysis.report.figures import split
-        from .common.credit import mean_credit
+        return row | mean_credit("official_accuracy", table.details, "credit")
 
-        subsets = split(
-            table, "subset", lambda among: mean_credit("benchmark_score", table.details_of(among))
-        )
-        return row | mean_credit("official_accuracy", table.details) | {"subsets": subsets}
+    def part_figures(self, part: Table) -> Row:
+        return mean_credit("benchmark_score", part.details, "credit")
 
     def cautions(self, table: Table, row: Row) -> Iterator[str]:
         yield from super().cautions(table, row)
@@ -159,6 +150,3 @@ class JudgeBench(Benchmark):
                 "{:.1%}. A pair is right if one order is right and the other has no verdict, and "
                 "wrong if neither has one. With all verdicts it would be from {:.1%} to {:.1%}."
             ).format(row["official_accuracy"], row["coverage"], *row["official_accuracy_bounds"])
-
-
-BENCHMARK = JudgeBench

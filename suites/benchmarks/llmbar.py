@@ -34,8 +34,8 @@ _HASHES = {
     "CaseStudy/Normal": "f6f2c4833d57ab8aaa8aa51bf521296b6f2e26323aad5c08da5331924af450ba",
 }  # fmt: skip
 
-
-SUBSETS = ("Natural", "Neighbor", "GPTInst", "GPTOut", "Manual")
+ADVERSARIAL = ("Neighbor", "GPTInst", "GPTOut", "Manual")
+SUBSETS = ("Natural", *ADVERSARIAL)
 PUBLISHED: dict[str, dict[str, tuple[float | None, ...]]] = {
     "GPT-4 plain": {
         "accuracy": (93.5, 64.2, 76.6, 76.6, 75.0, 73.1),
@@ -60,7 +60,7 @@ declare("adversarial_accuracy", "adversarial mean", percent, "benchmark")
 class LLMBar(Benchmark):
     title = "LLMBar"
     tests_judges = reads_subset = True
-    breakdowns = ("subset",)
+    breakdowns = {"subsets": "subset"}
     headlines = ("adversarial_accuracy", "accuracy")
 
     def cases(self, sources: Sources) -> Iterator[Case]:
@@ -84,26 +84,24 @@ class LLMBar(Benchmark):
         """Adversarial is the plain mean of its four subsets, so it needs all four."""
         import numpy as np
 
-        from ...analysis.report.columns import PAIR
-        from ...analysis.report.figures import split
-        from ...analysis.report.kinds.pairs import accuracy
         from ...analysis.stats.intervals import mean
 
-        pairs = table.of_kind(PAIR)
-        subsets = split(table, "subset", lambda among: accuracy(pairs[among])) if len(pairs) else {}
-        row = row | {"subsets": subsets}
-        if not all(name in subsets for name in SUBSETS[1:]):
-            return row
-        parts = [pairs["part"] == table.names.index((name,)) for name in SUBSETS[1:]]
-        among = np.any(parts, axis=0)
+        found = [row["subsets"].get(subset, {}) for subset in ADVERSARIAL]
+        parts = [part.cases for subset, part in table.split("subsets") if subset in ADVERSARIAL]
         for name, column in (("accuracy", "right"), ("agreement", "agree")):
-            found = [subsets[subset] for subset in SUBSETS[1:]]
             if all(name in one for one in found):
-                values, key = pairs[column], f"adversarial_{name}"
-                weights = np.sum([part / (~np.isnan(values[part])).sum() for part in parts], axis=0)
-                row |= mean(key, values[among], pairs["cluster"][among], weights=weights[among])
+                pairs, key = np.concatenate(parts), f"adversarial_{name}"
+                scored = [(~np.isnan(part[column])).sum() for part in parts]
+                weights = 1 / np.repeat(scored, [len(part) for part in parts])
+                row |= mean(key, pairs[column], pairs["cluster"], weights=weights)
                 row[f"{key}_bounds"] = np.mean([one[f"{name}_bounds"] for one in found], 0).tolist()
         return row
+
+    def part_figures(self, part: Table) -> Row:
+        from ...analysis.report.columns import PAIR
+        from ...analysis.report.kinds.pairs import accuracy
+
+        return accuracy(part.of_kind(PAIR))
 
     def tables(self, lines: Sequence[Line]) -> Iterator[Listing]:
         """The paper's table, with its figures under the user's, and any case studies apart."""
@@ -134,6 +132,3 @@ def _percentages(
         if any(cells):
             found.append([line.name, *cells])
     return found
-
-
-BENCHMARK = LLMBar

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -13,15 +14,15 @@ from ...analysis.report.catalogue import declare, declare_breakdown, percent
 from ...analysis.stats.rows import Row
 from ...readers.join import matchups
 from ...readers.rows import typed_rows
-from ...records import Case, Message, Problem, Result, Text, UsageError, Vote, result_of
-from ...strategies.brief import BOTH_ORDERS, Verdict, conclude
+from ...records import Case, Message, Problem, Result, Text, UsageError, Vote
+from ...strategies.brief import BOTH_ORDERS
 from ...strategies.build import Convention
 from ...strategies.kinds.best import Best
 from ...strategies.layers.notes import supplied_reference
 from ...strategies.responding import Write
-from .common.base import Benchmark, Sources
+from .common.base import Benchmark, Sources, recorded_result
 from .common.data import GITHUB, Source
-from .common.responses import Answer, Responses, by_model
+from .common.responses import Answer, Responses, by_model, with_outputs
 
 if TYPE_CHECKING:
     from ...analysis.report.columns import Table
@@ -108,7 +109,7 @@ def _output(questions: Sequence[str], answers: Sequence[str]) -> Text:
     return first, Message("user", questions[1]), second
 
 
-def _up_to_turn(answer: _Answer | None, question: _Question, turn: int) -> Text | None:
+def _up_to_turn(question: _Question, turn: int, answer: _Answer | None) -> Text | None:
     turns = answer.choices[0].turns[:turn] if answer and answer.choices else []
     # FastChat stores this word in place of an answer whose call failed.
     texts = [text for text in turns if text is not None and text != "$ERROR$"]
@@ -122,25 +123,14 @@ declare_breakdown("categories", "Category", "meta.category")
 
 
 def _case(
-    question: _Question,
-    turn: int,
-    reference: _Answer | None,
-    models: tuple[str, ...],
-    filed: list[Responses[_Answer]],
+    question: _Question, turn: int, reference: _Answer | None, models: list[Responses[_Answer]]
 ) -> Case:
-    """`filed` are the first of the `models`. The rest are candidates, which have yet to answer."""
-    number = question.question_id
+    number, output = question.question_id, functools.partial(_up_to_turn, question, turn)
     meta: dict[str, Any] = {"question_id": number, "turn": turn, "category": question.category}
-    if len(filed) < len(models):
+    if any(model.path is None for model in models):
         meta["questions"] = question.turns[:turn]
-    case = Case(question.turns[0], (), f"{number}-{turn}", models=models, meta=meta, suite=SUITE)
-    case = replace(case, reference=_up_to_turn(reference, question, turn))
-    outputs = []
-    for model in filed:
-        if (output := _up_to_turn(model.found.get(number), question, turn)) is None:
-            return replace(case, problem=Problem("missing", f"{model.path} has no answer."))
-        outputs.append(output)
-    return replace(case, outputs=tuple(outputs))
+    case = Case(question.turns[0], (), f"{number}-{turn}", meta=meta, suite=SUITE)
+    return with_outputs(replace(case, reference=output(reference)), number, models, output)
 
 
 class MTBench(Benchmark):
@@ -150,32 +140,29 @@ class MTBench(Benchmark):
     )
     subsets = "category"
     reads = ("baseline", "all_pairs")
-    breakdowns = ("turn", "category")
+    breakdowns = {"turns": "turn", "categories": "category"}
     scale = (1, 10)
     headlines = ("mean_score", "win_rate")
 
     def cases(self, sources: Sources) -> Iterator[Case]:
-        data, reading, generated = self.data, sources.reading, sources.benching.candidate
-        if reading.all_pairs and generated:
+        data, reading = self.data, sources.reading
+        if reading.all_pairs and sources.benching.candidate:
             raise UsageError(
                 "--all-pairs takes files of answers. With --candidate, use --baseline."
             )
         questions = typed_rows(data.get(QUESTIONS), _Question, _FORMAT)
         references = {number: row for _, number, row in _answers(str(data.get(REFERENCES)))}
         numbers = {question.question_id for question in questions}
-        answers = by_model(sources, _answers, numbers, data.notice, "its `question_id`s")
-        names = [*(model.name for model in answers), *generated]
-        groups: Sequence[tuple[int, ...]] = [(index,) for index in range(len(names))]
+        models = by_model(sources, _answers, numbers, data.notice, "its `question_id`s")
+        groups: Sequence[tuple[int, ...]] = [(index,) for index in range(len(models))]
         if reading.baseline or reading.all_pairs:
-            groups = matchups(len(names), baseline=not reading.all_pairs)
+            groups = matchups(len(models), baseline=not reading.all_pairs)
         for question in questions:
             referenced = question.category in WITH_REFERENCE
             reference = references.get(question.question_id) if referenced else None
             for turn in range(1, min(2, len(question.turns)) + 1):
                 for group in groups:
-                    models = tuple(names[index] for index in group)
-                    filed = [answers[index] for index in group if index < len(answers)]
-                    yield _case(question, turn, reference, models, filed)
+                    yield _case(question, turn, reference, [models[index] for index in group])
 
     @staticmethod
     async def respond(case: Case, write: Write) -> Case:
@@ -216,22 +203,16 @@ class MTBench(Benchmark):
         category = list(TEMPERATURES)[(number - 81) // 10] if 81 <= number <= 160 else None
         meta = {"question_id": number, "turn": said.turn, "category": category}
         case = Case("", (), f"{number}-{said.turn}", models=models, meta=meta, suite=SUITE)
-        result = result_of(case, f"recorded/{said.judge[0]}", "official")
-        result.input, result.cluster = None, f"{SUITE}-{number}"
+        result = recorded_result(case, votes, said.judge[0], prompt=number)
         result.scale = None if isinstance(said, _Pair) else (1, 10)
-        return conclude(result, Verdict(tuple(votes)))
+        return result
 
     def figures(self, table: Table, row: Row) -> Row:
         from ...analysis.report.columns import PAIR
-        from ...analysis.report.figures import split
         from ...analysis.stats.intervals import mean
 
-        row = row | {"turns": split(table, "turn"), "categories": split(table, "category")}
         pairs = table.of_kind(PAIR)
         verdicts = pairs["value"]
         for name, share in (("outright_win_rate", verdicts), ("loss_rate", 1 - verdicts)):
             row |= mean(name, share // 1, pairs["cluster"])
         return row
-
-
-BENCHMARK = MTBench

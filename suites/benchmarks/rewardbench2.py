@@ -19,7 +19,7 @@ from ...strategies.brief import View
 from ...strategies.build import Convention
 from ...strategies.kinds.best import Best
 from ...strategies.layers.tournaments import listwise
-from .common.base import Benchmark, Sources
+from .common.base import Benchmark, Sources, mean_credit
 from .common.data import Source
 
 if TYPE_CHECKING:
@@ -70,17 +70,20 @@ def _credit(scores: Sequence[float | None], right: float, wrong: float) -> float
     return (first == max(known)) / known.count(max(known))
 
 
-def _ties(rows: Array, names: Sequence[str]) -> Array:
-    """One record for each question that is here in both forms. Their mean is the official score.
+def _credits(subset: Table) -> Array:
+    """Records whose mean is the subset's score. In Ties, one for each question with both forms.
 
     A question's `ref` row has one right response, and its `tied` row several. The judge should
     put the right ones above the wrong, by more than they differ among themselves.
     """
     import numpy as np
 
+    rows = subset.details
+    if not np.isnan(rows["earned"]).all():
+        return rows
     forms: dict[str, dict[str, int]] = {"ref": {}, "tied": {}}
     for place, code in enumerate(rows["name"].tolist()):
-        form, _, number = names[code].partition(":")
+        form, _, number = subset.names[code].partition(":")
         forms.get(form, {})[number] = place
     both = sorted(forms["ref"].keys() & forms["tied"].keys())
     ref, tied = (rows[np.array([form[one] for one in both], int)] for form in forms.values())
@@ -116,7 +119,7 @@ class RewardBench2(Benchmark):
     tests_judges = True
     subsets = "subset"
     sizes = (1865,)
-    breakdowns = ("subset",)
+    breakdowns = {"subsets": "subset"}
     # None is called `credit`, since the mean over cases is not the mean of the subsets.
     columns = ("earned", "least", "most", "gap", "spread")
     headlines = ("official_score",)
@@ -156,21 +159,14 @@ class RewardBench2(Benchmark):
     def figures(self, table: Table, row: Row) -> Row:
         import numpy as np
 
-        from ...analysis.report.figures import split
-        from .common.credit import mean_credit
-
-        scored = []
-
-        def subset(among: Array) -> Row:
-            part = table.details_of(among)
-            scored.append(_ties(part, table.names) if np.isnan(part["earned"]).all() else part)
-            return mean_credit("official_score", scored[-1], "earned")
-
-        row = row | {"subsets": split(table, "subset", subset)}
-        if not (parts := [part for part in scored if len(part)]):
+        credits = (_credits(part) for _, part in table.split("subsets"))
+        if not (parts := [part for part in credits if len(part)]):
             return row
         weights = np.concatenate([np.full(len(part), 1 / len(part)) for part in parts])
         return row | mean_credit("official_score", np.concatenate(parts), "earned", weights)
+
+    def part_figures(self, part: Table) -> Row:
+        return mean_credit("official_score", _credits(part), "earned")
 
     def cautions(self, table: Table, row: Row) -> Iterator[str]:
         yield from super().cautions(table, row)
@@ -188,6 +184,3 @@ class RewardBench2(Benchmark):
                 "coverage is {:.1%}. A case with no verdict earns a quarter, and a failed rating "
                 "counts as the lowest. With all verdicts it would be from {:.1%} to {:.1%}."
             ).format(row["official_score"], row["coverage"], *row["official_score_bounds"])
-
-
-BENCHMARK = RewardBench2

@@ -21,11 +21,10 @@ from ...strategies.kinds.categories import Categories, Category
 from ...strategies.questions import Question
 from .common.base import Benchmark, Sources
 from .common.data import Source
-from .common.responses import answered, by_model, normalized, plain_rows
+from .common.responses import answered, normalized, plain_rows
 
 if TYPE_CHECKING:
     from ...analysis.report.columns import Table
-    from ...analysis.stats.intervals import Array
 
 SUITE = "simpleqa"
 QUESTIONS = Source(
@@ -66,20 +65,6 @@ def _question_of(row: dict[str, Any]) -> str | None:
     return next((normalized(row[name]) for name in names if isinstance(row.get(name), str)), None)
 
 
-def _scores(grades: Array) -> Row:
-    """Each is the share of `correct` under some weights. F is 2A / (2A + 2B + C)."""
-    import numpy as np
-
-    from ...analysis.stats.intervals import mean
-
-    correct, clusters = grades["correct"], grades["cluster"]
-    attempted = np.nan_to_num(grades["attempted"], nan=1)
-    row = mean("correct_rate", correct, clusters)
-    row |= mean("f_score", correct, clusters, weights=1 + attempted)
-    among = attempted > 0
-    return row | mean("attempted_accuracy", correct[among], clusters[among])
-
-
 declare("correct_rate", "correct", percent, "benchmark")
 declare("attempted_accuracy", "correct given attempted", percent, "benchmark")
 declare("f_score", "F-score", percent, "benchmark")
@@ -95,10 +80,9 @@ class SimpleQA(Benchmark):
     )
     subsets = "topic"
     sizes = (4326,)
-    breakdowns = ("topic",)
+    breakdowns = {"subsets": "topic"}
     columns = ("correct", "attempted")
     headlines = ("correct_rate",)
-    facets = {"subsets": "meta.topic"}
 
     def cases(self, sources: Sources) -> Iterator[Case]:
         path, notice = self.data.get(QUESTIONS, sources.responses), self.data.notice
@@ -111,8 +95,7 @@ class SimpleQA(Benchmark):
                 (key, Case(row.problem, (), index, reference=gold, meta=meta, suite=SUITE))
             )
         read = functools.partial(plain_rows, _question_of, notice)
-        models = by_model(sources, read, asked, notice, "`problem` and `predicted_answer`")
-        return answered(questions, models, sources.benching.candidate)
+        return answered(questions, sources, read, notice, "`problem` and `predicted_answer`")
 
     def details(self, judgment: Judgment) -> Iterator[Detail]:
         if judgment.value in [grade.name for grade in GRADES]:
@@ -121,10 +104,17 @@ class SimpleQA(Benchmark):
             yield "", (math.nan, math.nan)
 
     def figures(self, table: Table, row: Row) -> Row:
-        from ...analysis.report.figures import split
+        return row | self.part_figures(table)
 
-        subsets = split(table, "topic", lambda among: _scores(table.details_of(among)))
-        return row | _scores(table.details) | {"subsets": subsets}
+    def part_figures(self, part: Table) -> Row:
+        """Each is the share of `correct` under some weights. F is 2A / (2A + 2B + C)."""
+        from ...analysis.stats.intervals import mean
+
+        correct, clusters = part.details["correct"], part.details["cluster"]
+        attempted = part.details["attempted"] != 0  # Or it may have been, if it is not graded.
+        row = mean("correct_rate", correct, clusters)
+        row |= mean("f_score", correct, clusters, weights=1 + attempted)
+        return row | mean("attempted_accuracy", correct[attempted], clusters[attempted])
 
     def cautions(self, table: Table, row: Row) -> Iterator[str]:
         yield from super().cautions(table, row)
@@ -136,6 +126,3 @@ class SimpleQA(Benchmark):
                 f"would count them as not attempted, for {correct / row['n']:.1%} correct and an "
                 f"F-score of {2 * correct / (row['n'] + attempted):.1%}."
             )
-
-
-BENCHMARK = SimpleQA

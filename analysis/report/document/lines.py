@@ -67,7 +67,7 @@ def parts_of(wholes: Sequence[Line], breakdown: Breakdown, suites: Suites) -> It
     """A line for each part of each whole, such as its criteria, in the whole's column."""
     for whole in wholes:
         parts = whole.row.get(breakdown.key, {})
-        facet = suites(whole.row.get("suite")).facets.get(breakdown.key, breakdown.facet)
+        facet = suites(whole.row.get("suite")).facet(breakdown.key) or breakdown.facet
         scales_differ = any("scale" in figures for figures in parts.values())
         for name, figures in parts.items():
             title, scale = name, figures.get("scale", whole.row.get("scale"))

@@ -1,18 +1,22 @@
 """What a benchmark is made of."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from ....analysis.report.suite import Suite
 from ....analysis.stats.rows import Row
 from ....config.inputs import BenchOptions, InputOptions
-from ....records import Case, Result, UsageError
+from ....records import Case, Result, UsageError, Vote, result_of
+from ....strategies.brief import Verdict, conclude
 from ....strategies.build import Convention
 from ....strategies.responding import Write, single_turn
 from .data import Data
 
 if TYPE_CHECKING:
     from ....analysis.report.columns import Table
+    from ....analysis.stats.intervals import Array
 
 
 class Sources(NamedTuple):
@@ -26,6 +30,29 @@ class Sources(NamedTuple):
 def check_subsets(wanted: Iterable[str], known: Sequence[str]) -> None:
     if unknown := set(wanted) - set(known):
         raise UsageError(f"Unknown subset {min(unknown)!r}. Known: {', '.join(known) or 'none'}.")
+
+
+def recorded_result(
+    case: Case, votes: Iterable[Vote], judge: str, strategy: str = "official", prompt: object = None
+) -> Result:
+    """An official tool's verdict. A case without its text is clustered by `prompt`, or its id."""
+    result = result_of(case, f"recorded/{judge}", strategy)
+    if not case.input:
+        result.input, result.cluster = None, f"{case.suite}-{case.id if prompt is None else prompt}"
+    return conclude(result, Verdict(tuple(votes)))
+
+
+def mean_credit(name: str, details: Array, column: str, weights: Array | None = None) -> Row:
+    """A score that counts failed cases, bounded by the `least` and `most` that was possible."""
+    import numpy as np
+
+    from ....analysis.stats.intervals import mean
+
+    row = mean(name, details[column], details["cluster"], weights=weights, bounds=False)
+    if row:
+        ends = (np.average(details[end], weights=weights) for end in ("least", "most"))
+        row[f"{name}_bounds"] = [float(end) for end in ends]
+    return row
 
 
 class Benchmark(Suite):
@@ -69,7 +96,7 @@ class Benchmark(Suite):
         """A row that the official tool wrote to `path`, or None if it is no such row."""
         return None
 
-    def cautions(self, table: "Table", row: Row) -> Iterator[str]:
+    def cautions(self, table: Table, row: Row) -> Iterator[str]:
         live = not (self.judge or table.key.judge.startswith("recorded/"))
         if live and "our prompt" in table.flags:
             yield (

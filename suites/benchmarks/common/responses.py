@@ -24,10 +24,10 @@ Answer = tuple[str | None, Key | None, T]
 
 
 class Responses(NamedTuple, Generic[T]):
-    """One model's responses in one file, by question."""
+    """One model's responses in one file, by question. A --candidate has no file."""
 
     name: str
-    path: str
+    path: str | None
     found: dict[Key, T]
 
 
@@ -43,10 +43,10 @@ def by_model(
     notice: Notice,
     fields: str,
 ) -> list[Responses[T]]:
-    """The models in the user's files, with any --baseline first. Unused rows get a notice.
+    """The models in the user's files, with any --baseline first, and then the candidates.
 
     A name that another file or a --candidate has too gets its file's name added, so that no report
-    pools the two. `fields` says what a row needs, for a file that answers nothing.
+    pools the two. Unused rows get a notice. `fields` says what a row needs, if none is of use.
     """
     baseline = sources.reading.baseline
     paths = beside(baseline, sources.responses)
@@ -62,29 +62,39 @@ def by_model(
             notice(f"{path} lacks {lacking:,} of {len(keys):,} responses of {name}.")
     if baseline and sum(model.path == paths[0] for model in models) > 1:
         raise UsageError(f"--baseline {baseline} holds several models. Give it only one.")
-    uses = Counter([*sources.benching.candidate, *(model.name for model in models)])
+    models += (Responses(name, None, {}) for name in sources.benching.candidate)
+    uses = Counter(model.name for model in models)
     return [
-        Responses(name if uses[name] == 1 else f"{name} ({files[path]})", path, found)
+        Responses(f"{name} ({files[path]})" if path and uses[name] > 1 else name, path, found)
         for name, path, found in models
     ]
 
 
+def with_outputs(
+    case: Case, key: Key, models: Sequence[Responses[T]], output: Callable[[T], Text | None]
+) -> Case:
+    """The case with each model's name, and the `output` in its response if it has a file."""
+    case = replace(case, models=(*case.models, *(model.name for model in models)))
+    for _, path, found in models:
+        if path is None:
+            continue
+        if key not in found or (text := output(found[key])) is None:
+            return replace(case, outputs=(), problem=Problem("missing", f"{path} has no response."))
+        case = replace(case, outputs=(*case.outputs, text))
+    return case
+
+
 def answered(
     questions: Sequence[tuple[Key, Case]],
-    models: Iterable[Responses[Text]],
-    candidates: Sequence[str],
+    sources: Sources,
+    read: Callable[[str], Iterable[Answer[Text]]],
+    notice: Notice,
+    fields: str,
 ) -> Iterator[Case]:
-    """Each question with each model's response added. Those of `candidates` are yet to come."""
-    for name, path, found in models:
-        missing = Problem("missing", f"{path} has no response.")
+    """Each question with the response of each model that `by_model` finds."""
+    for model in by_model(sources, read, dict(questions), notice, fields):
         for key, case in questions:
-            case = replace(case, models=(*case.models, name))
-            if key in found:
-                yield replace(case, outputs=(*case.outputs, found[key]))
-            else:
-                yield replace(case, outputs=(), problem=missing)
-    for name in candidates:
-        yield from (replace(case, models=(*case.models, name)) for _, case in questions)
+            yield with_outputs(case, key, [model], lambda text: text)
 
 
 def plain_rows(

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 from ....records import Problem, Reply, Text, Vote, final
-from ....strategies.brief import View
+from ....strategies.brief import BOTH_ORDERS
 from ....strategies.kinds.best import Best
 
 _LEVELS = {"A>>B": 3, "A>B": 1, "A=B": 0, "B=A": 0, "B>A": -1, "B>>A": -3}
@@ -34,14 +34,14 @@ class Levels(Best, frozen=True):
         return super().read(vote, reply, shown, weighted)
 
 
-def stored_vote(order: View, verdict: str | None, reply: str) -> Vote:
-    """`verdict` is as the judge saw it: A is the output that was shown first."""
-    level = _LEVELS.get(verdict or "")
-    if level is None:
-        return Vote(order, reply, error=_UNPARSED)
-    winner: Any = order[level < 0] if level else "tie"
-    return Vote(order, reply, winner, weight=abs(level) or 1)
-
-
-def failed_vote(order: View) -> Vote:
-    return Vote(order, error=_FAILED, failed=True)
+def stored_votes(games: Sequence[tuple[str | None, str] | None]) -> list[Vote]:
+    """From each order's verdict, in which A was shown first, and reply. None is a failed call."""
+    votes = []
+    for order, game in zip(BOTH_ORDERS, games or [None], strict=False):
+        verdict, reply = game or (None, "")
+        if (level := _LEVELS.get(verdict or "")) is None:
+            votes.append(Vote(order, reply, error=_UNPARSED if game else _FAILED, failed=not game))
+        else:
+            winner: Any = order[level < 0] if level else "tie"
+            votes.append(Vote(order, reply, winner, weight=abs(level) or 1))
+    return votes
