@@ -22,7 +22,7 @@ def lines(path):
 
 
 def test_a_stored_cache_and_config_answer_every_call_that_is_worded_as_before(cli):
-    """A reworded prompt makes users pay again, so any but those in docs/upgrading.md fails this."""
+    """A reworded prompt makes users pay again, so any but those in CHANGELOG.md fails this."""
     (story,) = cli("run", "--sweep", "ratings", "--offline").rows
     assert story["error"]["kind"] == "offline"  # The preset no longer shows the built-in rules.
     again = cli("run", "--sweep", "pairs", "--offline").rows
