@@ -6,8 +6,9 @@ import shlex
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from .fields import fields_of, name_of
+from .fields import PAIR, Layout, fields_of, name_of
 from .images import looks_like_image
+from .limits import RowError
 from .messages import is_chat, reply_in, role_of
 from .values import Row, Steps, simple, unpacked
 
@@ -114,9 +115,8 @@ def _suggest_pair(fields: Fields) -> str:
     """The flags for fields whose names differ only in their side, as reply_0 and reply_1 do."""
     families: dict[str, list[str]] = {}
     for name, value in fields:
-        if content_kind(value) in ("text", "messages") or (
-            isinstance(value, str) and _names_a_side(name)
-        ):
+        names_a_side = hints_at("output", name) and _SIDE.search(name.lower())
+        if content_kind(value) in ("text", "messages") or (names_a_side and isinstance(value, str)):
             families.setdefault(_SIDE.sub("", name.lower()), []).append(name)
     for first, second, *more in (names for names in families.values() if names[1:]):
         pair = f"{flag('output_1', first)} {flag('output_2', second)}"
@@ -124,21 +124,22 @@ def _suggest_pair(fields: Fields) -> str:
     return ""
 
 
-def _names_a_side(name: str) -> bool:
-    return hints_at("output", name) and bool(_SIDE.search(name.lower()))
+class MissingPart(RowError):
+    """No field holds a part that every case needs. The message says what would mend that."""
 
-
-def explain_missing(part: str, row: Row, unused: Iterable[Any]) -> str:
-    """Why a row is refused that has no field for a part, and what would mend it."""
-    fields = [(str(key), row[key]) for key in unused]
-    if part == "input":
-        advice = suggest_rows(row) or _suggest_list_as_rows(fields) or suggest_field(part, fields)
-    elif part.startswith("output"):
-        pair = " For a pair, name output_1 and output_2." if part == "output" else ""
-        advice = _suggest_pair(fields) or suggest_field(part, fields) + pair
-    else:
+    def __init__(self, part: str, row: Row, layout: Layout) -> None:
+        free = set(layout.meta)
+        if part in PAIR:  # The side that was found may belong to another pair.
+            free.update(steps[0] for side in PAIR for steps in layout.parts.get(side, ()))
+        fields = [(str(key), value) for key, value in row.items() if key in free]
         advice = suggest_field(part, fields)
-    return f"No field holds the {part}. {advice} {fields_of(row)}"
+        if part == "input":
+            advice = suggest_rows(row) or _suggest_list_as_rows(fields) or advice
+        elif part == "output":
+            advice = _suggest_pair(fields) or f"{advice} For a pair, name output_1 and output_2."
+        elif part in PAIR:
+            advice = _suggest_pair(fields) or advice
+        super().__init__(f"No field holds the {part}. {advice} {fields_of(row)}")
 
 
 def _suggest_list_as_rows(fields: Fields) -> str:

@@ -9,9 +9,9 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from ..records import Case, Problem, UsageError
-from .advice import is_columnar, suggest_rows
-from .fields import Layout, Schema, fields_of
+from ..records import Case, Problem, UsageError, scrub
+from .advice import MissingPart, is_columnar, suggest_rows
+from .fields import PAIR, Layout, Schema, fields_of
 from .images import Origin
 from .labels import LabelReader
 from .limits import RowError, input_problem
@@ -19,7 +19,7 @@ from .overview import Overview
 from .parts import LISTS
 from .rows import Lookahead
 from .tables import TableRow
-from .texts import MissingPart, optional_text, outputs_in, text_of, texts_of
+from .texts import optional_text, outputs_in, text_of, texts_of
 from .values import Row, dig, portable, unpacked
 
 _WHOLE = re.compile(r"(0|-?[1-9][0-9]{0,17})(?:\.0)?")  # pandas writes 7.0 if a column has gaps.
@@ -136,9 +136,8 @@ class Converter:
         layout = self._layouts.get(tuple(row)) or self._layout(row)
         cells = isinstance(row, TableRow)
         origin, given = self._origins[cells], None
-        if place := layout.parts.get("id"):
-            self._has_ids = True
-            given = dig(row, place[0]) if place[0][1:] else row.get(place[0][0])
+        if steps := layout.id:
+            self._has_ids, given = True, dig(row, steps) if steps[1:] else row.get(steps[0])
         known["id"] = self._id(given, cells)
         if layout.meta:
             meta = known["meta"] = portable({key: row[key] for key in layout.meta})
@@ -185,13 +184,13 @@ def _lists(row: Row, layout: Layout, origin: Origin) -> dict[str, Any]:
 
 def _authors(names: list[Any]) -> tuple[str, ...]:
     """Unless the authors of all outputs are named, none is."""
-    named = all(name and isinstance(name, str) for name in names)
-    return tuple(portable(names)) if named else ()
+    named = [scrub(name) for name in names if name and isinstance(name, str)]
+    return tuple(named) if len(named) == len(names) else ()
 
 
 def _stated_authors(row: Row, layout: Layout) -> tuple[str, ...]:
     """Who wrote a pair or a single output, as `model_1` and `model_2` or `model` say."""
-    sides = ("model_1", "model_2") if layout.paired else ("model",)
+    sides = ("model_1", "model_2") if layout.sides == PAIR else ("model",)
     if sides[0] not in layout.parts:
         return ()
     return _authors([layout.value(row, side) for side in sides])

@@ -6,7 +6,7 @@ from typing import Any
 from ..common.thinking import in_tags
 from ..records import Image, Part, ToolCall, ToolResult, scrub
 from .images import Origin, image_of, is_placeholder
-from .limits import DEEPEST, TOO_DEEP, RowError
+from .limits import DEEPEST, TOO_DEEP, RowError, cannot_show
 from .values import as_text, first_of, unpacked
 
 THINKING = ("thinking", "redacted_thinking", "reasoning")
@@ -52,10 +52,6 @@ def as_list(value: Any) -> Sequence[Any]:
     return value if isinstance(value, list | tuple) else [value] if value else []
 
 
-def cannot_show(kind: str) -> RowError:
-    return RowError(f"{kind} cannot be shown to a judge. Only text, images and tool calls can.")
-
-
 def pieces_of(content: Any, origin: Origin, depth: int = 0) -> Iterator[Piece]:
     if depth > DEEPEST:
         raise RowError(TOO_DEEP)
@@ -91,7 +87,7 @@ def _by_type(kind: Any, part: Mapping[Any, Any], origin: Origin) -> list[Piece]:
         text = first_of(part, "value", "content", "refusal")
     text = text.get("value") if isinstance(text, Mapping) else text
     if not isinstance(text, str):
-        raise RowError(f"the part {kind!r} is unknown. Only text, images and tool calls are read.")
+        raise cannot_show(f"the unknown part {kind!r}")
     return [text]
 
 
@@ -111,10 +107,7 @@ def _by_keys(part: Mapping[Any, Any], origin: Origin) -> list[Piece]:
     text, thought = first_of(part, "text", "answer"), part.get("thought")
     if not isinstance(text, str):
         keys = ", ".join(str(key)[:40] for key, value in part.items() if value is not None)
-        raise RowError(
-            f"a part with {keys[:200] or 'no fields'} is unknown. Only text, images and tool calls "
-            "are read."
-        )
+        raise cannot_show(f"an unknown part with {keys[:200] or 'no fields'}")
     if thought is True:
         return _thought(text)
     return [*_thought(thought if isinstance(thought, str) else ""), text]

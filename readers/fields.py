@@ -167,7 +167,9 @@ class Layout:
             )
         used = _whole_fields(place for part, place in parts.items() if part not in _KEPT)
         self.meta = tuple(key for key in keys if key not in used)
-        self.paired = any(side in parts for side in PAIR)
+        # The parts that hold one output each: none if there is a list of outputs.
+        self.sides = PAIR if parts.keys() & PAIR else tuple(parts.keys() & {"output"})
+        self.id = parts["id"][0] if "id" in parts else None
         self.lists = [part for part in parts if not NAMES[part]]  # Those read on request.
         self.lacking = [part for part in schema.preset.needs if part not in {*parts, *mapping}]
         chosen = "output_1" in parts and simple(parts["output_1"][0][-1]) == "chosen"
@@ -175,9 +177,9 @@ class Layout:
 
         # Two shortcuts for the usual rows. `plain` takes the texts out of a row if each is a field
         # as it stands. A `bare` row has nothing to read but those, the id and `meta`.
-        texts = ("input", "output") if "output" in parts else ("input", *PAIR)
+        texts = ("input", *self.sides)
         fields = [key for part in texts for key in keys if parts.get(part) == ((key,),)]
-        self.plain = itemgetter(*fields) if len(fields) == len(texts) else None
+        self.plain = itemgetter(*fields) if len(fields) == len(texts) > 1 else None
         special = self.chosen_first or self.mirrored or self.lacking
         self.bare = parts.keys() <= {*texts, "id"} and not special
 

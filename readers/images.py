@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..records import Image
-from .limits import LARGEST_IMAGE, RowError
+from .limits import LARGEST_IMAGE, RowError, cannot_show
 from .values import first_of
 
 _FORMATS = re.compile(
@@ -61,7 +61,7 @@ def image_of(value: Any, origin: Origin) -> Image:
     while isinstance(value, Mapping):
         kind = first_of(value, "media_type", "mimeType", "mime_type")
         if kind and not str(kind).startswith("image/"):
-            raise RowError(f"{kind} cannot be shown to a judge. Only text and images can.")
+            raise cannot_show(kind)
         if value.get("file_id"):
             raise RowError("the image is a provider's file_id. Give its URL, path or content.")
         detail = value["detail"] if isinstance(value.get("detail"), str) else detail
@@ -99,8 +99,7 @@ def _data_url(content: bytes) -> str:
 def _decoded(text: str) -> bytes:
     header, _, encoded = text.rpartition(",")
     if header.startswith(("data:audio", "data:video", "data:application/pdf")):
-        kind = header.removeprefix("data:").partition(";")[0][:40]
-        raise RowError(f"{kind} cannot be shown to a judge. Only text and images can.")
+        raise cannot_show(header.removeprefix("data:").partition(";")[0][:40])
     try:
         # Google's SDK writes the URL-safe alphabet.
         return base64.b64decode("".join(encoded.split()), altchars="-_", validate=True)

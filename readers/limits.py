@@ -28,6 +28,10 @@ def input_problem(message: str) -> Problem:
     return Problem("input", message)
 
 
+def cannot_show(kind: str) -> RowError:
+    return RowError(f"{kind} cannot be shown to a judge. Only text, images and tool calls can.")
+
+
 def check_count(count: int, most: int, what: str) -> None:
     if count > most:
         raise RowError(f"There are {count:,} {what}, and the limit for one case is {most}.")

@@ -17,14 +17,13 @@ from .content import (
     Piece,
     as_list,
     calls_in,
-    cannot_show,
     holds_result,
     is_part,
     pieces_of,
     result_in,
 )
 from .images import Origin, image_of
-from .limits import RowError
+from .limits import RowError, cannot_show
 from .values import dig, first_of, simple
 
 ROLES = {

@@ -8,7 +8,7 @@ from typing import Any
 
 from ..records import Message, Text, ToolCall, ToolResult, final, scrub
 from ..strategies.choosing import MOST_OUTPUTS
-from .advice import explain_missing, flag, suggest_field
+from .advice import MissingPart, flag, suggest_field
 from .fields import PAIR, Layout
 from .images import Origin
 from .limits import RowError, check_count
@@ -18,28 +18,19 @@ from .values import Row, as_text, from_cell, is_blank, unpacked
 _CHAT_IN_A_CELL = re.compile(r"""\s*\[\s*\{\s*["'](?:role|content|from|value|parts|type)["']""")
 
 
-class MissingPart(RowError):
-    """No field holds a part that every case needs."""
-
-    def __init__(self, part: str, row: Row, layout: Layout) -> None:
-        sides = (steps[0] for side in PAIR for steps in layout.parts.get(side, ()))
-        free = {*layout.meta, *(sides if part.startswith("output_") else ())}
-        super().__init__(explain_missing(part, row, filter(free.__contains__, row)))
-
-
 def text_of(value: Any, field: str, part: str, origin: Origin) -> Text:
     """Text or chat messages. A number, true or false is the text that it prints as."""
     if isinstance(value, str):
         if not (origin.cells and _CHAT_IN_A_CELL.match(value) and _has_roles(unpacked(value))):
             return scrub(value)  # type: ignore[no-any-return]
         value = from_cell(value)
+    if plain := plain_messages(value):
+        return plain
     if value is None or (isinstance(value, float) and not math.isfinite(value)):
         state = "missing or null" if value is None else value
         raise RowError(f"{field} is {state}. It must be text.")
     if isinstance(value, int | float):
         return as_text(value) if isinstance(value, bool) else str(value)
-    if plain := plain_messages(value):
-        return plain
     said = reply_in(value)
     if not is_chat(said):
         advice = suggest_field(part, [(field, value)])
@@ -84,9 +75,8 @@ def outputs_in(outputs: Any, field: str, origin: Origin) -> list[Text]:
     check_count(len(named), MOST_OUTPUTS, f"outputs in {field}")
     for _, output in named:
         if isinstance(output, Mapping | list) and not is_chat(reply_in(output)):
-            raise RowError(
-                f"{field} must hold texts. {suggest_field('outputs', [(field, outputs)])}"
-            )
+            advice = suggest_field("outputs", [(field, outputs)])
+            raise RowError(f"{field} must hold texts. {advice}")
     return [text_of(output, name, "output", origin) for name, output in named]
 
 
@@ -125,9 +115,9 @@ def texts_of(row: Row, layout: Layout, origin: Origin) -> tuple[Text, tuple[Text
 
 
 def _outputs(row: Row, layout: Layout, origin: Origin) -> list[Text]:
+    outputs: list[Text] = []
     if "outputs" in layout.parts:
         fields = layout.fields(row, "outputs")
-        outputs: list[Text] = []
         for name, value in fields:
             if isinstance(unpacked(value), Mapping) and "outputs" not in layout.named:
                 advice = suggest_field("output", [(name, value)])
@@ -141,11 +131,7 @@ def _outputs(row: Row, layout: Layout, origin: Origin) -> list[Text]:
             else:
                 outputs.append(text_of(value, name, "output", origin))
         check_count(len(outputs), MOST_OUTPUTS, f"outputs in {layout.name('outputs')}")
-        return outputs
-    if not layout.paired and "output" not in layout.parts:
-        return []
-    outputs = []
-    for part in PAIR if layout.paired else ("output",):
+    for part in layout.sides:
         if part not in layout.parts:
             raise MissingPart(part, row, layout)
         *earlier, (name, value) = layout.fields(row, part)
@@ -165,9 +151,8 @@ def _join_outputs(first: Text | None, second: Text) -> Text:
 
 
 def _input(row: Row, layout: Layout, origin: Origin) -> Text | None:
-    if "input" not in layout.parts:
+    if not (fields := layout.fields(row, "input")):
         return None
-    fields = layout.fields(row, "input")
     if len(fields) == 1:
         return text_of(fields[0][1], fields[0][0], "input", origin)
     texts = (optional_text(value, name, "input", origin) for name, value in fields)
