@@ -65,6 +65,11 @@ class Host(Struct, frozen=True):
     tiers: dict[str, str] = {}
 
 
+def _own_server(name: str, port: int, key: str, service: Service) -> Host:
+    url = f"http://localhost:{port}/v1"
+    return Host(name, url, (key,), service, version="/v1", needs_key=False)
+
+
 HOSTS = {
     host.name: host
     for host in (
@@ -154,32 +159,14 @@ HOSTS = {
             Service(price_id="deepseek", prompt_cache=AUTOMATIC),
             lacks=("schema",),
         ),
-        Host(
-            "ollama",
-            "http://localhost:11434/v1",
-            ("OLLAMA_API_KEY",),
-            Service(slots=4),  # It often has one slot, which calls in their own order use best.
+        replace(
+            # It often has one slot, which calls in their own order use best.
+            _own_server("ollama", 11434, "OLLAMA_API_KEY", Service(slots=4)),
             protocol="ollama",
             urls=("OLLAMA_BASE_URL", "OLLAMA_HOST"),
-            version="/v1",
-            needs_key=False,
         ),
-        Host(
-            "vllm",
-            "http://localhost:8000/v1",
-            ("VLLM_API_KEY",),
-            Service(prompt_cache=OWN_SERVER),
-            version="/v1",
-            needs_key=False,
-        ),
-        Host(
-            "llamacpp",
-            "http://localhost:8080/v1",
-            ("LLAMA_API_KEY",),
-            Service(slots=8, prompt_cache=PER_SLOT),
-            version="/v1",
-            needs_key=False,
-        ),
+        _own_server("vllm", 8000, "VLLM_API_KEY", Service(prompt_cache=OWN_SERVER)),
+        _own_server("llamacpp", 8080, "LLAMA_API_KEY", Service(slots=8, prompt_cache=PER_SLOT)),
         Host(
             "bedrock",
             None,

@@ -94,7 +94,7 @@ class HealthBench(Benchmark):
         themes = wanted - {name}
         known = sorted({case.meta["theme"] for case in examples.values()} - {None})
         check_subsets(themes, [*_FILES, *known])
-        read = functools.partial(plain_rows, _example_of, notice)
+        read = functools.partial(plain_rows, _example_of)
         cases = answered([*examples.items()], sources, read, notice, "`prompt_id` and `completion`")
         return (case for case in cases if not themes or case.meta["theme"] in themes)
 

@@ -43,10 +43,10 @@ class _Response(Struct):
     generator: str | None = None
 
 
-def _rows(prompts: list[_Prompt], notice: Notice, path: str) -> Iterator[Answer[Text]]:
+def _rows(prompts: list[_Prompt], notice: Notice, path: str) -> Iterator[Answer[Text | None]]:
     by_key = {str(prompt.key): prompt for prompt in prompts}
     by_text = {normalized(prompt.prompt): prompt for prompt in prompts}
-    nulls = reworded = 0
+    reworded = 0
     for number, fields in enumerate(map(_flatten, read_rows(path)), 1):
         row = typed(fields, _Response, f"{path}, row {number},", "IFEval's")
         model = row.model or row.model_id or row.generator
@@ -61,11 +61,8 @@ def _rows(prompts: list[_Prompt], notice: Notice, path: str) -> Iterator[Answer[
         ):
             yield model, None, ""
             continue
-        nulls += row.response is None
         reworded += current != asked
-        yield model, prompt.key, row.response or ""
-    if nulls:
-        notice(f"{nulls:,} response(s) in {path} are null, and fail every instruction.")
+        yield model, prompt.key, row.response
     if reworded:
         notice(
             f"{reworded:,} row(s) of {path} answer an older wording of prompt 2785, and are "

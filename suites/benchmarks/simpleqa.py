@@ -94,7 +94,7 @@ class SimpleQA(Benchmark):
             questions.append(
                 (key, Case(row.problem, (), index, reference=gold, meta=meta, suite=SUITE))
             )
-        read = functools.partial(plain_rows, _question_of, notice)
+        read = functools.partial(plain_rows, _question_of)
         return answered(questions, sources, read, notice, "`problem` and `predicted_answer`")
 
     def details(self, judgment: Judgment) -> Iterator[Detail]:

@@ -87,24 +87,25 @@ def with_outputs(
 def answered(
     questions: Sequence[tuple[Key, Case]],
     sources: Sources,
-    read: Callable[[str], Iterable[Answer[Text]]],
+    read: Callable[[str], Iterable[Answer[Text | None]]],
     notice: Notice,
     fields: str,
 ) -> Iterator[Case]:
-    """Each question with the response of each model that `by_model` finds."""
+    """Each question with the response of each model that `by_model` finds. A null one is empty."""
     for model in by_model(sources, read, dict(questions), notice, fields):
+        if nulls := sum(text is None for text in model.found.values()):
+            notice(f"{nulls:,} response(s) in {model.path} are null, and are graded as empty.")
         for key, case in questions:
-            yield with_outputs(case, key, [model], lambda text: text)
+            yield with_outputs(case, key, [model], lambda text: text or "")
 
 
 def plain_rows(
-    key_of: Callable[[dict[str, Any]], Key | None], notice: Notice, path: str
-) -> Iterator[Answer[Text]]:
-    """For a benchmark that has no format of its own for responses. A null one is empty.
+    key_of: Callable[[dict[str, Any]], Key | None], path: str
+) -> Iterator[Answer[Text | None]]:
+    """For a benchmark that has no format of its own for responses.
 
     `key_of` is given the row under `simple` names.
     """
-    nulls = 0
     for number, fields in enumerate(read_rows(path), 1):
         row = {simple(name): value for name, value in fields.items()}
         model = next((str(row[name]) for name in _AUTHORS if row.get(name)), None)
@@ -112,14 +113,11 @@ def plain_rows(
             case []:
                 yield model, None, ""
             case [None, *_]:
-                nulls += 1
-                yield model, key_of(row), ""
+                yield model, key_of(row), None
             case [str() | int() | float() as text, *_] | [[*_, {"content": str(text)}], *_]:
                 yield model, key_of(row), str(text)
             case _:
                 raise UsageError(f"{path}, row {number}: A response must be text or chat messages.")
-    if nulls:
-        notice(f"{nulls:,} response(s) in {path} are null, and are graded as empty.")
 
 
 def _matched(
