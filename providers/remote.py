@@ -2,6 +2,8 @@
 
 import asyncio
 
+import msgspec
+
 from ..common.thinking import separate_thinking
 from ..records import Call, Failure, Reply, RunStopped
 from .anthropic import Anthropic
@@ -16,7 +18,7 @@ from .ollama import Ollama
 from .openai import OpenAI
 from .responses import Responses
 from .urls import Address
-from .wire import Wire, encode
+from .wire import Wire
 
 WIRES: dict[str, type[Wire]] = {
     "openai": OpenAI,
@@ -67,7 +69,7 @@ class Remote:
         while True:
             wire, post = self.wire, self._post or self._open()
             changes, adjustments = wire.changes, wire.adjustments(call)
-            body = encode(wire.body(call))
+            body = msgspec.json.encode(wire.body(call))
             try:
                 status, header, content = await post(body)
             except Failure as failure:

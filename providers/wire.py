@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 import msgspec
-import orjson
 
 from ..records import (
     Call,
@@ -219,14 +218,6 @@ def merge(base: Body, extra: Body) -> Body:
 def given(**fields: Any) -> Body:
     """Those of the fields that are not None."""
     return {name: value for name, value in fields.items() if value is not None}
-
-
-def encode(body: Any) -> bytes:
-    """orjson is several times quicker on a long prompt."""
-    try:
-        return orjson.dumps(body)
-    except orjson.JSONEncodeError:  # --extra may hold numbers as keys, or as large as Python's.
-        return msgspec.json.encode(body)
 
 
 def _decode_leniently(content: bytes, shape: type[Envelope]) -> Envelope:

@@ -6,10 +6,11 @@ import itertools
 import re
 from typing import Protocol
 
+import msgspec
 from msgspec.structs import replace
 
 from ...providers.batches import BatchApi, Item
-from ...providers.wire import Body, encode
+from ...providers.wire import Body
 from ...records import Call, Failure, Notice, ParameterRefused, Reply, RunStopped, TryAgain
 from ..cache.overflow import ReplyRow
 from ..cache.store import STORE, Cache, row_of
@@ -67,7 +68,7 @@ class Calls:
         # 63 characters, of those that Anthropic allows.
         id = f"{batch}-{base64.urlsafe_b64encode(key).decode()[:43]}"
         sent = Sent(key, batch, cap, size_of(call), "\n".join([*wire.adjustments(asked), *changes]))
-        return encode(self._api.line(id, body)) + b"\n", sent
+        return msgspec.json.encode(self._api.line(id, body)) + b"\n", sent
 
     async def trial(self) -> None:
         """Send one call directly, since a batch takes a day to show what the model refuses.
@@ -134,7 +135,7 @@ class Calls:
 
     def take(self, sent: Sent, item: Item) -> ReplyRow | None:
         """Take in one result. Returns the row to store, unless the cache has one as good."""
-        remote, content = self._api.remote, encode(item.body)
+        remote, content = self._api.remote, msgspec.json.encode(item.body)
         wanted = self._journal.wanted(sent.key)
         # A batch may also hold calls of another command. Their replies are paid for all the same.
         call = wanted or Call(self._route.model, (), cap=sent.cap)

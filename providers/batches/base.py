@@ -8,12 +8,13 @@ from typing import IO, Any, Literal, NamedTuple, TypeVar
 from urllib.parse import quote
 
 import httpx
+import msgspec
 from aiolimiter import AsyncLimiter
 
 from ...records import Failure, RunStopped, TryAgain, loads
 from ..errors.fault import read_fault
 from ..remote import Remote
-from ..wire import Body, encode
+from ..wire import Body
 
 T = TypeVar("T")
 REQUESTS_A_SECOND = 15  # Anthropic's lowest tier allows 1,000 a minute.
@@ -205,7 +206,7 @@ class BatchApi(ABC):
 
     def _batch_failure(self, status: int, error: Any) -> Failure:
         """What the error that failed a whole batch means."""
-        return self.remote.failure(read_fault(status, encode({"error": error})))
+        return self.remote.failure(read_fault(status, msgspec.json.encode({"error": error})))
 
 
 def _parsed(document: bytes) -> Any:
