@@ -1,5 +1,6 @@
 PYTHON ?= python3
 VENV ?= .venv
+SEED ?= 1
 BIN = $(VENV)/bin
 DEMO_MODEL = local/HuggingFaceTB/SmolLM2-135M-Instruct
 
@@ -9,10 +10,11 @@ demo: $(VENV)/.demo
 	$(BIN)/judgeline run fixtures/pairs.jsonl -m $(DEMO_MODEL) -o demo.jsonl
 	$(BIN)/judgeline report demo.jsonl
 
+# The tests run in a random order, which SEED fixes.
 # Many tests start the command, which is slow without cached bytecode or with NumPy's threads.
 test: $(VENV)/.dev
 	PYTHONDONTWRITEBYTECODE= OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 \
-		$(BIN)/pytest -q -n 2 --dist loadgroup --max-worker-restart 0
+		$(BIN)/pytest -q -n 2 --dist loadgroup --max-worker-restart 0 --randomly-seed=$(SEED)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
