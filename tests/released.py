@@ -1,4 +1,4 @@
-"""Describes what a release promises. Run on a release, it prints fixtures/formats/N/api.json."""
+"""Describes what a release promises. Run on a release, it prints its api.json in fixtures/."""
 
 import inspect
 import json
@@ -15,6 +15,8 @@ import judgeline.cli
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 PAIRS, RATINGS = FIXTURES / "pairs.jsonl", FIXTURES / "ratings.jsonl"
+SAMPLES = FIXTURES / "samples.jsonl"
+CRITERIA = {"field": "criteria=rubric"}
 CHAT = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Name a prime."}]
 RUNS = {
     "plain": (PAIRS, {"strategy": "plain"}),
@@ -35,6 +37,23 @@ RUNS = {
     "rating template": (RATINGS, {"template": "{input}\n{output}", "system": "Grade it."}),
     "pass/fail": (RATINGS, {"scale": "pass/fail"}),
     "chat": ([{"input": CHAT, "output_1": "7 </text>", "output_2": "Huit, peut-être"}], {}),
+    # From dad5bc3 on, which added these or worded them anew.
+    "notes": (PAIRS, {"strategy": "rules+metrics+reference"}),
+    "safety": (PAIRS, {"strategy": "rules+safety"}),
+    "own rubric": (PAIRS, {"rubric": "Be strict about facts."}),
+    "own examples": (PAIRS, {"examples": PAIRS}),
+    "questionnaire": (RATINGS, {"questionnaire": FIXTURES / "questionnaire.toml"}),
+    "stories": (RATINGS, {"preset": "stories"}),
+    "categories": (FIXTURES / "answers.jsonl", {"categories": FIXTURES / "categories.toml"}),
+    "named categories": (FIXTURES / "answers.jsonl", {"scale": "correct/incorrect/not_attempted"}),
+    "rubric": (FIXTURES / "rubrics.jsonl", CRITERIA),
+    "rubric at once": (FIXTURES / "rubrics.jsonl", CRITERIA | {"criteria_per_call": 3}),
+    "rag": (FIXTURES / "rag.jsonl", {"preset": "rag"}),
+    "agent": (FIXTURES / "agent.jsonl", {"preset": "agent"}),
+    "images": (FIXTURES / "charts.jsonl", {"field": "image=picture", "scale": "pass/fail"}),
+    "knockout": (SAMPLES, {}),
+    "all pairs": (SAMPLES, {"strategy": "rules+all-pairs"}),
+    "listwise": (SAMPLES, {"strategy": "rules+listwise"}),
 }
 
 
@@ -42,8 +61,13 @@ class Kept:
     """Picks the output shown first, in the form that is asked for. Its name is in the key."""
 
     async def complete(self, call):
+        if any("List the claims" in message.content for message in call.messages):
+            return judgeline.Reply("- It opens at nine.")
         asked = call.messages[-1].content
         answers = {
+            r"one line for each of the 3": "1. yes\n2. no\n3. no",
+            r'"not_attempted"': "correct",
+            r'"yes"': "yes",
             r"JSON object": '{"winner": "A"}',
             r"\[\[A>B\]\]": "[[A>B]]",
             r"\[\[A\]\]": "[[A]]",

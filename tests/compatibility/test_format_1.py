@@ -9,7 +9,7 @@ import pytest
 import judgeline
 from judgeline import UsageError, records
 
-FIXTURES = Path(__file__).parents[1] / "fixtures"
+FIXTURES = Path(__file__).parents[2] / "fixtures"
 
 
 @pytest.fixture(autouse=True)
@@ -63,7 +63,7 @@ def test_a_last_line_that_a_kill_cut_is_left_out_and_the_rerun_mends_it(cli):
 
 
 def test_the_manual_describes_every_field_of_a_result():
-    page = (Path(__file__).parents[1] / "docs/results.md").read_text("utf-8")
+    page = (Path(__file__).parents[2] / "docs/results.md").read_text("utf-8")
     parts = "Result StoredQuestion Vote Usage Label Criterion Claim Problem Message"
     parts += " Image ToolCall ToolResult"
     fields = {name for part in parts.split() for name in getattr(records, part).__struct_fields__}
