@@ -3,7 +3,7 @@
 import itertools
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -17,8 +17,8 @@ from .labels import LabelReader
 from .limits import RowError, input_problem
 from .overview import Overview
 from .parts import LISTS
-from .rows import Lookahead
-from .tables import TableRow
+from .rows import Lookahead, RowFile
+from .tables import TableRow, Verbatim
 from .texts import optional_text, outputs_in, text_of, texts_of
 from .values import Row, dig, portable, unpacked
 
@@ -49,6 +49,14 @@ class Converter:
         self._labels = LabelReader(schema, ahead, overview.say)
         self._origins = (Origin(folder), Origin(folder, cells=True))
         self._layouts: dict[tuple[Any, ...], Layout] = {}
+
+    def cases(self, file: RowFile, verbatim: Verbatim | None) -> Iterator[Case]:
+        for line, row in file.numbered(verbatim=verbatim):
+            if verbatim:
+                verbatim.parsed = row
+            yield self(row, file.name, line)
+        if not self.count:
+            raise UsageError(f"There are no cases in {file.name}.")
 
     def __call__(self, row: Any, file: str = "", line: int | str = 0) -> Case:
         self.count += 1

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from ..config.inputs import InputOptions
 from ..config.judging import JudgeOptions
-from ..records import Case, Notice, UsageError, loads, no_notice
+from ..records import Case, Notice, no_notice
 from ..strategies.choosing import categories_of
 from .cases import Converter
 from .fields import PRESETS, Preset, Schema, parse_mapping
@@ -72,13 +72,7 @@ class Reader:
         file = self._row_file(path)
         folder = self._folder(Path(path) if file.stored else Path())
         ahead, source = Lookahead(file, complete=file.stored), path if several else None
-        convert = Converter(self._schema, self._overview, ahead, folder, source)
-        for line, row in file.numbered(verbatim=verbatim):
-            if verbatim:
-                verbatim.parsed = row
-            yield convert(row, file.name, line)
-        if not convert.count:
-            raise UsageError(f"There are no cases in {file.name}.")
+        return Converter(self._schema, self._overview, ahead, folder, source).cases(file, verbatim)
 
     def join(self, paths: Sequence[str]) -> Join:
         return Join(paths, self.options.join, self._to_join)
@@ -90,14 +84,10 @@ class Reader:
         return self.file(path)
 
     def count(self, paths: Sequence[str]) -> int:
-        """How many cases `files` gives. Of JSONL, only the lines that may be blank are parsed."""
-
-        def skim(line: bytes) -> Any:
-            return {} if b"{" in line else loads(line)
-
+        """How many cases `files` gives."""
         if self._joins or self.options.group:
             return sum(1 for _ in self.files(paths))
-        return sum(1 for path in paths for _ in self._row_file(path).numbered(skim))
+        return sum(self._row_file(path).count() for path in paths)
 
     def values(self, given: Iterable[Any], table: bool = False) -> Iterator[Case]:
         """The cases of any iterable of rows and cases. In a `table`, all have the same fields."""

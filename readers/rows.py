@@ -112,6 +112,10 @@ class RowFile:
             reason = getattr(error, "strerror", "") or error
             raise UsageError(f"Cannot read {self.path}: {reason}.") from None
 
+    def count(self) -> int:
+        """Of JSONL, only the lines that may be blank are parsed."""
+        return sum(1 for _ in self.numbered(lambda line: {} if b"{" in line else loads(line)))
+
     def __iter__(self) -> Iterator[Any]:
         """The rows that can be read ahead of their turn: of a pipe, only those at its start.
 
