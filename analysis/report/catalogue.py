@@ -79,7 +79,7 @@ class Figure(NamedTuple):
 
     def interval(self, row: Row) -> str:
         """In brackets, with a star if the run could stop early and it does not allow for that."""
-        if not (ends := row.get(f"{self.key}_ci")):
+        if not (self.is_in(row) and (ends := row.get(f"{self.key}_ci"))):
             return ""
         text = "[{}, {}]".format(*(self.shown(end, "") for end in ends))
         repeated = row.get("benchmark_metric") if self.key == "benchmark_score" else None
@@ -88,7 +88,7 @@ class Figure(NamedTuple):
 
     def bounds(self, row: Row) -> str:
         """The worst and the best that the unscored cases could make it, if there are any."""
-        low, high = row.get(f"{self.key}_bounds") or (0, 0)
+        low, high = (self.is_in(row) and row.get(f"{self.key}_bounds")) or (0, 0)
         return f"{self.shown(low, '')} to {self.shown(high, '')}" if high - low > 1e-12 else ""
 
 

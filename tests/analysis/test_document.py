@@ -68,3 +68,12 @@ def test_comparisons_and_leaderboards_are_documents_for_every_renderer(renderer)
 
     assert "win rate 40.0% 40.0% 0.0% [" in words(renderer, comparison)
     assert re.search("best of 6 models.*leaderboard.*model-5.*model-0", words(renderer, boards))
+
+
+@pytest.mark.parametrize("renderer", [terminal, markdown, render])
+def test_a_figure_may_be_a_number_in_one_row_and_an_object_by_name_in_another(renderer):
+    passes = [runs.judged(runs.case(id, "Yes.", label=1), score=1, scale=(0, 1)) for id in range(9)]
+
+    document = report_document(report([*passes, *runs.categories()], ReportOptions()))
+
+    assert "precision" in words(renderer, document)
