@@ -70,6 +70,7 @@ class Judgment(Answer, gc=False):
     result: Result
     question: StoredQuestion
     ok: bool
+    _parts: list[Answer] | None = None
 
     @classmethod
     def of(cls, result: Result) -> Self:
@@ -145,6 +146,11 @@ class Judgment(Answer, gc=False):
         """The answer to each question of a questionnaire, or on each criterion of a rubric."""
         if not isinstance(self.kind, Questionnaire):
             return []
+        if self._parts is None:  # The page and the report both ask.
+            self._parts = self._read_parts()
+        return self._parts
+
+    def _read_parts(self) -> list[Answer]:
         result = self.result
         if isinstance(self.kind, Rubric):
             scores = result.scores or {}

@@ -19,15 +19,14 @@ from ..labelling.picking import Picker
 from ..labelling.questions import with_questions
 from ..report.build import Report
 from ..report.document.report import Medium, report_document
-from ..report.groups import group_of
+from ..report.groups import Groups
 from ..report.names import group_value
 from . import sample
-from .answers import answers_of
-from .counts import AnswerCounts
-from .entries import Origin, blind_entry, judged_entry, to_json
+from .entries import Origin, answers_of, blind_entry, judged_entry, to_json
 from .markup import joined
 from .plots import SHADE_STYLE
 from .render import render
+from .tally import Tally
 
 ROWS = 2000
 PAIRINGS = 132  # Twelve models, each against each in both roles.
@@ -45,7 +44,8 @@ class Page:
     """`by` names the fields that the report is split by."""
 
     def __init__(self, by: Sequence[str] = ()) -> None:
-        self._by, self._sample, self._tally = by, sample.Sample(), sample.Tally()
+        self._groups, self._sample = Groups(by), sample.Sample()
+        self._tally = Tally(self._sample)
         self._pickers = {
             "random": Picker(ReviewOptions(sample=TO_LABEL)),
             "doubtful": Picker(ReviewOptions(sample=TO_LABEL, doubtful=True)),
@@ -55,7 +55,7 @@ class Page:
         """Pass every judgment through, and keep a bounded part to show and to label."""
         for place, (judgment, questions) in enumerate(with_questions(judgments), 1):
             key, answers = judgment.key(), answers_of(judgment)
-            group = _named_group(group_of(judgment, self._by)[1]) if self._by else b"{}"
+            group = _named_group(self._groups.spelling(self._groups.of(judgment)))
             origin = Origin.of(judgment, group)
             entry = functools.partial(
                 judged_entry, judgment, place, key, origin, answers, questions
@@ -69,9 +69,8 @@ class Page:
     def write(self, path: Path, report: Report) -> None:
         """The page may load nothing and run only our code."""
         data = self._data()
-        counts = AnswerCounts(to_json(self._exact_entries(data["cases"])))
-        invites_labels = bool(data["queues"]["random"]) and not counts.has_labels
-        document = report_document(report, Medium(ROWS, PAIRINGS, counts, invites_labels))
+        invites_labels = bool(data["queues"]["random"]) and not self._tally.has_labels
+        medium = Medium(ROWS, PAIRINGS, self._tally.verdicts, invites_labels)
         style = _asset("page.css") + SHADE_STYLE
         script = "\n".join(_asset(f"scripts/{name}.js") for name in _SCRIPTS)
         page = Template(_asset("page.html")).substitute(
@@ -79,7 +78,7 @@ class Page:
             style_hash=_digest(style),
             script=script,
             script_hash=_digest(script),
-            report=render(document),
+            report=render(report_document(report, medium)),
             rows=joined(_every_figure(report)),
             data=to_json(data).decode(),
         )
@@ -87,19 +86,14 @@ class Page:
 
     def _data(self) -> dict[str, Any]:
         """What the script browses and labels."""
-        cases, seen = self._sample.cases(), self._sample.seen
         return {
-            "by": self._by,
-            "cases": cases,
-            "seen": seen,
+            "by": self._groups.by,
+            "cases": self._sample.cases(),
+            "seen": self._sample.seen,
             "megabytes": sample.MEGABYTES,
-            "tally": self._tally.lines() if len(cases) < seen else None,
+            "tally": self._tally.lines(),
             "queues": {name: _queue(picker) for name, picker in self._pickers.items()},
         }
-
-    def _exact_entries(self, cases: Sequence[msgspec.Raw]) -> Sequence[Any]:
-        """The tally, or else the cases if none is left out. A sample would give wrong counts."""
-        return self._tally.lines() or (cases if len(cases) == self._sample.seen else [])
 
 
 @functools.lru_cache(ROWS)

@@ -1,16 +1,20 @@
-"""Cases as the page's script gets them."""
+"""Cases, and what the judge answered on them, as the page's script gets them."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
 
 from ...records import Result, Text, Vote
+from ...strategies.kinds.base import Ends, Kind
 from ..judgment import Answer, Judgment
 from ..labelling.codes import Picked, code_of, suffix_of
 from ..labelling.picking import Blind
 from ..labelling.review import label_column
-from .answers import ShownAnswer
+from ..report.names import DEFAULT_SETUP
 
 CHARACTERS = 30_000
 IMAGE_BYTES = 4_000_000
@@ -22,8 +26,10 @@ class Origin(NamedTuple):
 
     judge: str
     strategy: str
-    setup: str
+    candidate: str | None
+    baseline: str | None
     suite: str | None
+    setup: str
     source: str | None
     models: tuple[str, ...]
     group: bytes
@@ -31,11 +37,62 @@ class Origin(NamedTuple):
     @classmethod
     def of(cls, judgment: Judgment, group: bytes) -> "Origin":
         result = judgment.result
-        judging = (result.judge, result.strategy, result.setup)
-        return cls(*judging, result.suite, result.source, judgment.models, group)
+        run = result.judge, result.strategy, *judgment.pairing, result.suite
+        return cls(*run, result.setup or DEFAULT_SETUP, result.source, judgment.models, group)
 
     def fields(self) -> dict[str, Any]:
         return _present(self._asdict() | {"group": msgspec.Raw(self.group)})
+
+
+class ShownAnswer(Struct, frozen=True, omit_defaults=True, gc=False):
+    """`verdict` and `label` are in words, and equal where the two agree.
+
+    `flags` holds those of wrong, inconsistent and failed that apply. `error` is the score's
+    distance from a label that is a number. `best` has the numbers of the winning outputs.
+    """
+
+    verdict: str | None
+    label: str | None
+    flags: tuple[str, ...]
+    criterion: str | None = None
+    score: float | None = None
+    error: float | None = None
+    points: float | None = None
+    tags: tuple[str, ...] = ()
+    best: tuple[int, ...] = ()
+
+
+def _shown(answer: Answer, ok: bool) -> ShownAnswer:
+    kind, value, label = answer.kind, answer.value, answer.label()
+    distance = None
+    if answer.score is not None and isinstance(label, int | float):
+        distance = abs(answer.score - label)
+    flags: tuple[str, ...] = ()
+    if value is None and not ok:
+        flags = ("failed",)
+    elif value is not None and label is not None and not kind.matches(value, label):
+        flags = ("wrong",)
+    points, tags = (answer.line.points, answer.line.tags) if answer.line else (None, ())
+    verdict = None if value is None else kind.in_words(value, answer.scale)
+    truth = None if label is None else kind.in_words(label, answer.scale)
+    return ShownAnswer(
+        verdict, truth, flags, answer.criterion, answer.score, distance, points, tags
+    )
+
+
+def answers_of(judgment: Judgment) -> list[ShownAnswer]:
+    """The answer on the whole case comes first. It is wrong if any of the others is."""
+    whole, parts = _shown(judgment, judgment.ok), []
+    wrong = "wrong" in whole.flags
+    for part in judgment.parts():
+        parts.append(shown := _shown(part, judgment.ok))
+        wrong |= "wrong" in shown.flags
+    if not judgment.ok:
+        return [whole, *parts]
+    flags = ["wrong"] if wrong else []
+    if judgment.result.consistent is False:
+        flags.append("inconsistent")
+    return [replace(whole, flags=tuple(flags), best=judgment.best), *parts]
 
 
 def to_json(value: Any) -> bytes:
@@ -80,24 +137,26 @@ def _case(
     result: Result, key: str, code: str, outputs: Sequence[Text], questions: Sequence[Answer]
 ) -> dict[str, Any]:
     texts = {name: getattr(result, name) for name in ("input", "reference", "context", "images")}
-    asked = [_field(one) for one in questions] if outputs else ()
+    asked = [_field(one.kind, one.criterion, one.scale, bool(one.line)) for one in questions]
     return _present(
         texts
         | {"tools": [_as_text(tool) for tool in result.tools], "outputs": outputs}
-        | {"key": key, "code": code, "questions": asked}
+        | {"key": key, "code": code, "questions": outputs and asked}
     )
 
 
-def _field(question: Answer) -> dict[str, Any]:
+@functools.lru_cache(1024)
+def _field(
+    kind: Kind, criterion: str | None, scale: Ends | None, in_rubric: bool
+) -> dict[str, Any]:
     """A question as a form shows it, and the row and column of the sheet that take its answer."""
-    in_rubric = question.line is not None
     return _present(
         {
-            "criterion": question.criterion,
-            "suffix": suffix_of(question.criterion or "") if in_rubric else None,
-            "column": label_column(None if in_rubric else question.criterion),
-            "choices": question.kind.options(),
-            "scale": None if in_rubric else question.scale,
+            "criterion": criterion,
+            "suffix": suffix_of(criterion or "") if in_rubric else None,
+            "column": label_column(None if in_rubric else criterion),
+            "choices": kind.options(),
+            "scale": None if in_rubric else scale,
         }
     )
 

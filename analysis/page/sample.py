@@ -3,16 +3,11 @@
 import heapq
 import random
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable
 
 import msgspec
 
-from .answers import ShownAnswer
-from .entries import Origin
-
 MEGABYTES = 16
-TALLY_LINES = 20_000
 
 Flags = tuple[str, ...]
 
@@ -31,6 +26,10 @@ class Sample:
         self._floors: dict[Flags, float] = {}
         self._random = random.Random(0)
 
+    @property
+    def is_whole(self) -> bool:
+        return not self._floors
+
     def add(self, flags: Flags, describe: Callable[[], bytes]) -> None:
         """`describe` is called only for a case that has a chance to stay."""
         self.seen += 1
@@ -48,30 +47,3 @@ class Sample:
         """Those that were kept, in the order that they came."""
         kept = sorted((at, entry) for pile in self._piles.values() for _, at, entry in pile)
         return [msgspec.Raw(entry) for _, entry in kept]
-
-
-class Tally:
-    """Counts the answers of every result, so that a page with a sample still has exact counts.
-
-    A rubric's criteria count as one, since each case may have its own.
-    """
-
-    def __init__(self) -> None:
-        self._counts: Counter[tuple[Origin, ShownAnswer]] = Counter()
-
-    def add(self, origin: Origin, answers: Sequence[ShownAnswer]) -> None:
-        if len(self._counts) > TALLY_LINES:
-            return
-        for one in answers:
-            criterion = one.criterion if one.points is None else "*"
-            kind = ShownAnswer(one.verdict, one.label, one.flags, criterion, best=one.best)
-            self._counts[origin, kind] += 1
-
-    def lines(self) -> list[dict[str, Any]] | None:
-        """Shaped as cases are, each with its `count`. None if there were too many to keep."""
-        if len(self._counts) > TALLY_LINES:
-            return None
-        return [
-            origin.fields() | {"answers": [answer], "count": count}
-            for (origin, answer), count in self._counts.items()
-        ]

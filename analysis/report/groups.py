@@ -57,11 +57,6 @@ def _spelt(by: Sequence[str], values: Sequence[Any]) -> tuple[Group, bytes]:
     return tuple(bytes(value).strip(b'"') for value in spelt.values()), _encode(spelt)
 
 
-def group_of(judgment: Judgment, by: Sequence[str]) -> tuple[Group, bytes]:
-    """What tells the result's group from others, and the group as JSON."""
-    return _spelt(by, [_field(judgment, name) for name in by])
-
-
 class Groups:
     """Remembers one spelling for each group that it has seen."""
 

@@ -4,6 +4,9 @@ from collections.abc import Callable, Sequence
 
 from ..stats.rows import Row
 
+DEFAULT_SETUP = "default"
+"""What a filter of cases calls the setup of a run that has no options of its own."""
+
 _ALWAYS = 6
 """The parts after these are named only where rows differ in them."""
 

@@ -4,6 +4,7 @@
 // it names a criterion or a tag. A line of `data.tally` is shaped as a case, and has a `count`.
 
 const ANY_CRITERION = "*";
+const ORIGIN = ["candidate", "baseline", "judge", "strategy", "setup", "suite", "source"];
 const MOST_VALUES = 30;
 const isSample = data.cases.length < data.seen;
 
@@ -21,13 +22,7 @@ const FACETS = new Map([
   ...data.by.map((by) => [`by.${by}`, (item) => item.group[by]]),
   ["model", (item) => item.models ?? item.source],
   ["outcome", outcomeFor],
-  ["candidate", (item) => (item.models?.length > 2 ? undefined : item.models?.at(-1))],
-  ["baseline", (item) => (item.models?.length === 2 ? item.models[0] : undefined)],
-  ["judge", (item) => item.judge],
-  ["strategy", (item) => item.strategy],
-  ["setup", (item) => item.setup || "default"],
-  ["suite", (item) => item.suite],
-  ["source", (item) => item.source],
+  ...ORIGIN.map((field) => [field, (item) => item[field]]),
   ["verdict", (item, answer) => answer.verdict],
   ["label", (item, answer) => answer.label],
 ]);

@@ -8,6 +8,5 @@ const dotted = (...parts) => parts.filter(Boolean).join(" · ");
 
 const groupOf = (item) => Object.values(item.group).join(", ");
 
-const fieldName = (item, field) =>
-  field === "setup" && item.setup ? `setup ${item.setup}` : item[field];
+const fieldName = (item, field) => (field === "setup" ? `setup ${item.setup}` : item[field]);
 const nameBy = (fields, item) => dotted(...distinct(fields.map((field) => fieldName(item, field))));

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 
 from ...stats.rows import Row
 from ..catalogue import Breakdown, Figure, Filter, Topic, declared, figures_in
-from ..names import group_value, namer
+from ..names import DEFAULT_SETUP, group_value, namer
 from ..suite import Suites
 from ..wording import as_rate, listed, of_name
 from .blocks import Line, Listing, Notice, Plot
@@ -30,7 +30,7 @@ def varying(rows: Sequence[Row]) -> list[str]:
 
 def cases_of(row: Row, fields: Collection[str]) -> Filter:
     """The filter for a row's cases, among rows that differ in `fields` and their groups."""
-    given = {"setup": "default"} | row
+    given = {"setup": DEFAULT_SETUP} | row
     cases = {field: given[field] for field in fields if field in given}
     return cases | {f"by.{name}": group_value(value) for name, value in row["group"].items()}
 

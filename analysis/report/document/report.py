@@ -24,7 +24,7 @@ class Medium(NamedTuple):
 
     most_rows: int = 200
     most_pairings: int = 15
-    count_answers: CountAnswers = lambda cases: Counter()
+    count_answers: CountAnswers = lambda cases, criterion: Counter()
     invites_labels: bool = False
 
 

@@ -11,8 +11,11 @@ from .blocks import Chart, Line, Listing, Plot
 MOST_CLASSES = 12
 ANY_CRITERION = "*"
 
-CountAnswers = Callable[[Filter], Counter[tuple[str | None, str | None]]]
-"""How often each label met each verdict, in words, among the cases that pass a filter."""
+Verdicts = Counter[tuple[str | None, str | None]]
+"""How often each label met each verdict, in words."""
+
+CountAnswers = Callable[[Filter, str], Verdicts]
+"""Counts them among the cases that pass a filter: on a criterion, or for "" on the whole case."""
 
 
 def _in_natural_order(name: str) -> list[str]:
@@ -34,7 +37,7 @@ def verdict_chart(lines: Sequence[Line], count: CountAnswers) -> Chart:
     found = []
     for line in _recommended_first(lines):
         counts: Counter[str] = Counter()
-        for (_, verdict), size in count(line.cases).items():
+        for (_, verdict), size in count(line.cases, "").items():
             counts[verdict or ""] += size
         bars = [
             Line(
@@ -49,9 +52,10 @@ def verdict_chart(lines: Sequence[Line], count: CountAnswers) -> Chart:
     return Chart("Verdicts", found)
 
 
-def _matrix(row: Row, cases: Filter, count: CountAnswers) -> Iterator[Line]:
+def _matrix(line: Line, criterion: str, count: CountAnswers) -> Iterator[Line]:
     """Its cells, or none if there are no labels or too many different answers to show."""
-    counts = {(label, said): n for (label, said), n in count(cases).items() if label and said}
+    row, every = line.row, count(line.cases, criterion)
+    counts = {(label, said): n for (label, said), n in every.items() if label and said}
     names = sorted({name for both in counts for name in both}, key=_in_natural_order)
     if len(names) > MOST_CLASSES:
         return
@@ -59,7 +63,7 @@ def _matrix(row: Row, cases: Filter, count: CountAnswers) -> Iterator[Line]:
         if total := sum(counts.get((label, verdict), 0) for verdict in names):
             for verdict in names:
                 size = counts.get((label, verdict), 0)
-                cell = {**cases, "label": label, "verdict": verdict}
+                cell = {**line.cases, "criterion": criterion, "label": label, "verdict": verdict}
                 figures = {"n": size, "shares": size / total}
                 yield Line(_with_author(label, row), figures, cell, _with_author(verdict, row))
 
@@ -83,7 +87,7 @@ def confusion_chart(lines: Sequence[Line], count: CountAnswers) -> Chart:
         if line.row["kind"] == "rubrics":
             scopes = {f"{line.name}: all criteria": ANY_CRITERION}
         for name, criterion in scopes.items():
-            if cells := list(_matrix(line.row, {**line.cases, "criterion": criterion}, count)):
+            if cells := list(_matrix(line, criterion, count)):
                 found.append(Plot(name, "confusion", cells, [declared("n")], caption))
     text = [_confusion_listing(lines[0].row.get("confusion", {}))] if len(lines) == 1 else []
     return Chart("Confusion matrix", found, text)
