@@ -149,7 +149,7 @@ def _case(
 def _field(
     kind: Kind, criterion: str | None, scale: Ends | None, in_rubric: bool
 ) -> dict[str, Any]:
-    """A question as a form shows it, and the row and column of the sheet that take its answer."""
+    """A question as a form shows it, and the row and column of a sheet that take its answer."""
     return _present(
         {
             "criterion": criterion,

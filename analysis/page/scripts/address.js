@@ -1,6 +1,7 @@
 // The address holds all that is on view, so that a link can be shared and Back works.
 
-const parseAddress = () => Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
+const parseAddress = (hash = location.hash) =>
+  Object.fromEntries(new URLSearchParams(hash.slice(1)));
 let address = parseAddress();
 addEventListener("hashchange", () => (address = parseAddress()));
 
@@ -12,7 +13,7 @@ function addressOf(state) {
 // A change within a view replaces the address, so that Back leads to the view before.
 function changeAddress(change) {
   const hash = addressOf({ ...address, ...change });
-  address = Object.fromEntries(new URLSearchParams(hash.slice(1)));
+  address = parseAddress(hash);
   dispatchEvent(new Event("addresschange"));
   // This comes last, since a browser may refuse it when keys are pressed very quickly.
   history.replaceState(null, "", hash);

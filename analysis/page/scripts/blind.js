@@ -23,59 +23,46 @@ function queuePlace(state) {
   const open = queue.findIndex((item) => !isDone(item));
   const asked = Number.parseInt(state.at) - 1;
   const at = asked >= 0 ? Math.min(asked, queue.length) : open < 0 ? queue.length : open;
-  return { from, queue, at, item: queue[at] };
+  return { from, queue, at, open, item: queue[at] };
 }
 
 const goToCase = (at) => changeAddress({ at: Math.max(at, 0) + 1, question: "" });
+const backButton = (at) => button(["Back", html("kbd", "←")], () => goToCase(at - 1));
 
 function blindCase({ item, at, queue }, state) {
   const last = item.questions.length - 1;
-  const open = Math.max(
-    item.questions.findIndex((question) => !labelOf(item, question)),
-    0,
-  );
-  const current = Math.min(Math.max(Number.parseInt(state.question) - 1 || 0, 0), last);
+  const open = item.questions.findIndex((question) => !labelOf(item, question));
+  const wanted = state.question ? Number.parseInt(state.question) - 1 || 0 : open;
+  const current = Math.min(Math.max(wanted, 0), last);
   function answered(place, value) {
     if (value && place === last) goToCase(at + 1);
     else changeAddress({ at: at + 1, question: place + (value ? 2 : 1) });
   }
+  const buttons = [
+    markdownSwitch(),
+    backButton(at),
+    button([isDone(item) ? "Next" : "Skip", html("kbd", "→")], () => goToCase(at + 1)),
+  ];
   return html(
-    "section",
-    { class: "card blind", "aria-label": "Case to label" },
-    html(
-      "div",
-      { class: "heading" },
-      html("h3", {}, `Case ${count(at + 1)} of ${count(queue.length)}`),
-      html(
-        "div",
-        { class: "controls" },
-        markdownSwitch(),
-        button(["Back", html("kbd", {}, "←")], () => goToCase(at - 1)),
-        button([isDone(item) ? "Next" : "Skip", html("kbd", {}, "→")], () => goToCase(at + 1)),
-      ),
-    ),
+    "section.card.blind",
+    { "aria-label": "Case to label" },
+    heading(html("h3", `Case ${count(at + 1)} of ${count(queue.length)}`), buttons),
     caseTexts(item, outputTitle(item)),
-    labelForm(item, { answered, current: state.question ? current : open }),
+    labelForm(item, { answered, current }),
   );
 }
 
-function endOfQueue({ queue, at }) {
+function endOfQueue({ queue, at, open }) {
   if (!queue.length) {
     const why = data.queues.random.length
       ? "The judge showed no doubt on any case."
       : "These results hold no texts to label. Run again without --no-texts.";
-    return card("Nothing to label", null, html("p", {}, why));
+    return card("Nothing to label", null, html("p", why));
   }
-  const open = queue.findIndex((item) => !isDone(item));
-  return card(
-    open < 0 ? "Every case here is labelled" : "That was the last case",
-    html(
-      "div",
-      { class: "controls" },
-      button(["Back", html("kbd", {}, "←")], () => goToCase(at - 1)),
-      open >= 0 && button("Go to the first skipped", () => goToCase(open)),
-    ),
-  );
+  return card(open < 0 ? "Every case here is labelled" : "That was the last case", [
+    backButton(at),
+    open >= 0 && button("Go to the first skipped", () => goToCase(open)),
+  ]);
 }
 
 function savingCard() {
@@ -95,19 +82,15 @@ function savingCard() {
     clearLabels();
     goToCase(0);
   }
-  const disabled = labelled ? undefined : "";
+  const disabled = !labelled;
   const save = button("Save sheet", saveSheet, { id: "save", class: "primary", disabled });
   return card(
     `${count(labelled)} ${labelled === 1 ? "case" : "cases"} labelled`,
-    html("div", { class: "controls" }, rater, save, button("Clear", clear, { disabled })),
+    [rater, save, button("Clear", clear, { disabled })],
     caption("Save the sheet, add it to your results with ", command, ", and report on those."),
     storageWorks
       ? caption("This browser keeps your labels across a reload.")
-      : html(
-          "p",
-          { class: "fault" },
-          "This browser keeps nothing. Save the sheet before you leave.",
-        ),
+      : fault("This browser keeps nothing. Save the sheet before you leave."),
   );
 }
 
@@ -115,16 +98,12 @@ function blindView(state) {
   const place = queuePlace(state);
   const tabs = Object.entries(QUEUES).map(([from, [name]]) => {
     const queue = data.queues[from];
-    const done = html(
-      "small",
-      {},
-      ` ${count(queue.filter(isDone).length)} of ${count(queue.length)}`,
-    );
+    const done = html("small", ` ${count(queue.filter(isDone).length)} of ${count(queue.length)}`);
     const choose = () => changeAddress({ from, at: "", question: "" });
     return button([name, done], choose, { id: from, "aria-pressed": from === place.from });
   });
   return [
-    html("div", {}, html("div", { class: "controls" }, tabs), caption(QUEUES[place.from][1])),
+    html("div", controls(tabs), caption(QUEUES[place.from][1])),
     place.item ? blindCase(place, state) : endOfQueue(place),
     savingCard(),
   ];

@@ -14,29 +14,20 @@ const isOffered = (kind) => allKinds.has(kind) || (kind === "wrong" && hasLabels
 
 function kindButtons(filter) {
   const counts = countsOf("kind", filter);
-  return Object.entries(KINDS)
-    .filter(([kind]) => isOffered(kind))
-    .map(([kind, name]) =>
-      button(
-        [`${name} `, html("small", {}, count(counts.get(kind) ?? 0))],
-        () => narrow({ kind }),
-        {
-          id: `kind-${kind}`,
-          "aria-pressed": kind === (filter.kind ?? ""),
-        },
-      ),
-    );
+  return Object.keys(KINDS)
+    .filter(isOffered)
+    .map((kind) => {
+      const text = [`${KINDS[kind]} `, html("small", count(counts.get(kind) ?? 0))];
+      const attributes = { id: `kind-${kind}`, "aria-pressed": kind === (filter.kind ?? "") };
+      return button(text, () => narrow({ kind }), attributes);
+    });
 }
 
 function addressMenu(name, label, options, chosen = "") {
+  const change = () => narrow({ [name]: select.value });
   const select = html(
-    "select",
-    {
-      id: `menu-${name}`,
-      "aria-label": label,
-      class: chosen ? "chosen" : undefined,
-      change: () => narrow({ [name]: select.value }),
-    },
+    chosen ? "select.chosen" : "select",
+    { id: `menu-${name}`, "aria-label": label, change },
     options.map(([value, text]) => html("option", { value }, text)),
   );
   select.value = chosen;
@@ -64,7 +55,7 @@ function facetMenu(name, filter) {
       : `${value}${counted ? ` (${count(counts.get(value) ?? 0)})` : ""}`;
   const options = [["", `Any ${facetTitle(name)}`], ...values.map((one) => [one, wording(one)])];
   const menu = addressMenu(name, facetTitle(name), options, chosen);
-  return html("label", {}, chosen && html("small", {}, capital(facetTitle(name))), menu);
+  return html("label", chosen && html("small", capital(facetTitle(name))), menu);
 }
 
 function sortMenu(filter, matches) {
@@ -77,15 +68,8 @@ function sortMenu(filter, matches) {
 
 // These fields are made once, so that they keep the caret while the rest is drawn again.
 function addressField(name, label, attributes) {
-  const input = () => narrow({ [name]: field.value });
-  const field = html("input", {
-    name,
-    placeholder: label,
-    "aria-label": label,
-    input,
-    ...attributes,
-  });
-  return field;
+  const input = (event) => narrow({ [name]: event.target.value });
+  return html("input", { name, placeholder: label, "aria-label": label, input, ...attributes });
 }
 const searchField = addressField("search", "Search words or an id", { type: "search" });
 const scoreFields = [
@@ -115,8 +99,8 @@ function listEntry({ item, answer }, open) {
   return html(
     "a",
     { href: addressOf({ ...address, ...place }), click, "aria-current": item === open },
-    html("span", { class: "gist" }, gistOf(item)),
-    html("small", {}, html("span", {}, about), badges(answer)),
+    html("span.gist", gistOf(item)),
+    html("small", html("span", about), badges(answer)),
   );
 }
 
@@ -142,10 +126,10 @@ function sampleNote(filter) {
 
 const browser = {
   note: html("div"),
-  kinds: html("div", { class: "controls" }),
-  menus: html("div", { class: "controls" }),
-  list: html("div", { class: "list" }),
-  pager: html("div", { class: "pager" }),
+  kinds: controls(),
+  menus: controls(),
+  list: html("div.list"),
+  pager: html("div.pager"),
   detail: html("article", { tabindex: -1 }),
   matches: [],
   at: 0,
@@ -153,14 +137,13 @@ const browser = {
 };
 
 function browserCard() {
-  const fields = html("div", { class: "controls" }, searchField, hasScores && scoreFields);
-  const side = html("div", { class: "side" }, browser.list, browser.pager);
+  const fields = controls(searchField, hasScores && scoreFields);
+  const side = html("div.side", browser.list, browser.pager);
   return html(
-    "div",
-    { class: "card" },
+    "div.card",
     browser.note,
-    html("div", { class: "filters" }, browser.kinds, fields, browser.menus),
-    html("div", { class: "browser" }, side, browser.detail),
+    html("div.filters", browser.kinds, fields, browser.menus),
+    html("div.browser", side, browser.detail),
   );
 }
 
@@ -204,10 +187,7 @@ function showCases(state) {
   const start = Math.max(browser.at, 0) - (Math.max(browser.at, 0) % PAGE);
   const open = matches[browser.at]?.item;
   const turn = (text, to) =>
-    button(text, () => openCase(to), {
-      id: text.toLowerCase(),
-      disabled: matches[to] ? undefined : "",
-    });
+    button(text, () => openCase(to), { id: text.toLowerCase(), disabled: !matches[to] });
   refill(
     browser.list,
     matches.slice(start, start + PAGE).map((match) => listEntry(match, open)),
@@ -225,7 +205,7 @@ function showCases(state) {
       button("↑ Back to the list", toList, { class: "quiet to-list" }),
       caseView(open, state),
     ],
-    !open && state.case && html("p", { class: "fault" }, `Case ${state.case} is not among these.`),
+    !open && state.case && fault(`Case ${state.case} is not among these.`),
   );
 }
 

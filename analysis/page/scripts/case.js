@@ -29,15 +29,14 @@ function voteTitle({ order }, item) {
 function voteView(vote, item) {
   const about = dotted(vote.criterion ?? voteTitle(vote, item), vote.model, vote.note);
   return html(
-    "div",
-    { class: "vote" },
-    html("h5", {}, about, html("b", {}, ` → ${voteAnswer(vote)}`)),
+    "div.vote",
+    html("h5", about, html("b", ` → ${voteAnswer(vote)}`)),
     voteWords(vote, item),
   );
 }
 
 const voteWords = (vote, item) => [
-  vote.error && html("p", { class: "fault" }, vote.error.message),
+  vote.error && fault(vote.error.message),
   vote.thinking && folded("Thinking", prose(vote.thinking)),
   vote.text && prose(vote.text),
   vote.follow_up && [caption("Asked again for its verdict alone:"), prose(vote.follow_up)],
@@ -53,11 +52,11 @@ function votesView(item) {
   const all = stages.flat();
   if (!all.length) return null;
   const views = stages.map((votes, at) => [
-    stages.length > 1 && votes.length > 0 && html("p", { class: "stage" }, `Stage ${at + 1}`),
+    stages.length > 1 && votes.length > 0 && html("p.stage", `Stage ${at + 1}`),
     votes.map((vote) => voteView(vote, item)),
   ]);
   return [
-    html("h4", {}, "The judge's words"),
+    html("h4", "The judge's words"),
     all.some((vote) => /\([ab]\)/.test(vote.text ?? "")) &&
       caption("In these, (a) is the output shown first."),
     item.votesLeftOut && caption(`${count(item.votesLeftOut)} earlier votes are left out.`),
@@ -77,14 +76,13 @@ function criterionView(answer, item, chosen) {
   const worth = known(points) && `${points > 0 ? "+" : ""}${rounded(points)}`;
   const summary = html(
     "summary",
-    {},
     badge(toneOf(answer), verdictOf(answer)),
-    html("span", {}, criterion, " ", html("small", {}, dotted(...tags))),
+    html("span", criterion, " ", html("small", dotted(...tags))),
     label && badge(answer.flags.includes("wrong") ? "inconsistent" : "failed", `label: ${label}`),
     worth && html("b", { title: "Points" }, worth),
   );
   const words = votes.map((vote) => voteWords(vote, item));
-  return html("details", { class: "line", open: chosen ? "" : undefined }, summary, words);
+  return html("details.line", { open: chosen }, summary, words);
 }
 
 function criteriaView(item, filter) {
@@ -92,7 +90,7 @@ function criteriaView(item, filter) {
   const chosen = filter.criterion || filter.tag ? matcher(filter)(item) : [];
   return (
     answers.length > 0 && [
-      html("h4", {}, "Criteria"),
+      html("h4", "Criteria"),
       caption("Open one for the judge's words."),
       answers.map((answer) => criterionView(answer, item, chosen.includes(answer))),
     ]
@@ -106,9 +104,9 @@ const SUPPORT = {
 };
 const claimsView = ({ claims }) =>
   claims && [
-    html("h4", {}, "Claims"),
+    html("h4", "Claims"),
     claims.map(({ text, supported }) =>
-      html("p", { class: "line" }, badge(...SUPPORT[supported]), html("span", {}, text)),
+      html("p.line", badge(...SUPPORT[supported]), html("span", text)),
     ),
   ];
 
@@ -132,35 +130,30 @@ function ownLabel(item) {
     refill(holder, labelForm(item, { answered, wordFor }));
     holder.querySelectorAll("fieldset")[at].focus();
   }
-  const details = folded(
-    "Label this case",
+  return html(
+    "details.own-label",
+    { open: isBegun(item) },
+    html("summary", "Label this case"),
     caption(
       "With the verdict in view, a label is marked as not random and corrects no figure. ",
       html("a", { href: addressOf({ view: "label" }) }, "Label blind, or save your labels."),
     ),
     refill(holder, labelForm(item, { answered, wordFor })),
   );
-  return fill(details, { class: "own-label", open: isBegun(item) ? "" : undefined }, []);
 }
 
 function caseView(item, filter) {
   const [answer] = item.answers;
   const fields = Object.entries(item.meta ?? {}).map(([name, value]) => `${name}: ${plain(value)}`);
   return [
+    heading(html("h4", `Case ${item.id}`, badges(answer)), markdownSwitch()),
     html(
-      "div",
-      { class: "heading" },
-      html("h4", {}, `Case ${item.id}`, badges(answer)),
-      html("div", { class: "controls" }, markdownSwitch()),
-    ),
-    html(
-      "p",
-      { class: "verdict" },
-      html("b", {}, `Verdict: ${withAuthor(item, verdictOf(answer))}`),
+      "p.verdict",
+      html("b", `Verdict: ${withAuthor(item, verdictOf(answer))}`),
       answer.label && ` · Label: ${withAuthor(item, answer.label)}`,
     ),
     caption(dotted(`Judged by ${nameBy(["judge", "strategy"], item)}`, groupOf(item), item.source)),
-    item.error && html("p", { class: "fault" }, `${item.error.kind}: ${item.error.message}`),
+    item.error && fault(`${item.error.kind}: ${item.error.message}`),
     caseTexts(item, (place) => judgedTitle(item, place)),
     claimsView(item),
     criteriaView(item, filter),

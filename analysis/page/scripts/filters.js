@@ -49,6 +49,8 @@ function isWorthAMenu(name) {
   return few && values.every((one) => one.length <= 60) && !data.by.includes(name.slice(5));
 }
 
+const SEARCHED = "id input outputs reference context tools claims error meta stages".split(" ");
+
 function stringsIn(value, found) {
   if (typeof value === "string") found.push(value);
   else if (value && value.type !== "image") {
@@ -57,21 +59,7 @@ function stringsIn(value, found) {
   return found;
 }
 function wordsOf(item) {
-  const { id, input, outputs, reference, context, tools, claims, error, meta, stages } = item;
-  const criteria = item.answers.map((answer) => answer.criterion);
-  const texts = [
-    id,
-    input,
-    outputs,
-    reference,
-    context,
-    tools,
-    claims,
-    error,
-    meta,
-    stages,
-    criteria,
-  ];
+  const texts = [SEARCHED.map((field) => item[field]), item.answers.map((one) => one.criterion)];
   return (item.words ??= stringsIn(texts, []).join("\n").toLowerCase());
 }
 

@@ -16,7 +16,7 @@ function choiceButtons({ choices }, given, answer, { wordFor, withKeys }) {
   const keys = withKeys ? keysFor(choices) : [];
   return choices.map((choice, at) =>
     button(
-      [wordFor(choice, at), keys[at] && keys[at] !== choice && html("kbd", {}, keys[at])],
+      [wordFor(choice, at), keys[at] && keys[at] !== choice && html("kbd", keys[at])],
       () => answer(choice),
       { "aria-pressed": choice === given, "data-key": keys[at] },
     ),
@@ -36,8 +36,8 @@ function numberField({ scale: [min, max] = [] }, given, answer) {
     event.preventDefault();
     answer(field.value);
   }
-  const hint = html("small", {}, known(min) && `from ${min} to ${max}`);
-  return html("form", { submit }, field, html("button", {}, "Enter"), hint);
+  const hint = html("small", known(min) && `from ${min} to ${max}`);
+  return html("form", { submit }, field, html("button", "Enter"), hint);
 }
 
 function wordingOf({ criterion, suffix }, item) {
@@ -56,14 +56,14 @@ function labelForm(item, { answered, current, wordFor = (choice) => choice }) {
     const given = labelOf(item, question);
     const options = { wordFor, withKeys: at === current };
     return html(
-      "fieldset",
-      { class: at === current ? "current" : undefined, tabindex: -1 },
-      html("legend", {}, wordingOf(question, item)),
+      at === current ? "fieldset.current" : "fieldset",
+      { tabindex: -1 },
+      html("legend", wordingOf(question, item)),
       given && button("Remove", () => answer(""), { class: "quiet" }),
       question.choices
         ? choiceButtons(question, given, answer, options)
         : numberField(question, given, answer),
     );
   });
-  return html("div", { class: "form" }, fields);
+  return html("div.form", fields);
 }

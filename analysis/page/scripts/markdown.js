@@ -18,10 +18,10 @@ const INLINE = new RegExp(
 
 function inlineElement({ escaped, code, link, target, ...styles }, depth) {
   if (escaped) return escaped;
-  if (code) return html("code", {}, code);
-  if (target) return [inline(link, depth), " ", html("small", {}, `(${target})`)];
+  if (code) return html("code", code);
+  if (target) return [inline(link, depth), " ", html("small", `(${target})`)];
   const tag = ["strong", "del", "em"].find((name) => styles[name]);
-  return html(tag, {}, inline(styles[tag], depth));
+  return html(tag, inline(styles[tag], depth));
 }
 
 function inline(text, depth = 0) {
@@ -53,7 +53,7 @@ function codeBlock(lines) {
   const fence = lines.shift().match(FENCE)[1];
   const code = takeWhile(lines, (line) => !line.trim().startsWith(fence));
   lines.shift();
-  return html("pre", {}, code.join("\n"));
+  return html("pre", code.join("\n"));
 }
 
 function listBlock(lines, depth) {
@@ -65,54 +65,41 @@ function listBlock(lines, depth) {
     const indent = new RegExp(`^( {1,${marker.length}}|\t)`);
     const rest = takeWhile(lines, (line) => /^( {2}|\t|$)/.test(line));
     const inner = [first, ...rest.map((line) => line.replace(indent, ""))];
-    items.push(html("li", {}, blocks(inner, depth + 1)));
+    items.push(html("li", blocks(inner, depth + 1)));
   }
   return html(start ? "ol" : "ul", { start }, items);
 }
 
 function tableBlock(lines) {
-  const row = (tag, line) => {
-    const cells = line
+  const cellsOf = (line) =>
+    line
       .trim()
       .replace(/^\||\|$/g, "")
       .split(/(?<!\\)\|/);
-    return html(
-      "tr",
-      {},
-      cells.map((text) => html(tag, {}, inline(text.trim()))),
-    );
-  };
+  function row(tag, line) {
+    const cells = cellsOf(line).map((text) => html(tag, inline(text.trim())));
+    return html("tr", cells);
+  }
   const [head, , ...body] = takeWhile(lines, (line) => line.includes("|"));
-  return html(
-    "table",
-    {},
-    row("th", head),
-    body.map((line) => row("td", line)),
-  );
+  return html("table", [row("th", head), body.map((line) => row("td", line))]);
 }
 
 function block(lines, depth) {
   const [first] = lines;
   if (FENCE.test(first)) return codeBlock(lines);
-  if (HEADING.test(first)) return html("h6", {}, inline(lines.shift().match(HEADING)[1]));
+  if (HEADING.test(first)) return html("h6", inline(lines.shift().match(HEADING)[1]));
   if (RULE.test(first)) return lines.shift() && html("hr");
   if (ITEM.test(first)) return listBlock(lines, depth);
   if (first.includes("|") && isDivider(lines[1])) return tableBlock(lines);
   if (QUOTE.test(first)) {
     const quoted = takeWhile(lines, (line) => QUOTE.test(line));
-    return html(
-      "blockquote",
-      {},
-      blocks(
-        quoted.map((line) => line.replace(QUOTE, "")),
-        depth + 1,
-      ),
-    );
+    const inner = quoted.map((line) => line.replace(QUOTE, ""));
+    return html("blockquote", blocks(inner, depth + 1));
   }
   const opensBlock = (line, at) =>
     [FENCE, HEADING, RULE, ITEM, QUOTE].some((kind) => kind.test(line)) || isDivider(lines[at + 1]);
   const paragraph = takeWhile(lines, (line, at) => !at || (line.trim() && !opensBlock(line, at)));
-  return html("p", {}, inline(paragraph.join("\n")));
+  return html("p", inline(paragraph.join("\n")));
 }
 
 function blocks(lines, depth) {

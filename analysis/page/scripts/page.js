@@ -4,7 +4,7 @@ const VIEWS = { summary: "Summary", cases: "Cases", label: "Label" };
 
 const reportView = document.getElementById("report");
 const casesSection = fill(document.getElementById("cases"), {}, [browserCard()]);
-const labelView = html("div", { class: "stack" });
+const labelView = html("div.stack");
 const isLabelling = () => address.view === "label";
 
 // The report leaves the document while a rater labels, so that no verdict can be glimpsed.

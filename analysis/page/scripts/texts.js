@@ -3,10 +3,10 @@
 const verbatim = (text) => html("pre", { dir: "auto" }, text);
 
 function prose(text) {
-  if (!text.trim()) return html("p", { class: "text absent" }, "(empty)");
+  if (!text.trim()) return html("p.text.absent", "(empty)");
   return address.markdown
-    ? html("div", { class: "text markdown", dir: "auto" }, markdown(text))
-    : html("div", { class: "text", dir: "auto" }, text);
+    ? html("div.text.markdown", { dir: "auto" }, markdown(text))
+    : html("div.text", { dir: "auto" }, text);
 }
 
 const markdownSwitch = () =>
@@ -20,7 +20,7 @@ function imageView({ url }) {
   const why = url
     ? `An image that this page does not fetch: ${url}`
     : "An image too large to hold.";
-  return html("p", { class: "text absent" }, why);
+  return html("p.text.absent", why);
 }
 
 function partView(part) {
@@ -28,9 +28,8 @@ function partView(part) {
   const called = part.type === "tool_call";
   const title = called ? "Calls" : part.failed ? "Failure" : "Result";
   return html(
-    "div",
-    { class: part.failed ? "tool failed" : "tool" },
-    html("p", {}, `${title} `, html("b", {}, part.name), " ", html("small", {}, part.id)),
+    part.failed ? "div.tool.failed" : "div.tool",
+    html("p", `${title} `, html("b", part.name), " ", html("small", part.id)),
     verbatim(called ? part.arguments : part.content),
   );
 }
@@ -40,30 +39,22 @@ function turnView({ role, content, parts = [] }) {
     parts.filter((part) => (part.type === "image") === wanted).map(partView),
   );
   const text = (content || !parts.length) && prose(content);
-  return html(
-    "div",
-    { class: "turn" },
-    html("small", { class: "role" }, role),
-    images,
-    text,
-    others,
-  );
+  return html("div.turn", html("small.role", role), images, text, others);
 }
 
 const textView = (text) => (typeof text === "string" ? prose(text) : text.map(turnView));
-const part = (title, ...content) => html("div", { class: "part" }, html("h5", {}, title), content);
+const part = (title, ...content) => html("div.part", html("h5", title), content);
 
 // `titleOf` names an output by its place, from 0.
 function caseTexts({ input, images = [], context, tools, reference, outputs = [] }, titleOf) {
-  const passages = context?.map((text) => html("li", {}, prose(text)));
+  const passages = context?.map((text) => html("li", prose(text)));
   return [
     input !== undefined && part("Input", images.map(imageView), textView(input)),
-    context && part("Context", html("ol", { class: "passages" }, passages)),
+    context && part("Context", html("ol.passages", passages)),
     tools && folded(`Tools on offer (${tools.length})`, tools.map(verbatim)),
     reference !== undefined && part("Reference", textView(reference)),
     html(
-      "div",
-      { class: "outputs" },
+      "div.outputs",
       outputs.map((text, place) => part(titleOf(place), textView(text))),
     ),
   ];
