@@ -56,7 +56,7 @@ def changes(stored, today, path=()):
 
 def test_the_config_and_the_cache_give_the_same_results_with_no_call(release, run, cli):
     # A follow-up to a reply with no verdict is a call that 3d8ba55 never made.
-    as_before = ["--no-follow-up"] if release == "3d8ba55" else []
+    as_before = ["--no-follow-up"] if (release, run.name) == ("3d8ba55", "failed") else []
     again = cli("run", "--sweep", run, "--offline", *as_before).rows
     for stored, today in zip(lines(run / "results.jsonl"), again, strict=True):
         if stored["id"] == "refused":  # The provider's error was no reply, so it was not cached.
