@@ -2,10 +2,11 @@
 
 import asyncio
 import contextlib
-import pickle
+import itertools
 import sqlite3
 from collections.abc import AsyncIterable, AsyncIterator, Iterator, Sequence
 
+from ...common.spool import Spool
 from ...config.engine import EngineOptions
 from ...config.file import Config
 from ...providers.batches import APIS, BatchApi
@@ -22,8 +23,8 @@ from ...records import (
 )
 from ..cache.store import OPEN, key_of
 from ..caller import Caller
-from ..calls.cache import CacheStep, fall_back, look_up
-from ..calls.step import Handler, Request, compose
+from ..calls.cache import fall_back, look_up
+from ..calls.step import Handler, Request
 from ..client import Client
 from ..routes import Route
 from ..simulation import raise_if_fatal, simulate
@@ -35,6 +36,9 @@ UNSTABLE = (
     "The strategy asked for other calls each time that it met this case. With --batch, a layer "
     "must write the same prompt from the same case and replies."
 )
+
+Awaited = dict[int, bytes]
+"""The places of the scorers that have yet to finish a case, and the key that each waits for."""
 
 
 class Deferred(Exception):
@@ -55,11 +59,13 @@ class BatchCaller(Caller):
                 "--max-cost holds for one run, and --detach takes many. Leave out one of them."
             )
         self._submitters: dict[str, BatchSubmitter] = {}
+        self._cases: Spool[tuple[int, Case, Awaited]] = Spool("the cases")
         with self.on_disk():
             self.journal = Journal(self.cache.path)
 
     async def aclose(self) -> None:
         self.journal.db.close()
+        self._cases.close()
         if self.budget:
             self.budget.pledge(self, 0)
         await super().aclose()
@@ -117,44 +123,47 @@ class BatchCaller(Caller):
 
     def _build_stack(self, route: Route) -> Handler[Request]:
         """Batches take the place of every step below the cache."""
-        if self.options.offline:
-            return super()._build_stack(route)
-        return compose(self._charge_case, CacheStep(self.cache).read, last=self._fail)
+        return super()._build_stack(route) if self.options.offline else self._answer
 
-    async def _charge_case(self, inner: Handler[Request], request: Request) -> Reply:
+    async def _answer(self, request: Request) -> Reply:
         with self.on_disk():
             for receipt in self.journal.take_receipts(request.key):
                 request.meter.paid(request.key, receipt)
-            return await inner(request)
+            if reply := self._stored(request.call, request.key):
+                return reply
+        raise CaseFailed("strategy", UNSTABLE)
 
-    async def _fail(self, request: Request) -> Reply:
-        raise self._failure(request.key)
-
-    def _failure(self, key: bytes) -> CaseFailed:
-        """Why the batches have left a call with no reply."""
-        return self.journal.failure(key) or CaseFailed("strategy", UNSTABLE)
+    def _stored(self, call: Call, key: bytes) -> Reply | None:
+        """The reply, or None if the call needs a batch. Raises if batches have failed it."""
+        reply, cap = look_up(self.cache, self.route(call.model), call, key)
+        if not cap:
+            return reply
+        failure = self.journal.failure(key)
+        return fall_back(reply, failure) if failure else None
 
     async def _answered(
         self, cases: AsyncIterable[tuple[int, Case]]
     ) -> AsyncIterator[tuple[int, Case]]:
         """The cases, once the cache can answer them. A run that stops gives those that it can."""
-        journal, stop = self.journal, None
-        await self._store_cases(cases)
+        awaited = {place: b"" for place, scorer in enumerate(self.scorers) if not scorer.offline}
+        async for index, case in cases:
+            self._cases.append((index, case, {} if case.problem else awaited))
+            await asyncio.sleep(0)
+        stop = None
         with self.on_disk():
-            while (await self._pass() or self._left_half_done()) and not stop:
+            while ((deferred := await self._pass()) or self._left_half_done()) and not stop:
                 try:
                     await self._stage()
                 except RunStopped as reason:
                     stop = reason
             if not stop:
                 await self._collect_others()
-                journal.clear_failures()
-            query = "SELECT * FROM cases WHERE number NOT IN (SELECT number FROM deferred)"
-            for rows in journal.pages(f"{query} AND number > ?"):
-                for number, content in rows:
-                    yield number, pickle.loads(content)
-            if stop and journal.one("SELECT 1 FROM deferred"):
-                self.stop(stop)
+                self.journal.clear_failures()
+        for index, case, awaited in self._cases:
+            if not awaited:
+                yield index, case
+        if stop and deferred:
+            self.stop(stop)
 
     def _left_half_done(self) -> bool:
         """Whether a run that had stored its last reply died before it deleted its upload."""
@@ -170,42 +179,27 @@ class BatchCaller(Caller):
             except (Failure, UsageError) as error:  # The results do not depend on it.
                 self.say(f"Could not collect another run's batch of {route.model}. {error}")
 
-    async def _store_cases(self, cases: AsyncIterable[tuple[int, Case]]) -> None:
-        """Put the cases on disk, and defer each under every scorer that may ask a model."""
-        db = self.journal.db
-        awaited = {index: b"" for index, scorer in enumerate(self.scorers) if not scorer.offline}
-        for table in ("cases", "deferred", "wanted", "failed"):
-            db.execute(f"DELETE FROM temp.{table}")
-        async for number, case in cases:
-            with self.on_disk():
-                db.execute("INSERT INTO cases VALUES (?, ?)", (number, pickle.dumps(case)))
-                if case.problem is None:
-                    row = (number, pickle.dumps(awaited))
-                    db.execute("INSERT INTO deferred VALUES (?, ?)", row)
-            await asyncio.sleep(0)
-
     async def _pass(self) -> bool:
         """Judge each deferred case as far as the cache allows. True if any is still deferred."""
-        query = "SELECT number, awaited, content FROM deferred JOIN cases USING (number)"
-        for rows in self.journal.pages(f"{query} WHERE number > ?"):
-            for start in range(0, len(rows), AT_ONCE):
-                tries = (self._try_case(*row) for row in rows[start : start + AT_ONCE])
-                for error in await asyncio.gather(*tries, return_exceptions=True):
-                    if error:
-                        raise error
-        return bool(self.journal.one("SELECT 1 FROM deferred"))
+        deferred = False
+        with self._cases as earlier:
+            self._cases, untried = Spool("the cases"), iter(earlier)
+            while group := list(itertools.islice(untried, AT_ONCE)):
+                tries = (self._try_case(case, awaited) for _, case, awaited in group)
+                endings = await asyncio.gather(*tries, return_exceptions=True)
+                for (index, case, _), awaited in zip(group, endings, strict=True):
+                    if isinstance(awaited, BaseException):
+                        raise awaited
+                    self._cases.append((index, case, awaited))
+                    deferred |= bool(awaited)
+        return deferred
 
-    async def _try_case(self, number: int, awaited: bytes, content: bytes) -> None:
-        case, db = pickle.loads(content), self.journal.db
-        still = {
-            index: missing
-            for index, key in pickle.loads(awaited).items()
-            if (missing := await self._try(self.scorers[index], case, key))
+    async def _try_case(self, case: Case, awaited: Awaited) -> Awaited:
+        return {
+            place: missing
+            for place, key in awaited.items()
+            if (missing := await self._try(self.scorers[place], case, key))
         }
-        if still:
-            db.execute("REPLACE INTO deferred VALUES (?, ?)", (number, pickle.dumps(still)))
-        else:
-            db.execute("DELETE FROM deferred WHERE number = ?", (number,))
 
     async def _try(self, scorer: Scorer, case: Case, awaited: bytes) -> bytes | None:
         """Note the calls that the cache lacks, and return the key of the first."""
@@ -214,14 +208,10 @@ class BatchCaller(Caller):
 
         def reply_to(call: Call) -> Reply:
             nonlocal stable
-            route = self.route(call.model)
-            key = key_of(route.identity, call)
+            key = key_of(self.route(call.model).identity, call)
             stable |= key == awaited
-            reply, cap = look_up(self.cache, route, call, key)
-            if reply and not cap:
+            if reply := self._stored(call, key):
                 return reply
-            if self.journal.given_up(key):
-                return fall_back(reply, self._failure(key))
             missing[key] = call
             raise Deferred
 
@@ -252,13 +242,9 @@ class BatchCaller(Caller):
             if not self.journal.one("SELECT 1 FROM wanted"):
                 return
             if not any(submitter.open for submitter in submitters):
-                for submitter in submitters:
-                    if (
-                        self.budget
-                        and submitter.unaffordable
-                        and not self.affords(submitter.unaffordable)
-                    ):
-                        self.budget.reserve(submitter.unaffordable)  # Stops the run, and says why.
+                for cost in (submitter.unaffordable for submitter in submitters):
+                    if self.budget and cost and not self.affords(cost):
+                        self.budget.reserve(cost)  # Stops the run, and says why.
             elif self.options.detach and all(submitter.settled for submitter in submitters):
                 raise RunStopped(
                     "detached",

@@ -59,7 +59,7 @@ class Calls:
     def line(self, batch: str, key: bytes, call: Call) -> tuple[bytes, Sent] | None:
         """The call as a line of input, or None if it no longer needs sending."""
         cap = self._cap_needed(key, call)
-        if not cap or self._journal.given_up(key):
+        if not cap or self._journal.failure(key):
             self._journal.unwant(key)
             return None
         cap = self._route.sizing.cap(call, cap)

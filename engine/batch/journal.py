@@ -34,8 +34,6 @@ CREATE INDEX IF NOT EXISTS batch_calls_by_batch ON batch_calls (batch);
 CREATE TABLE IF NOT EXISTS batch_faults (
     key BLOB PRIMARY KEY, tries INTEGER, kind TEXT, message TEXT
 ) WITHOUT ROWID;
-CREATE TEMP TABLE cases (number INTEGER PRIMARY KEY, content BLOB);
-CREATE TEMP TABLE deferred (number INTEGER PRIMARY KEY, awaited BLOB);
 CREATE TEMP TABLE wanted (number INTEGER PRIMARY KEY, key BLOB UNIQUE, model TEXT, call BLOB);
 CREATE INDEX wanted_by_model ON wanted (model, number, key);
 CREATE TEMP TABLE failed (key BLOB PRIMARY KEY, kind TEXT, message TEXT) WITHOUT ROWID;
@@ -99,7 +97,7 @@ class Journal:
     def one(self, query: str, *values: Any) -> Any:
         return self.db.execute(query, values).fetchone()
 
-    def pages(self, query: str, *values: Any, start: Any = -1) -> Iterator[list[Any]]:
+    def _pages(self, query: str, *values: Any, start: Any = -1) -> Iterator[list[Any]]:
         """The rows of a query that ends in `FIRST_COLUMN > ?`. Tables may change between pages."""
         query += f" ORDER BY 1 LIMIT {PAGE}"
         while rows := self.db.execute(query, (*values, start)).fetchall():
@@ -142,7 +140,7 @@ class Journal:
 
     def unanswered(self, batch: Batch) -> Iterator[list[Sent]]:
         query = "SELECT * FROM batch_calls WHERE batch = ? AND key > ?"
-        for rows in self.pages(query, batch.name, start=b""):
+        for rows in self._pages(query, batch.name, start=b""):
             yield [Sent(*row) for row in rows]
 
     def settle(self, calls: Sequence[Sent]) -> None:
@@ -162,7 +160,7 @@ class Journal:
     def unsent(self, model: str) -> Iterator[tuple[bytes, Call]]:
         query = """SELECT number, key, call FROM wanted
             WHERE model = ? AND key NOT IN (SELECT key FROM batch_calls) AND number > ?"""
-        for rows in self.pages(query, model):
+        for rows in self._pages(query, model):
             yield from ((key, pickle.loads(call)) for _, key, call in rows)
 
     def unwant(self, key: bytes) -> None:
@@ -186,16 +184,13 @@ class Journal:
         self.db.execute("REPLACE INTO failed VALUES (?,?,?)", (key, failure.kind, failure.message))
         self.unwant(key)
 
-    def given_up(self, key: bytes) -> bool:
-        """Whether the call has failed for good. If so, this run keeps the failure."""
+    def failure(self, key: bytes) -> CaseFailed | None:
+        """Why the call has failed for good, if it has. This run then keeps the failure."""
         self.db.execute(
             """INSERT OR IGNORE INTO failed
             SELECT key, kind, message FROM batch_faults WHERE key = ? AND kind IS NOT NULL""",
             (key,),
         )
-        return self.failure(key) is not None
-
-    def failure(self, key: bytes) -> CaseFailed | None:
         row = self.one("SELECT kind, message FROM failed WHERE key = ?", key)
         return CaseFailed(*row) if row else None
 

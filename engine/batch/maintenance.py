@@ -13,7 +13,7 @@ from ..cache.store import FILE_NAME, OPEN, cache_folder
 from ..client import Client
 from .caller import BatchCaller
 from .journal import Batch
-from .submitter import delete_upload, locate
+from .submitter import UNSURE, delete_upload, locate
 
 
 @contextlib.asynccontextmanager
@@ -76,7 +76,7 @@ async def _visit(
         if not named:
             raise
         found = None
-    if isinstance(found, str):
+    if found is UNSURE:
         note = "Its id was lost, and Anthropic shows whose a batch is only once it has ended."
         if cancel:
             raise RunStopped("batch", f"{note} Cancel it in Anthropic's console.")

@@ -18,19 +18,22 @@ from .calls import BatchJob, Calls, key_in
 from .journal import PAGE, Batch, Journal, Sent
 
 REFUSALS = 24  # Enough to halve the largest batch down to one call.
+UNSURE = Status("", "running")  # A batch is running that may be the one whose id was lost.
 
 OpenBatches = dict[str, tuple[Batch, Status | None]]
 
 
-async def locate(api: BatchApi, journal: Journal, batch: Batch) -> Status | str | None:
-    """The batch's status. If its id was lost it is looked for, and may be "unsure" or None."""
+async def locate(api: BatchApi, journal: Journal, batch: Batch) -> Status | None:
+    """The batch's status. If its id was lost it is looked for, and may be `UNSURE` or None."""
     if batch.id:
         return await api.status(batch.id)
     if batch.state == "uploading":
         return None
     others = {other.id for other in journal.batches() if other.id}
     found = await api.find(batch.name, batch.calls, batch.created, others)
-    if isinstance(found, Status):
+    if found == "unsure":
+        return UNSURE
+    if found:
         batch.id = found.id
         journal.advance(batch, "submitted")
     return found
@@ -77,7 +80,7 @@ class BatchSubmitter:
         if not self.job.affords(self._priced(batch).worst_cost):
             return
         found = await locate(self.api, self.journal, batch)
-        if isinstance(found, Status) and found.ended:
+        if found and found.ended:
             await self._collect(batch, found)
             self.job.say(f"Collected the batch {batch.id}, which another run had sent.")
 
@@ -110,15 +113,14 @@ class BatchSubmitter:
             try:
                 found = await locate(self.api, self.journal, batch)
                 self._reached |= batch.state != "uploading"
-                if isinstance(found, Status) and found.ended:
+                if found and found.ended:
                     await self._collect(batch, found)
-                elif isinstance(found, Status):
-                    still_open[batch.name] = batch, found
-                    if found.state != "cancelling":
-                        self._watched.add(batch.name)
                 elif found:
-                    still_open[batch.name] = batch, Status("", "running")
-                    self.job.say("A batch's id was lost. Waiting for one that may be it.")
+                    still_open[batch.name] = batch, found
+                    if found is UNSURE:
+                        self.job.say("A batch's id was lost. Waiting for one that may be it.")
+                    elif found.state != "cancelling":
+                        self._watched.add(batch.name)
                 elif batch.state == "creating" and self._may_yet_appear(batch):
                     still_open[batch.name] = batch, None
                 else:
