@@ -21,7 +21,7 @@ from ..providers.http.transport import Post, Transport
 from ..readers.images import Origin, image_of, looks_like_image
 from ..readers.limits import RowError
 from ..readers.values import portable
-from ..records import Case, Problem, Result, RunStopped, TryAgain, UsageError, result_of
+from ..records import Case, CaseFailed, Problem, Result, RunStopped, TryAgain, UsageError, result_of
 from .protocol import (
     JSON,
     LONGEST_DEADLINE,
@@ -38,10 +38,6 @@ PATIENCE_AT_START = 5.0
 
 _response = msgspec.json.Decoder(JudgeResponse).decode
 _error = msgspec.json.Decoder(ErrorResponse).decode
-
-
-class _TooLarge(Exception):
-    """The server takes no request of this size."""
 
 
 class RemoteJudges:
@@ -101,10 +97,10 @@ class RemoteJudges:
                 asked = replace(request, cases=rows, deadline=min(left, LONGEST_DEADLINE))
                 try:
                     return await self._attempt(asked)
-                except _TooLarge as error:
+                except CaseFailed as error:
                     if len(rows) > 1:
                         return await self._in_parts(request, rows, math.ceil(len(rows) / 2), end)
-                    problem = Problem("too_large", str(error))
+                    problem = Problem(error.kind, error.message)
                     break
                 except TryAgain as error:
                     problem = Problem(error.kind, f"{self._url}: {error}")
@@ -130,7 +126,7 @@ class RemoteJudges:
                 raise TryAgain(problem.kind, problem.message) from None
         self._reached = True
         if status == 413:
-            raise _TooLarge(problem.message)
+            raise CaseFailed("too_large", problem.message)
         if status == 429 or problem.kind == SHUTDOWN.kind:
             wait = header("retry-after") or ""
             raise TryAgain(problem.kind, problem.message, int(wait) if wait.isdecimal() else 1)

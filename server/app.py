@@ -8,12 +8,11 @@ from typing import TypeVar
 
 import msgspec
 from msgspec.structs import replace
-from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
-from starlette.routing import Route
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.routing import Route, Router
+from starlette.types import Message, Receive, Scope, Send
 
 from ..config.judging import JudgeOptions
 from ..config.service import RewardOptions, ServeOptions
@@ -67,11 +66,11 @@ class App:
             Route("/metrics", self._metrics),
             Route("/openapi.json", self._openapi),
         ]
-        handlers = dict.fromkeys((HttpError, UsageError, RunStopped, HTTPException), self._refuse)
-        app = Starlette(routes=routes, exception_handlers=handlers)
-        self._app: ASGIApp = Guard(app, token, int(options.max_body * 2**20))
+        self._app = Guard(Router(routes), token, int(options.max_body * 2**20))
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """An error is the whole response or, if results have been streamed, their last line."""
+        scope["app"] = self  # So the router raises for an unknown route, and does not answer.
         started = False
 
         def counting(message: Message) -> Awaitable[None]:
@@ -83,12 +82,15 @@ class App:
 
         try:
             await self._app(scope, receive, counting)
-        except asyncio.CancelledError:  # From uvicorn, when the time to drain is over.
-            http_error = HttpError(503, SHUTDOWN.kind, SHUTDOWN.message)
+        except (HttpError, HTTPException, UsageError, RunStopped, asyncio.CancelledError) as error:
+            refusal = self._http_error(error)
             if started:
-                await send({"type": "http.response.body", "body": _encode_lines([http_error.body])})
+                await send({"type": "http.response.body", "body": _encode_lines([refusal.body])})
             else:
-                await http_error.response()(scope, receive, counting)
+                await json_response(refusal.body, refusal.status)(scope, receive, counting)
+        except Exception:
+            self._responses[500] += 1  # uvicorn sends that response.
+            raise
 
     async def _judge(self, request: Request) -> Response:
         asked = _parsed(request, JudgeRequest)
@@ -102,7 +104,7 @@ class App:
             return results
 
         if NDJSON in request.headers.get("accept", ""):
-            return _StreamedResults(judge, self._http_error)
+            return _StreamedResults(judge)
         return json_response(JudgeResponse(await judge()))
 
     async def _get_reward(self, request: Request) -> Response:
@@ -134,10 +136,9 @@ class App:
     async def _openapi(self, request: Request) -> Response:
         return json_response(description(self._session.scorers))
 
-    async def _refuse(self, request: Request, error: Exception) -> Response:
-        return self._http_error(error).response()
-
-    def _http_error(self, error: Exception) -> HttpError:
+    def _http_error(self, error: BaseException) -> HttpError:
+        if isinstance(error, asyncio.CancelledError):  # From uvicorn, once draining is over.
+            return HttpError(503, SHUTDOWN.kind, SHUTDOWN.message)
         if isinstance(error, RunStopped):
             self._session.say(f"A request was stopped: {error}")
             return HttpError(503, error.kind, error.message)
@@ -147,33 +148,24 @@ class App:
 
 
 class _StreamedResults(Response):
-    """Results as they finish, one a line. An error that comes after the first is the last line."""
+    """Results as they finish, one a line. The status waits for the first, in case of an error."""
 
-    def __init__(
-        self,
-        judge: Callable[[OnResults], Awaitable[object]],
-        http_error: Callable[[Exception], HttpError],
-    ) -> None:
-        self._judge, self._http_error = judge, http_error
+    def __init__(self, judge: Callable[[OnResults], Awaitable[object]]) -> None:
+        self._judge = judge
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         started = False
 
-        async def write(lines: bytes, more: bool = True) -> None:
+        async def write(results: list[Result], more: bool = True) -> None:
             nonlocal started
             if not started:
                 started, headers = True, [(b"content-type", NDJSON.encode())]
                 await send({"type": "http.response.start", "status": 200, "headers": headers})
+            lines = _encode_lines(results)
             await send({"type": "http.response.body", "body": lines, "more_body": more})
 
-        last = b""
-        try:
-            await self._judge(lambda results: write(_encode_lines(results)))
-        except (HttpError, UsageError, RunStopped) as error:
-            if not started:
-                raise
-            last = _encode_lines([self._http_error(error).body])
-        await write(last, more=False)
+        await self._judge(write)
+        await write([], more=False)
 
 
 def _parsed(request: Request, shape: type[T]) -> T:

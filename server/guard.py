@@ -1,5 +1,6 @@
 """What stands in front of the routes: who may call, how much they may send, and who has left."""
 
+import asyncio
 import base64
 import contextlib
 import hmac
@@ -31,9 +32,6 @@ class HttpError(Exception):
         super().__init__(message)
         self.status, self.body = status, ErrorResponse(Problem(kind, message))
 
-    def response(self) -> Response:
-        return json_response(self.body, self.status)
-
 
 def json_response(content: object, status: int = 200) -> Response:
     return Response(msgspec.json.encode(content), status, _HEADERS.get(status), JSON)
@@ -54,24 +52,17 @@ class Guard:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope, receive)
-        try:
-            self._check(request.headers, open_to_all=scope["path"] == "/health")
-            if request.method != "POST":
-                return await self._app(scope, receive, send)
+        self._check(request.headers, open_to_all=scope["path"] == "/health")
+        if request.method != "POST":
+            return await self._app(scope, receive, send)
+        with contextlib.suppress(ClientDisconnect), anyio.CancelScope() as answering:
             scope["body"] = await self._read(request)
-        except HttpError as http_error:
-            return await http_error.response()(scope, receive, send)
-        except ClientDisconnect:
-            return
-        async with anyio.create_task_group() as tasks:
-
-            async def cancel_on_disconnect() -> None:
-                await receive()  # All that can follow the body is a disconnect.
-                tasks.cancel_scope.cancel()
-
-            tasks.start_soon(cancel_on_disconnect)
-            await self._app(scope, receive, send)
-            tasks.cancel_scope.cancel()
+            leaving = asyncio.ensure_future(receive())  # Only a disconnect can follow the body.
+            leaving.add_done_callback(lambda _: answering.cancel())
+            try:
+                await self._app(scope, receive, send)
+            finally:
+                leaving.cancel()
 
     def _check(self, headers: Headers, *, open_to_all: bool) -> None:
         if "origin" in headers or headers.get("sec-fetch-site", "none") != "none":
