@@ -7,11 +7,12 @@ from collections.abc import Callable
 
 from ... import providers
 from ...config.engine import EngineOptions
+from ...config.file import EndpointTable
 from ...providers import Provider, Transport
 from ...providers.hosts import HOSTS
 from ...providers.remote import Remote
 from ...records import Call, Notice, Reply, UsageError
-from ..routes import Route, Site
+from ..routes import Route
 from .connection import host_and_port
 from .fleet import Fleet
 
@@ -51,7 +52,7 @@ class RayProviders:
     async def aclose(self) -> None:
         await self._fleet.aclose()
 
-    def connect(self, route: Route, site: Site, transport: Transport) -> Provider:
+    def connect(self, route: Route, site: EndpointTable, transport: Transport) -> Provider:
         if reason := self._why_local(route):
             self._say(f"{route.model} is called from this process, not by Ray's workers: {reason}.")
             return route.connect(site, transport)

@@ -1,14 +1,12 @@
 """The coordinator's end of the workers: which one holds each call, and what a death means."""
 
 import asyncio
-import contextlib
 import itertools
-from collections.abc import AsyncIterator
 from importlib.metadata import version
 from typing import Any
 
 import ray
-from ray.exceptions import RayError
+from ray.exceptions import RayActorError, RayError
 
 from ...records import Call, JudgelineError, Notice, Reply, RunStopped, TryAgain
 from .connection import joined
@@ -16,22 +14,17 @@ from .worker import LINGER, PackedCall, Worker, pack, reply_in
 
 LONGEST_WAIT = 120.0  # Seconds with no worker at all before the run stops.
 CLOSING_SECONDS = 2.0
-ACTOR = {
-    "num_cpus": 1,
-    "max_restarts": -1,
-    "scheduling_strategy": "SPREAD",
-    "enable_task_events": False,
-}
+ACTOR = {"num_cpus": 1, "scheduling_strategy": "SPREAD", "enable_task_events": False}
 
 _numbers = itertools.count()
 
 
 class _Link:
-    """One life of one worker, and the calls that it holds."""
+    """One worker, and the calls that it holds."""
 
-    def __init__(self, actor: Any, life: int, recipes: list[bytes]) -> None:
-        self._actor, self._life, self._recipes = actor, life, recipes
-        self.held: dict[int, asyncio.Future[tuple[bool, bytes] | None]] = {}
+    def __init__(self, actor: Any, recipes: list[bytes]) -> None:
+        self._actor, self._recipes = actor, recipes
+        self.held: dict[int, asyncio.Future[tuple[bool, bytes]]] = {}
         self._unsent: list[PackedCall] = []
         self._cancelled: list[int] = []
         self._changed = asyncio.Event()
@@ -42,16 +35,13 @@ class _Link:
         self.held[number] = ended = asyncio.get_running_loop().create_future()
         self._changed.set()
         try:
-            finished = await ended
+            return reply_in(*await ended)
         except asyncio.CancelledError:  # The worker hangs up too, which frees the server's slot.
             self._cancelled.append(number)
             self._changed.set()
             raise
         finally:
             del self.held[number]
-        if finished is None:
-            raise TryAgain("connection", "The Ray worker that held this call was lost.")
-        return reply_in(*finished)
 
     async def serve(self) -> None:
         """Carry calls and replies until the worker is lost."""
@@ -61,11 +51,10 @@ class _Link:
                 group.create_task(self._collect())
         except* RayError:
             pass
-
-    def abandon(self) -> None:
-        for ended in self.held.values():
-            if not ended.done():
-                ended.set_result(None)
+        finally:
+            for ended in self.held.values():
+                if not ended.done():
+                    ended.set_exception(TryAgain("connection", "The call's Ray worker was lost."))
 
     async def _send(self) -> None:
         known = 0
@@ -75,13 +64,13 @@ class _Link:
             self._changed.clear()
             calls, self._unsent = self._unsent, []
             cancelled, self._cancelled = self._cancelled, []
-            recipes, known = dict(enumerate(self._recipes[known:], known)), len(self._recipes)
+            recipes, known = self._recipes[known:], len(self._recipes)
             # One at a time, since an async actor may take messages in any order.
-            await self._actor.send.remote(self._life, recipes, pack(calls), cancelled)
+            await self._actor.send.remote(recipes, pack(calls), cancelled)
 
     async def _collect(self) -> None:
         while True:
-            for number, answered, packed in await self._actor.collect.remote(self._life):
+            for number, answered, packed in await self._actor.collect.remote():
                 if (ended := self.held.get(number)) and not ended.done():
                     ended.set_result((answered, packed))
 
@@ -96,6 +85,7 @@ class Fleet:
     def __init__(self, address: str, size: int, say: Notice) -> None:
         self.recipes: list[bytes] = []
         self._address, self._size, self._say = address, size, say
+        self._workers = ray.remote(Worker).options(**ACTOR)
         self._links: list[_Link] = []
         self._changed = asyncio.Event()
         self._running: asyncio.Task[None] | None = None
@@ -126,13 +116,11 @@ class Fleet:
 
     async def _run(self) -> None:
         try:
-            async with (
-                joined(self._address, self._size),
-                self._actors() as actors,
-                asyncio.TaskGroup() as group,
-            ):
-                for number, actor in enumerate(actors, 1):
-                    group.create_task(self._keep(number, actor))
+            async with joined(self._address, self._size), asyncio.TaskGroup() as group:
+                if (cpus := int(ray.cluster_resources().get("CPU", 0))) < self._size:
+                    self._say(f"Ray has {cpus} CPU(s), so some of {self._size} workers must wait.")
+                for number in range(1, self._size + 1):
+                    group.create_task(self._keep(number))
         except* Exception as errors:
             fault = errors.exceptions[0]
             if not isinstance(fault, JudgelineError):  # It would pass for a fault of each case.
@@ -140,36 +128,38 @@ class Fleet:
             self._fault = fault
             self._changed.set()
 
-    @contextlib.asynccontextmanager
-    async def _actors(self) -> AsyncIterator[list[Any]]:
-        if (cpus := int(ray.cluster_resources().get("CPU", 0))) < self._size:
-            self._say(f"The cluster has {cpus} CPU(s), so some of {self._size} workers must wait.")
-        kind = ray.remote(Worker).options(**ACTOR)
-        actors: list[Any] = [kind.remote() for _ in range(self._size)]
-        try:
-            yield actors
-        finally:
-            closing = asyncio.gather(*(a.close.remote() for a in actors), return_exceptions=True)
-            await asyncio.wait([closing], timeout=CLOSING_SECONDS)
-            for actor in actors:
+    async def _keep(self, number: int) -> None:
+        """Keep a worker up. When one is lost another takes its place, on any node with room."""
+        while True:
+            actor: Any = self._workers.remote()
+            try:
+                if await _has_started(actor):
+                    await self._use(actor)
+                    self._say(f"Ray worker {number} was lost. Its calls in flight are sent again.")
+            finally:
+                closing = asyncio.gather(actor.close.remote(), return_exceptions=True)
+                await asyncio.wait([closing], timeout=CLOSING_SECONDS)
                 ray.kill(actor)
 
-    async def _keep(self, number: int, actor: Any) -> None:
-        """Use one worker through all its lives. Ray restarts it, on another node if need be."""
-        for life in itertools.count():
-            try:
-                theirs = await actor.begin.options(max_task_retries=-1).remote(life)
-            except RayError as error:
-                reason = str(error).strip().splitlines()[-1].rstrip(".")
-                message = f"Ray cannot start a worker: {reason}. Is judgeline on every node?"
-                raise RunStopped("ray", message) from None
-            if theirs != (ours := version("judgeline")):
-                raise RunStopped("ray", f"A node has judgeline {theirs}. Install {ours} on all.")
-            self._links.append(link := _Link(actor, life, self.recipes))
-            self._changed.set()
-            try:
-                await link.serve()
-            finally:
-                self._links.remove(link)
-                link.abandon()
-            self._say(f"Ray worker {number} was lost. Its calls in flight are sent again.")
+    async def _use(self, actor: Any) -> None:
+        self._links.append(link := _Link(actor, self.recipes))
+        self._changed.set()
+        try:
+            await link.serve()
+        finally:
+            self._links.remove(link)
+
+
+async def _has_started(actor: Any) -> bool:
+    """False if the worker was lost on the way. Raises if no other would start either."""
+    try:
+        theirs = await actor.version.remote()
+    except RayError as error:
+        if isinstance(error, RayActorError) and not error.actor_init_failed:
+            return False
+        reason = str(error).strip().splitlines()[-1].rstrip(".")
+        message = f"Ray cannot start a worker: {reason}. Is judgeline on every node?"
+        raise RunStopped("ray", message) from None
+    if theirs != (ours := version("judgeline")):
+        raise RunStopped("ray", f"A node has judgeline {theirs}. Install {ours} on all.")
+    return True

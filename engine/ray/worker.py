@@ -32,65 +32,40 @@ def reply_in(answered: bool, packed: bytes) -> Reply:
     return _reply(packed)
 
 
-class Restarted(Exception):
-    """The message was meant for an earlier life of this worker."""
-
-
 class Worker:
-    """Calls come in by `send` and leave by `collect`, so a slow one holds back no other.
-
-    Each message names the `life` that `begin` opened. A process that Ray has restarted knows
-    none, and says so rather than leave the coordinator waiting for calls that it never saw.
-    """
+    """Calls come in by `send` and leave by `collect`, so a slow one holds back no other."""
 
     def __init__(self) -> None:
-        self._life: int | None = None
         self._transport = Transport()
-        self._providers: dict[int, asyncio.Task[Provider]] = {}
+        self._providers: list[asyncio.Task[Provider]] = []
         self._running: dict[int, asyncio.Task[None]] = {}
         self._finished: list[Finished] = []
         self._changed = asyncio.Event()
 
-    async def begin(self, life: int) -> str:
-        """Drop what the coordinator has given up on. Returns the version of judgeline here."""
-        for task in self._running.values():
-            task.cancel()
-        self._life = life
-        self._changed.set()
+    async def version(self) -> str:
         return version("judgeline")
 
-    async def send(
-        self, life: int, recipes: dict[int, bytes], calls: bytes, cancelled: list[int]
-    ) -> None:
-        self._check(life)
-        for recipe, pickled in recipes.items():
-            if recipe not in self._providers:
-                self._providers[recipe] = asyncio.create_task(self._build(pickled))
+    async def send(self, new_recipes: list[bytes], calls: bytes, cancelled: list[int]) -> None:
+        self._providers += (asyncio.create_task(self._build(recipe)) for recipe in new_recipes)
         for number, recipe, call in _packed_calls(calls):
             self._running[number] = asyncio.create_task(self._attempt(number, recipe, call))
         for number in cancelled:
             if task := self._running.pop(number, None):
                 task.cancel()
 
-    async def collect(self, life: int) -> list[Finished]:
+    async def collect(self) -> list[Finished]:
         """The calls that have ended, once there is one."""
-        self._check(life)
-        while not self._finished:
+        if not self._finished:
             self._changed.clear()
             await self._changed.wait()
             await asyncio.sleep(LINGER)
-            self._check(life)
         finished, self._finished = self._finished, []
         return finished
 
     async def close(self) -> None:
-        for building in self._providers.values():
+        for building in self._providers:
             if aclose := getattr(await building, "aclose", None):
                 await aclose()
-
-    def _check(self, life: int) -> None:
-        if life != self._life:
-            raise Restarted
 
     async def _build(self, pickled: bytes) -> Provider:
         provider: Provider = pickle.loads(pickled)(self._transport)
