@@ -22,7 +22,7 @@ from .config.settings import Settings
 from .engine import Engine
 from .engine.caller import Caller
 from .engine.estimate import DryRun
-from .engine.runner import Runner, as_async, checked
+from .engine.runner import Indexed, Runner, as_async, checked
 from .engine.source import from_loop, threaded
 from .engine.usage import Progress, Totals
 from .records import Case, Problem, Result, RunStopped, UsageError
@@ -187,7 +187,7 @@ class Job:
 
     # All that follows runs on the session's loop.
 
-    def _open(self) -> tuple[Caller, AsyncIterator[Case]]:
+    def _open(self) -> tuple[Caller, AsyncIterator[Indexed]]:
         """The job's caller and its cases."""
         if self._caller:
             raise UsageError("A job runs once. Start another with session.stream().")

@@ -9,7 +9,7 @@ from collections.abc import Hashable, Iterable
 from typing import NamedTuple
 
 from ..config.engine import EngineOptions
-from ..config.file import Config
+from ..config.file import Config, EndpointTable
 from ..providers import Provider, Transport
 from ..records import Notice
 from .cache.peers import Peers
@@ -22,8 +22,7 @@ from .calls.provider import ProviderStep
 from .calls.rate_limit import RateLimit
 from .calls.retry import Outages
 from .calls.single_flight import Claims, SingleFlight
-from .limits.token_bucket import TokenBuckets
-from .routes import Route, Site
+from .routes import Route
 
 SPARE_FILES = 64
 
@@ -142,12 +141,12 @@ class Client:
         return self.models[route.key]
 
     def _new_endpoints(self, route: Route) -> list[Endpoint]:
-        now, most = asyncio.get_running_loop().time(), self.concurrency
+        most = self.concurrency
         return [
             Endpoint(
                 f"endpoint {number}",
                 site,
-                TokenBuckets(site.limits, self.options.share, now),
+                self.options.share,
                 min(most, site.concurrency or route.service.slots or most),
                 pooled=len(route.sites) > 1,
                 eager=self._eager,
@@ -155,7 +154,7 @@ class Client:
             for number, site in enumerate(route.sites, 1)
         ]
 
-    def _connect(self, route: Route, site: Site) -> Provider:
+    def _connect(self, route: Route, site: EndpointTable) -> Provider:
         if self._ray:
             return self._ray.connect(route, site, self.transport)
         return route.connect(site, self.transport)

@@ -8,8 +8,6 @@ from collections import defaultdict
 from collections.abc import AsyncIterable
 from typing import Any
 
-from msgspec import Struct
-
 from ..common.spool import scratch_database
 from ..records import Call, Case, Reply, Scorer
 from .cache.store import key_of
@@ -19,6 +17,7 @@ from .calls.prefix import Forecast
 from .limits.token_bucket import NAMES
 from .routes import Route
 from .simulation import STAND_INS, StandIn, raise_if_fatal, simulate, stand_in
+from .usage import Totals
 
 ASSUMED_LATENCY = 2.0
 ASKED = "CREATE TABLE asked (key, kind, PRIMARY KEY (key, kind)) WITHOUT ROWID"
@@ -33,17 +32,11 @@ RANGED = (
 )
 
 
-class _Need(Struct):
+class _Need(Totals):
     """What one model would be asked, under one stand-in."""
 
-    calls: int = 0
     in_batches: int = 0  # Calls that would only be collected.
-    cache_hits: int = 0
-    input_tokens: int = 0
-    output_tokens: int = 0
-    cost: float | None = 0.0
-    cache_read_tokens: int = 0
-    tokens: float = 0.0
+    tokens: float = 0.0  # As the quota counts them.
     seconds: float = 0.0
     limit: str = ""
 
@@ -53,24 +46,22 @@ class DryRun:
         self.caller = caller
         self.cases = self.errors = 0
         self._counted: list[Scorer] | None = None
-        self._needs: dict[StandIn, defaultdict[str, _Need]] = {
-            kind: defaultdict(_Need) for kind in STAND_INS
-        }
+        self._needs: defaultdict[tuple[str, StandIn], _Need] = defaultdict(_Need)
         self._forecasts: dict[str, Forecast] = {}
 
-    async def over(self, cases: AsyncIterable[Case]) -> dict[str, Any]:
+    async def over(self, cases: AsyncIterable[tuple[int, Case]]) -> dict[str, Any]:
         """The estimate. Each figure is [low, high], and an unknown cost is None."""
         if not self.caller.turnaround:  # A batch run collects them, and says so below.
             self.caller.mention_batches()
         with scratch_database("the calls of a dry run", ASKED) as asked:
-            async for case in cases:
-                if self.cases % 128 == 0:
+            async for index, case in cases:
+                if index % 128 == 0:
                     await asyncio.sleep(0)  # Nothing else here waits, so let an interrupt in.
                 self.cases += 1
                 if case.problem or not await self._judge(case, asked):
                     self.errors += 1
         for model in self.caller.routes:
-            if calls := max(needs[model].in_batches for needs in self._needs.values()):
+            if calls := max(self._needs[model, kind].in_batches for kind in STAND_INS):
                 self.caller.say(
                     f"{calls:,} calls to {model} are in open batches, and are left out here. The "
                     "run collects them and reports their cost, and sends again any that got no "
@@ -96,7 +87,7 @@ class DryRun:
     ) -> Reply:
         """Count a call, and answer it from the cache or with a stand-in."""
         route = self.caller.route(call.model)
-        key, need = key_of(route.identity, call), self._needs[kind][call.model]
+        key, need = key_of(route.identity, call), self._needs[call.model, kind]
         first = key not in in_case
         in_case.add(key)
         stored, cap = look_up(self.caller.cache, route, call, key)
@@ -112,13 +103,9 @@ class DryRun:
             reply.tier = route.price.tier
             if kind == "consistent":  # No provider promises a hit, so only the low end has any.
                 reply = self._with_hits(route, call, reply)
-            cost = route.price.of(reply)
-            need.cache_read_tokens += reply.cache_read_tokens
-            need.calls += 1
-            need.input_tokens += reply.input_tokens
-            need.output_tokens += reply.output_tokens
+            reply.cost = route.price.of(reply)
+            need.paid(reply, route.price)
             need.tokens += route.sizing.used(reply)[1]
-            need.cost = None if cost is None or need.cost is None else need.cost + cost
         return reply
 
     def _with_hits(self, route: Route, call: Call, reply: Reply) -> Reply:
@@ -141,7 +128,7 @@ class DryRun:
         need.seconds = rounds * ASSUMED_LATENCY
         need.limit = f"concurrency, if a reply takes {ASSUMED_LATENCY:g} s and no quota binds"
         amounts = (need.calls, need.tokens, need.input_tokens, need.output_tokens)
-        stated = zip(*(site.limits.per_minute() for site in route.sites), strict=True)
+        stated = zip(*(site.per_minute() for site in route.sites), strict=True)
         for name, amount, limits in zip(NAMES, amounts, stated, strict=True):
             if all(limits):
                 limit = sum(limits) * options.share
@@ -149,20 +136,16 @@ class DryRun:
                     need.seconds, need.limit = seconds, f"{limit:,.0f} {name} a minute"
 
     def _figures(self) -> dict[str, Any]:
-        models = {}
+        models, sums = {}, [_Need() for _ in STAND_INS]
         for model, route in self.caller.routes.items():
-            needs = [self._needs[kind][model] for kind in STAND_INS]
-            for need in needs:
+            needs = [self._needs[model, kind] for kind in STAND_INS]
+            for need, total in zip(needs, sums, strict=True):
                 self._time(route, need)
-            models[model] = {
-                name: _span([getattr(need, name) for need in needs]) for name in RANGED
-            } | {"limit": max(needs, key=lambda need: need.seconds).limit}
-        totals = {}
-        for name in RANGED:
-            columns = [
-                [getattr(need, name) for need in self._needs[kind].values()] for kind in STAND_INS
-            ]
-            totals[name] = _span([_total(name, column) for column in columns])
+                total.add(need)
+                total.seconds = max(total.seconds, need.seconds)  # Models work side by side.
+            slowest = max(needs, key=lambda need: need.seconds)
+            models[model] = _ranges(needs) | {"limit": slowest.limit}
+        totals = _ranges(sums)
         for scorer in self.caller.scorers:
             if self._counted is not None and scorer not in self._counted and not scorer.offline:
                 totals["cost"] = None
@@ -180,11 +163,12 @@ async def _asks_a_model(scorer: Scorer, case: Case) -> bool:
     return bool((await simulate(scorer, case, stand_in)).calls)
 
 
-def _total(name: str, values: list[Any]) -> Any:
-    if None in values:
-        return None
-    return max(values, default=0) if name == "seconds" else sum(values)
-
-
-def _span(values: list[Any]) -> Any:
-    return None if None in values else [round(min(values), 8), round(max(values), 8)]
+def _ranges(needs: list[_Need]) -> dict[str, Any]:
+    """The lowest and the highest of each figure."""
+    ranges: dict[str, Any] = {}
+    for name in RANGED:
+        values = [round(getattr(need, name), 8) for need in needs]
+        ranges[name] = [min(values), max(values)]
+    if any(need.unpriced for need in needs):
+        ranges["cost"] = None
+    return ranges

@@ -1,10 +1,10 @@
 """From PROVIDER/MODEL and the configuration to the endpoints that serve it."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
 
 from .. import providers
-from ..config.engine import EngineOptions, Limits
+from ..config.engine import EngineOptions
 from ..config.file import Config, EndpointTable, ModelTable, ProviderTable
 from ..config.providers import digest
 from ..providers import Provider, Service, Transport
@@ -13,19 +13,17 @@ from .limits.sizing import Sizing
 from .prices import Price
 
 
-class Site(NamedTuple):
-    """One endpoint as configured."""
-
-    base_url: str | None
-    key_env: str | None
-    headers: dict[str, str] | None
-    limits: Limits
-    concurrency: int | None
-
-
 def _first(name: str, *tables: Any) -> Any:
     values = (getattr(table, name, None) for table in tables)
     return next((value for value in values if value is not None), None)
+
+
+def _site(*tables: Any, options: EngineOptions) -> EndpointTable:
+    """An endpoint, with each key from the first table that has it."""
+    keys = {name: _first(name, *tables, options) for name in EndpointTable.__struct_fields__}
+    keys["base_url"] = _first("base_url", options, *tables)
+    keys["concurrency"] = _first("concurrency", *tables)  # The option is for all models together.
+    return EndpointTable(**keys)
 
 
 class Route:
@@ -48,21 +46,8 @@ class Route:
             providers.check_tier(self.kind, self.model_id, self.tier)
         self.supplied: Any = options.providers.get(name)
         pool = [] if options.base_url else table.endpoints
-        self.sites = [
-            Site(
-                _first("base_url", options, endpoint, table),
-                _first("key_env", endpoint, table),
-                _first("headers", endpoint, table),
-                Limits(
-                    **{
-                        limit: _first(limit, own, endpoint, table, options)
-                        for limit in Limits.__struct_fields__
-                    }
-                ),
-                _first("concurrency", own, endpoint, table),
-            )
-            for endpoint in pool or table.endpoints[:1] or [EndpointTable()]
-        ]
+        endpoints = pool or table.endpoints[:1] or [EndpointTable()]
+        self.sites = [_site(own, endpoint, table, options=options) for endpoint in endpoints]
         services = [self._describe(site) for site in self.sites]
         self.service = services[0]
         self.identity = self._identity(name, () if pool and name != self.kind else services)
@@ -73,7 +58,7 @@ class Route:
             self.price = Price(self.service, self.model_id, stated, "batch")
         self.sizing = Sizing(self.service)
 
-    def _describe(self, site: Site) -> Service:
+    def _describe(self, site: EndpointTable) -> Service:
         if hasattr(self.supplied, "complete"):
             return providers.declared(self.supplied)
         return providers.describe(self.kind, self.model_id, site.base_url)
@@ -90,7 +75,7 @@ class Route:
             urls.append(digest(self.arguments))
         return " ".join([f"{name}/{self.model_id}", *urls])
 
-    def connect(self, site: Site, transport: Transport) -> Provider:
+    def connect(self, site: EndpointTable, transport: Transport) -> Provider:
         if hasattr(self.supplied, "complete"):
             return cast(Provider, self.supplied)
         return providers.connect(

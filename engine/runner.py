@@ -44,25 +44,18 @@ class _Lane:
 
 async def checked(
     cases: AsyncIterable[Case], scorers: Sequence[Scorer], on_first: Callable[[Case], None]
-) -> AsyncIterator[Case]:
+) -> AsyncIterator[Indexed]:
     """The cases, once the first sound one has shown that every strategy makes sense.
 
     The very first, sound or not, is shown to `on_first`.
     """
-    begun = tried = False
+    index, tried = 0, False
     async for case in cases:
-        if not begun:
-            begun = True
+        if index == 0:
             on_first(case)
         if not tried and case.problem is None:
             tried = True
             await preflight(scorers, case)
-        yield case
-
-
-async def _indexed(cases: AsyncIterable[Case]) -> AsyncIterator[Indexed]:
-    index = 0
-    async for case in cases:
         yield index, case
         index += 1
 
@@ -105,7 +98,7 @@ class Runner:
     def __init__(
         self,
         caller: Caller,
-        cases: AsyncIterable[Case],
+        cases: AsyncIterable[Indexed],
         enough: Callable[[Result], bool] | None = None,
         observe: Callable[[Result], None] | None = None,
     ) -> None:
@@ -130,7 +123,7 @@ class Runner:
         self._tasks: set[asyncio.Task[None]] = set()
 
         self._spool: Spool[Indexed] | None = None
-        inputs = [caller.prepared(_indexed(cases))]
+        inputs = [caller.prepared(cases)]
         if len(lanes) > 1:
             self._spool = Spool("waiting cases")
             inputs = [*tee(inputs[0], len(lanes), self._spool)]

@@ -11,7 +11,7 @@ import contextlib
 import os
 import sys
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from pathlib import Path
 
 if sys.platform != "win32":
@@ -49,21 +49,17 @@ class Peers:
         self.folder = cache_folder.absolute() / "peers"
         self.name = PROCESS + os.urandom(8).hex()
         self.others: set[str] = set()
+        self.paying_for: set[bytes] = set()  # These are claimed when another process arrives.
         self.cache_version = 0
         self.joined = sys.platform == "win32"
         self.on_arrival: list[Callable[[], None]] = []
         self._file: int | None = None
-        self._paying_for: Collection[bytes] = ()
         self._joining = asyncio.Lock()
         self._beat_at = 0.0
         self._heartbeat: asyncio.Handle | None = None
 
-    async def join(self, paying_for: Collection[bytes]) -> None:
-        """Make this process known, and wait until the others claim their calls.
-
-        The keys that are in `paying_for` when another process arrives are claimed then.
-        """
-        self._paying_for = paying_for
+    async def join(self) -> None:
+        """Make this process known, and wait until the others claim their calls."""
         async with self._joining:
             if not self.joined and self._file is None:
                 with contextlib.suppress(OSError):
@@ -111,7 +107,7 @@ class Peers:
             self._heartbeat.cancel()
         if self._file is None:
             return
-        for key in self._paying_for if self.others else ():
+        for key in self.paying_for if self.others else ():
             self.release(key)
         with contextlib.suppress(OSError):
             os.unlink(self.folder / self.name)
@@ -158,11 +154,11 @@ class Peers:
             os.ftruncate(file, 0)
             others = self._living_others()
             if not others:
-                for key in self._paying_for:
+                for key in self.paying_for:
                     self.release(key)
         arrived, self.others = others and not self.others, others
         if arrived:
-            for key in self._paying_for:
+            for key in self.paying_for:
                 self.claim(key)
             for notify in self.on_arrival:
                 notify()

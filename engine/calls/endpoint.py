@@ -14,13 +14,14 @@ from typing import TypeVar, TypeVarTuple
 from msgspec import Struct
 
 from ...config.engine import EngineOptions
+from ...config.file import EndpointTable
 from ...providers import Provider
 from ...records import Call, CaseFailed, Notice, ParameterRefused, Reply, RunStopped, TryAgain
 from ..cache.peers import Peers
 from ..limits.controller import EAGER_RATE, FIRST_IN_FLIGHT, Controller, Stamp
 from ..limits.shared import SharedLimits, account_of
 from ..limits.token_bucket import Amounts, TokenBuckets
-from ..routes import Route, Site
+from ..routes import Route
 from .step import Handler, Request, Resend
 
 HEAD_START = 0.06  # Seconds for a bad key or parameter to come back before more calls go.
@@ -59,9 +60,10 @@ class Endpoint:
     """
 
     def __init__(
-        self, name: str, site: Site, quota: TokenBuckets, ceiling: int, *, pooled: bool, eager: bool
+        self, name: str, site: EndpointTable, share: float, ceiling: int, pooled: bool, eager: bool
     ) -> None:
-        self.name, self.site, self.quota, self.ceiling = name, site, quota, ceiling
+        self.name, self.site, self.ceiling = name, site, ceiling
+        self.quota = TokenBuckets(site, share, asyncio.get_running_loop().time())
         self.controller = Controller()
         if eager:
             self.controller.pace.first_rate = EAGER_RATE
@@ -185,11 +187,6 @@ class Endpoint:
             self.healthy = False
         self._next_trial = now + min(self._longest_rest, 0.1 * self.faults)
 
-    def publish(self, now: float) -> None:
-        """Other processes have come. Let them know what this one has learned and has in flight."""
-        if self.shared:
-            self.shared.publish(self, now)
-
     def disconnect(self) -> None:
         """Keep what was learned for a later session, which may be a small step in training."""
         if self.provider:
@@ -224,7 +221,7 @@ class Pool:
     def __init__(
         self,
         endpoints: list[Endpoint],
-        connect: Callable[[Route, Site], Provider],
+        connect: Callable[[Route, EndpointTable], Provider],
         peers: Peers,
         say: Notice,
     ) -> None:
@@ -278,8 +275,9 @@ class Pool:
             await prepare()
         route.price.rates()  # Loading prices blocks, so do it with nothing in flight.
         account = account_of(route.identity, endpoint.name, provider)
-        endpoint.provider, endpoint.shared = provider, SharedLimits(self._peers, account)
-        self._peers.on_arrival.append(lambda: endpoint.publish(self._clock()))
+        shared = SharedLimits(self._peers, account)
+        endpoint.provider, endpoint.shared = provider, shared
+        self._peers.on_arrival.append(lambda: shared.publish(endpoint, self._clock()))
 
     def _retire(self, endpoint: Endpoint, request: Request, error: RunStopped) -> Exception:
         """Go on without an endpoint whose key or credit has failed. Returns what to raise."""

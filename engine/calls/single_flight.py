@@ -87,22 +87,21 @@ class Claims:
 
     def __init__(self, cache: Cache, peers: Peers) -> None:
         self._cache, self._peers = cache, peers
-        self._claimed: set[bytes] = set()
 
     async def claim(self, inner: Handler[Request], request: Request) -> Reply:
         """The claim is made at the moment of sending, so a call in our queue holds up no other."""
         peers, key = self._peers, request.key
         gate = functools.partial(self._gate, request, peers.cache_version)
         if not peers.joined:
-            await peers.join(self._claimed)
+            await peers.join()
         try:
             return await inner(replace(request, gates=(*request.gates, gate)))
         except LookAgain:
             pass
         finally:
-            if peers.others and key in self._claimed:
+            if peers.others and key in peers.paying_for:
                 peers.release(key)
-            self._claimed.discard(key)
+            peers.paying_for.discard(key)
         await peers.released(key)
         self._cache.refresh()
         raise LookAgain
@@ -110,9 +109,9 @@ class Claims:
     def _gate(self, request: Request, cache_version: int, size: int, cap: int) -> None:
         """If `cache_version` has changed, another process may have stored this reply."""
         peers, key = self._peers, request.key
-        if peers.others and key not in self._claimed and not peers.claim(key):
+        if peers.others and key not in peers.paying_for and not peers.claim(key):
             raise LookAgain
-        self._claimed.add(key)
+        peers.paying_for.add(key)
         if peers.others or peers.cache_version != cache_version:
             self._cache.refresh()
             _, needed = look_up(self._cache, request.route, request.call, key)

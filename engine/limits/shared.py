@@ -93,7 +93,7 @@ class SharedLimits:
             os.close(descriptor)
 
     def publish(self, endpoint: Limited, now: float) -> None:
-        """Write the endpoint's state afresh, since the file is not kept up by a lone process."""
+        """Tell processes that have come the endpoint's state, which a lone one never writes."""
         self._in_sync = False
         with self.turn(endpoint, now):
             pass
