@@ -73,6 +73,16 @@ def _isolated(_no_session_left_open, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.fixture(autouse=True)
+def _own_modules_forgotten(tmp_path, monkeypatch):
+    """Loading a user's module puts its folder on the path, where it would hide a later test's."""
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    yield
+    for module in tmp_path.glob("*.py"):
+        if str(getattr(sys.modules.get(module.stem), "__file__", "")).startswith(str(tmp_path)):
+            del sys.modules[module.stem]
+
+
 @pytest.fixture
 def provider():
     with FakeProvider() as server:

@@ -1,6 +1,6 @@
 """A Ray cluster of two nodes on loopback. It prints its address, and ends with its input.
 
-Each line of input makes it kill its second node.
+The line "kill" makes it kill its second node, and "start" start another. It echoes each when done.
 """
 
 import sys
@@ -14,7 +14,11 @@ with discreet():
     try:
         nodes = [cluster.add_node(**node_options(2)) for _ in range(2)]
         print(cluster.address, flush=True)
-        for _ in sys.stdin:
-            cluster.remove_node(nodes[1], allow_graceful=False)
+        for line in sys.stdin:
+            if line == "kill\n":
+                cluster.remove_node(nodes.pop(), allow_graceful=False)
+            else:
+                nodes.append(cluster.add_node(**node_options(2)))
+            print(line, end="", flush=True)
     finally:
         cluster.shutdown()

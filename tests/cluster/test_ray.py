@@ -29,7 +29,7 @@ import psutil
 from judgeline.engine.ray import connection as session
 from judgeline.records import RunStopped
 
-# They share one cluster, which the tests of lost workers and nodes wear down in this order.
+# They share one cluster, so one process runs them all.
 pytestmark = pytest.mark.xdist_group("ray")
 
 KEY, URL_KEY = "sk-never-in-a-log-0123456789", "nor-this-one-9876543210"
@@ -62,6 +62,22 @@ def on_ray(cluster, monkeypatch):
     for name, value in cluster.variables.items():
         monkeypatch.setenv(name, value)
     return ["--ray", cluster.address, "--workers", "2"]
+
+
+@pytest.fixture
+def kill_node(cluster):
+    """Kills the second node. The next test finds another in its place."""
+
+    def tell(word):
+        print(word, file=cluster.process.stdin, flush=True)
+        assert cluster.process.stdout.readline() == f"{word}\n"
+
+    def kill():
+        tell("kill")
+        afterwards.callback(tell, "start")
+
+    with contextlib.ExitStack() as afterwards:
+        yield kill
 
 
 @pytest.fixture
@@ -253,11 +269,13 @@ def test_a_ray_with_other_internals_stops_the_run_and_fails_no_case(judge, monke
     assert not stop.value.results
 
 
-def test_workers_spread_over_the_nodes_and_outlive_one(cli, cluster, on_ray, target, provider):
+def test_workers_spread_over_the_nodes_and_outlive_one(
+    cli, cluster, kill_node, on_ray, target, provider
+):
     with running(cli, "-", *target, *on_ray) as run:
         count, release = hold_calls_on_two_workers(run, cluster.process, provider)
         assert len({worker.ppid() for worker in callers(cluster.process, provider)}) == 2
-        print(file=cluster.process.stdin, flush=True)
+        kill_node()
         until(lambda: len(provider.requests) > 2 * count)
         release.set()
         finish(run, count)

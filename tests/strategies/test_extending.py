@@ -2,7 +2,6 @@
 
 import asyncio
 import functools
-import sys
 from pathlib import Path
 
 import pytest
@@ -36,8 +35,6 @@ async def fixed(brief, score=1, path=""):
 @pytest.fixture(autouse=True)
 def _own_module():
     Path("own.py").write_text(MODULE)
-    yield
-    sys.modules.pop("own", None)
 
 
 @pytest.mark.parametrize(
