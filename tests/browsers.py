@@ -13,12 +13,21 @@ DESKTOP, PHONE = (1100, 640), (390, 700)
 
 CHROMIUM_FLAGS = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"]
 CHROMIUM_FLAGS += ["--disable-background-networking", "--disable-component-update"]
+# Without these, each page starts a process, and the unseen toolbar is drawn in one of its own.
+CHROMIUM_FLAGS += [
+    "--disable-software-rasterizer",
+    "--disable-features=RenderDocument,BackForwardCache,SpareRendererForSitePerProcess,"
+    "InitialWebUI,WebUIOmniboxPopup,WebUIOmniboxAimPopup,PaintHolding",
+]
 FIREFOX_SETTINGS = {
     "network.dns.disabled": True,
     "network.proxy.type": 0,
     "network.captive-portal-service.enabled": False,
     "network.connectivity-service.enabled": False,
     "dom.ipc.processPrelaunch.enabled": False,
+    "dom.ipc.keepProcessesAlive.file": 1,
+    "fission.autostart": False,
+    "browser.newtab.preload": False,
     "browser.download.folderList": 2,
     "browser.download.alwaysOpenPanel": False,
 }

@@ -23,7 +23,8 @@ from pathlib import Path
 
 PRELOADED = """
     judgeline.cli judgeline.analysis.page judgeline.analysis.report.build judgeline.console.report
-    genai_prices.data scipy.optimize scipy.stats uvloop
+    judgeline.analysis.labelling.readback judgeline.analysis.labelling.review judgeline.tasks.report
+    anyio._backends._asyncio genai_prices.data scipy.optimize scipy.stats uvloop
 """
 # Built-in modules only: importing socket and json would triple the time that it takes.
 CALLER = """#!{python} -IS
