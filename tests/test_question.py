@@ -119,6 +119,14 @@ def test_a_file_holds_long_wording_once_for_each_question_and_loading_gives_it_b
     assert judgeline.load("results.jsonl") == results
 
 
+def test_a_line_that_has_lost_the_wording_does_not_hide_that_of_a_later_one(judge, jsonl):
+    results = judge([pair(id) for id in range(3)], rubric=RUBRIC)
+    judgeline.save(results, "whole.jsonl")
+    first, second, third = lines("whole.jsonl")
+
+    assert judgeline.load(jsonl([second, first, third], "sorted.jsonl"))[-1] == results[-1]
+
+
 @pytest.mark.usefixtures("answering")
 @pytest.mark.parametrize("name", [*RUNS, "questionnaire"])
 def test_figures_are_the_same_without_the_wording_or_with_no_question_at_all(judge, name):

@@ -7,6 +7,7 @@ import multiprocessing
 import pickle
 import re
 import threading
+from collections import Counter
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -17,6 +18,7 @@ from fakes import HANG, by_marks, error
 from judgeline import RunStopped, UsageError
 from judgeline.rewards import verl
 from judgeline.rewards.completions import split_query
+from judgeline.rewards.marks import Mark, pooled
 
 
 def moody(request):
@@ -191,6 +193,30 @@ def test_a_group_of_conversations_is_logged_as_one_result(make):
 def test_a_completion_that_breaks_its_groups_comparison_gets_the_lowest(make):
     assert step(make(relative=True), [2, "<q=10> <long>", 9, 5]) == [0, 0, 1, 0.5]
     assert len(set(step(make(relative=True), [2, "<q=10> <down>"]))) == 1
+
+
+def test_in_a_large_group_that_broke_each_completion_meets_six_rivals(make):
+    group = [*range(1, 9), "<q=9> <long>"]
+    step(make(relative=True, log="log.jsonl"), group)
+    _whole, *pairs = judgeline.load("log.jsonl")
+    met = Counter(text for pair in pairs for text in (pair.output_1, pair.output_2))
+    assert list(met.values()) == [6] * 9
+
+
+def test_a_completion_is_not_blamed_for_its_rivals_fault_if_the_provider_failed_it_too():
+    rivals_fault, outage = Mark(cause="completion"), Mark(cause="provider")
+    assert pooled([rivals_fault, outage]) == pooled([outage, rivals_fault]) == outage
+
+
+def test_only_the_assistants_own_thinking_is_removed_from_a_completion(make, provider):
+    completion = [
+        {"role": "assistant", "tool_calls": [{"id": "1", "name": "search", "arguments": "{}"}]},
+        {"role": "tool", "tool_call_id": "1", "content": "Line 7 holds a stray </think> tag."},
+        {"role": "assistant", "content": "<think>Easy.</think><q=4> It is on line 7."},
+    ]
+    assert step(make(scale="0-10"), [completion]) == [0.4]
+    (prompt,) = provider.prompts
+    assert ("Line 7 holds a stray" in prompt, "Easy." in prompt) == (True, False)
 
 
 def test_a_group_that_was_split_across_processes_is_named_once(make, caplog):

@@ -116,6 +116,27 @@ def test_a_small_job_takes_turns_with_a_large_one():
     in_session(scene, concurrency=4)
 
 
+def test_the_jobs_of_one_party_take_their_turns_as_one():
+    async def scene(session, slow):
+        jobs = [session.stream(ratings(20, f"Crowd {number}")) for number in range(5)]
+        for job in jobs:
+            job.party = "crowd"
+        await asyncio.gather(session.arun(ratings(20, "Alone")), *(job.acollect() for job in jobs))
+        assert sum("Alone" in prompt for prompt in slow.asked[:30]) >= 13
+
+    in_session(scene, concurrency=2)
+
+
+def test_a_job_does_not_share_the_failure_of_an_equal_call_with_a_shorter_timeout():
+    async def scene(session, slow):
+        hasty = asyncio.create_task(session.arun(ratings(1), timeout=0.5, retries=0))
+        await asyncio.sleep(0.1)
+        (patient,) = await session.arun(ratings(1))
+        assert ((await hasty)[0].error.kind, patient.score) == ("timeout", 4)
+
+    in_session(scene)
+
+
 def test_one_budget_holds_across_jobs_and_a_jobs_own_cap_stops_only_that_job():
     async def scene(session, slow):
         capped, free = await asyncio.gather(
@@ -145,6 +166,15 @@ def test_a_cancelled_job_leaves_its_calls_to_a_job_that_waits_for_them(when):
         assert session.progress.calls == len(slow.answered)
 
     in_session(scene, concurrency=3)
+
+
+def test_a_default_that_one_job_dropped_is_never_dropped_for_a_job_that_set_it(target, provider):
+    refusal = error(400, "Unsupported parameter.", "unsupported_parameter", "temperature")
+    provider.answer = lambda r: refusal if "temperature" in r.body else by_marks(r)
+    with Session(**target) as session:
+        assert session.run(ratings(1))[0].adjusted == ("temperature dropped",)
+        with pytest.raises(RunStopped, match="--temperature"):
+            session.run(ratings(1, "Other"), temperature=0.5)
 
 
 def test_a_job_that_meets_a_bad_key_leaves_the_session_usable(target, provider):
@@ -229,6 +259,17 @@ def test_a_blocking_stream_can_be_stopped_and_reports_its_progress(target, provi
         results = [(result, job.stop())[0] for result in job]
     assert len(results) == len(provider.requests) == seen[-1].done == seen[-1].calls < 500
     assert seen[-1].total == 500
+
+
+def test_progress_counts_a_result_for_each_case_judge_and_strategy(judge):
+    seen = []
+    judge(
+        ratings(3),
+        model=["openai/a", "openai/b"],
+        strategy=["plain", "rules"],
+        progress=seen.append,
+    )
+    assert (seen[-1].done, seen[-1].total) == (12, 12)
 
 
 def test_a_run_stops_early_when_a_keyword_asks_but_not_for_the_commands_file(judge, caplog):

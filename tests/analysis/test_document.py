@@ -4,9 +4,11 @@ import html
 import re
 
 import pytest
+from msgspec.structs import replace
 
 import runs
 from judgeline.analysis.page.render import render
+from judgeline.analysis.report import catalogue
 from judgeline.analysis.report.build import report
 from judgeline.analysis.report.catalogue import decimal, declare, declare_breakdown, percent
 from judgeline.analysis.report.compare import compare
@@ -18,8 +20,13 @@ from judgeline.config.analysis import ReportOptions
 from judgeline.console.markdown import markdown
 from judgeline.console.terminal import terminal
 
-declare("rhyme_rate", "lines that rhyme", percent, "outputs", cases={"verdict": "pass"})
-declare_breakdown("stanzas", "Stanza", "meta.stanza")
+
+@pytest.fixture(autouse=True)
+def _declared_for_this_test_alone():
+    declare("rhyme_rate", "lines that rhyme", percent, "outputs", cases={"verdict": "pass"})
+    declare_breakdown("stanzas", "Stanza", "meta.stanza")
+    yield
+    del catalogue._FIGURES["rhyme_rate"], catalogue.BREAKDOWNS["stanzas"]
 
 
 class Poems(Suite):
@@ -77,3 +84,47 @@ def test_a_figure_may_be_a_number_in_one_row_and_an_object_by_name_in_another(re
     document = report_document(report([*passes, *runs.categories()], ReportOptions()))
 
     assert "precision" in words(renderer, document)
+
+
+def shown(results, **options):
+    return words(terminal, report_document(report(results, ReportOptions(**options))))
+
+
+def rated(id, score, **meta):
+    return runs.judged(runs.case(id, "Answer.", meta=meta), score=score, scale=(1, 5))
+
+
+def test_numbered_groups_that_share_a_line_count_by_their_sizes():
+    """Each even step has three scores of 5, and each odd step one score of 1."""
+    scores = [(step, score) for step in range(50) for score in ([1] if step % 2 else [5] * 3)]
+
+    text = shown(
+        [rated(id, score, step=step) for id, (step, score) in enumerate(scores)], by=["step"]
+    )
+
+    assert re.findall(r"\d+ to \d+ (\d+) 0 ([\d.]+)", text) == [("4", "4.00")] * 25
+
+
+def test_welchs_test_names_each_pair_of_groups_once_with_the_higher_first():
+    results = [rated(id, 1 + id % 3 + 2 * (id < 9), team="ab"[id < 9]) for id in range(18)]
+
+    text = shown(results, by=["team"])
+
+    assert re.findall(r"(\w) against \S*(\w) (\S+)", text) == [("b", "a", "+2.00")]
+
+
+def test_a_long_list_of_unmet_requirements_says_how_many_it_leaves_out():
+    results = [replace(runs.pair(0), judge=f"a/judge-{number}") for number in range(23)]
+
+    text = shown(results, require="win_rate>0.5")
+
+    assert (text.count("must be"), "and 3 more." in text) == (20, True)
+
+
+def test_a_warning_names_the_judges_that_it_concerns_unless_that_is_all():
+    whole = [replace(runs.pair(id), judge="a/steady") for id in range(10)]
+    halved = [replace(runs.failed(id), judge="a/flaky") for id in range(5)]
+    halved += [replace(runs.pair(id), judge="a/flaky") for id in range(5, 10)]
+
+    assert "a/flaky: only 5 of 10" in shown(whole + halved)
+    assert re.search("(?<!: )only 5 of 10", shown(halved))

@@ -185,6 +185,22 @@ def test_labels_on_criteria_measure_a_rubrics_judge():
     assert (row["accuracy"], row["precision"], row["recall"]) == (21 / 24, 0.8, 1)
 
 
+def test_raters_who_are_evenly_split_on_a_criterion_give_it_no_label():
+    labels = [Label(1, rater, CITES.criterion) for rater in ("one", "two")]
+    labels += [Label(1, "one", BRIEF.criterion), Label(0, "two", BRIEF.criterion)]
+
+    row = only(scored(index, (1, 1, 0), labels=tuple(labels)) for index in range(12))
+
+    assert (row["accuracy"], "accuracy" in row["criteria"]["Is brief"]) == (1, False)
+
+
+def test_the_longest_output_wins_only_where_one_is_longer_than_the_rest():
+    level = [replace(ranked(index, (1, 0, 0)), lengths=(9, 9, 1)) for index in range(6)]
+    short_first = [ranked(index, (1, 0, 0) if index % 2 else (0, 0, 1)) for index in range(6, 10)]
+
+    assert only(level + short_first)["longest_rate"] == 0.5
+
+
 def test_each_question_of_a_questionnaire_is_held_to_its_own_scale():
     def result(index):
         scores = {"tone": 4 + index % 2, "safe": index % 2} | ({"whole": 1} if index < 5 else {})
@@ -205,6 +221,15 @@ def test_each_question_of_a_questionnaire_is_held_to_its_own_scale():
     assert (criteria["whole"]["n"], criteria["whole"]["ok"]) == (6, 5)
     assert criteria["mood"]["shares"] == {"cold": 0, "warm": 1}
     assert (criteria["mood"]["accuracy"], row["weakest_criterion"]) == (1, "safe")
+
+
+def test_a_case_that_failed_on_one_question_counts_once_on_each():
+    whole = [replace(blank(index), score=3, scores={"tone": 2, "wit": 4}) for index in range(5)]
+    halved = replace(blank(5, failed=True), scores={"tone": 2, "wit": None})
+
+    criteria = only([*whole, halved])["criteria"]
+
+    assert [(one["n"], one["ok"]) for one in criteria.values()] == [(6, 6), (6, 5)]
 
 
 def test_outputs_that_draw_level_share_the_first_place_and_the_credit():

@@ -47,6 +47,14 @@ def test_stored_results_lose_nothing_and_give_their_figures():
     assert rows["sample/small", "rules+samples"]["mean_score"] == 4
 
 
+def test_results_open_after_another_program_has_left_out_what_is_null_or_empty(jsonl):
+    rows = [
+        {name: value for name, value in row.items() if value not in (None, {}, [])}
+        for row in lines("results.jsonl")
+    ]
+    assert judgeline.load(jsonl(rows, "sparse.jsonl")) == judgeline.load("results.jsonl")
+
+
 def test_results_of_a_later_format_are_refused(jsonl):
     with pytest.raises(UsageError, match="Upgrade"):
         judgeline.load(jsonl([lines("results.jsonl")[0] | {"v": 2}], "later.jsonl"))

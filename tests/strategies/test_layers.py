@@ -246,6 +246,7 @@ def test_a_candidates_thinking_is_left_out_and_recorded(
         (pair(0), {"strategy": "rule"}, "Did you mean rules"),
         (pair(0), {"preset": "stories"}, "one output"),
         (ONE, {"scale": "5-1"}, "LOW-HIGH"),
+        (ONE, {"scale": "3-3"}, "LOW-HIGH"),
         (ONE, {"template": "{input} {outptu}"}, "outptu"),
         (ONE, {"template": "{input}"}, "leaves out"),
         (ONE, {"template": "{output}", "strategy": "metrics"}, "no place"),

@@ -96,6 +96,8 @@ def test_a_jury_lists_each_claim_once_by_the_most_votes(judge, provider):
     (result,) = judge([ANSWER], preset="rag", model="jury(openai/a,openai/lenient,openai/b)")
     assert [claim.supported for claim in result.claims] == [True, False]
     assert result.scores["faithfulness"] == 2 / 3
+    (split,) = judge([ANSWER], preset="rag", model="jury(openai/a,openai/lenient)")
+    assert [claim.supported for claim in split.claims] == [True, None]
 
 
 def test_a_dry_run_takes_each_sentence_for_a_claim():

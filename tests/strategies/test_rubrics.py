@@ -67,6 +67,7 @@ def test_an_unanswered_criterion_is_missing_and_leaves_no_score(judge, mark, per
             [1, None, 0],
         ),
         ('```json\n{"answers": {"1": "yes", "2": "no", "3": true}}\n```', [1, 0, 1]),
+        ("1. yes\n2. yes\n3. no\nOn reflection, I take back 2.", [1, None, 0]),
         ("0. yes\n1. no\n2. no", [None] * 3),
         ("yes", [None] * 3),
     ],
