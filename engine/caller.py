@@ -166,6 +166,7 @@ class Caller:
             self._stacks[call.model] = self._build_stack(self.route(call.model))
         route = self.routes[call.model]
         key = key_of(route.identity, call)
-        reply = await self._stacks[call.model](Request(self, route, call, key, rank, meter))
+        request = Request(self, route, call, key, rank, meter, call.cap)
+        reply = await self._stacks[call.model](request)
         meter.used(key, call, reply, route.price)
         return reply

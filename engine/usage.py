@@ -15,20 +15,19 @@ def _plus(total: float | None, cost: float | None) -> float | None:
 class UsageMeter:
     """One result's usage. A call asked twice, such as the metrics of both orders, counts once."""
 
-    __slots__ = ("_paid", "_used", "adjusted", "usage")
+    __slots__ = ("_counted", "adjusted", "usage")
 
     def __init__(self) -> None:
         self.usage = Usage()
         self.adjusted: tuple[str, ...] = ()
-        self._paid: set[bytes] = set()
-        self._used: set[bytes] = set()
+        self._counted: dict[bytes, bool] = {}  # False for a call that is paid for but not yet used.
 
     def used(self, key: bytes, call: Call, reply: Reply, price: Price) -> None:
-        if key in self._used:
+        if self._counted.get(key):
             return
-        self._used.add(key)
         usage, cost = self.usage, price.of(reply)
-        usage.cache_hits += key not in self._paid
+        usage.cache_hits += key not in self._counted
+        self._counted[key] = True
         usage.estimated |= reply.estimated
         usage.full_tokens += reply.input_tokens + reply.output_tokens
         usage.full_cost = _plus(usage.full_cost, cost)
@@ -39,7 +38,7 @@ class UsageMeter:
             self.adjusted = tuple(sorted({*self.adjusted, *reply.adjusted}))
 
     def paid(self, key: bytes, reply: Reply) -> None:
-        self._paid.add(key)
+        self._counted.setdefault(key, False)
         usage = self.usage
         usage.calls += 1
         usage.input_tokens += reply.input_tokens

@@ -99,7 +99,7 @@ class BudgetStep:
         budget, price = self._budget, request.route.price
         reserved: float | None = None
 
-        def gate(size: int, cap: int) -> str | None:
+        def gate(request: Request, size: int, cap: int) -> str | None:
             nonlocal reserved
             # Some providers let thinking run past the cap, and only a reply tells which.
             if not price.tried and (in_flight := request.job.waiting()[0]):

@@ -46,7 +46,9 @@ class CacheStep:
                 return reply
             try:
                 while True:
-                    reply = await inner(replace(request, min_cap=cap))
+                    if cap != request.min_cap:
+                        request = replace(request, min_cap=cap)
+                    reply = await inner(request)
                     if not (cap := route.sizing.larger_cap(call, reply)):
                         return reply
             except CaseFailed as failure:

@@ -176,7 +176,7 @@ class RateLimit:
                     shortest, self._held_by = wait, endpoint.held_by
                 continue
             for gate in request.gates:
-                if held_by := gate(size, cap):
+                if held_by := gate(request, size, cap):
                     self._held_by = held_by
                     return 0.0
             stamp = endpoint.take(now, amounts)

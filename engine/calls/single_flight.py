@@ -1,7 +1,6 @@
 """Single flight: of equal calls only one is sent, within a session and among processes."""
 
 import asyncio
-import functools
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -87,15 +86,16 @@ class Claims:
 
     def __init__(self, cache: Cache, peers: Peers) -> None:
         self._cache, self._peers = cache, peers
+        self._gates = (self._gate,)  # No step above this one has a gate.
 
     async def claim(self, inner: Handler[Request], request: Request) -> Reply:
         """The claim is made at the moment of sending, so a call in our queue holds up no other."""
         peers, key = self._peers, request.key
-        gate = functools.partial(self._gate, request, peers.cache_version)
+        request = replace(request, cache_version=peers.cache_version, gates=self._gates)
         if not peers.joined:
             await peers.join()
         try:
-            return await inner(replace(request, gates=(*request.gates, gate)))
+            return await inner(request)
         except LookAgain:
             pass
         finally:
@@ -106,13 +106,12 @@ class Claims:
         self._cache.refresh()
         raise LookAgain
 
-    def _gate(self, request: Request, cache_version: int, size: int, cap: int) -> None:
-        """If `cache_version` has changed, another process may have stored this reply."""
+    def _gate(self, request: Request, size: int, cap: int) -> None:
         peers, key = self._peers, request.key
         if peers.others and key not in peers.paying_for and not peers.claim(key):
             raise LookAgain
         peers.paying_for.add(key)
-        if peers.others or peers.cache_version != cache_version:
+        if peers.others or peers.cache_version != request.cache_version:
             self._cache.refresh()
             _, needed = look_up(self._cache, request.route, request.call, key)
             if not 0 < needed <= request.min_cap:

@@ -19,11 +19,11 @@ Handler = Callable[[T], Awaitable[Reply]]
 Step = Callable[[Handler[Any], Any], Awaitable[Reply]]
 """`async def step(inner, request)`, where `inner` is the rest of the stack."""
 
-Gate = Callable[[int, int], str | None]
+Gate = Callable[["Request", int, int], str | None]
 """Lets a step above the rate limit act at the moment that a call is about to be sent.
 
-It gets the prompt's size and the output cap. It returns None to let the call go, or the name of
-what the call must wait for. It may also raise.
+It gets the request, the prompt's size and the output cap. It returns None to let the call go, or
+the name of what the call must wait for. It may also raise.
 """
 
 
@@ -51,7 +51,8 @@ class Request(Struct, frozen=True):
     key: bytes
     rank: int  # The place of its result among the job's, in the order of cases and scorers.
     meter: UsageMeter
-    min_cap: int = 0  # From the cache: a reply with a smaller output cap has been cut off.
+    min_cap: int  # The cache raises it, if a reply with a smaller output cap has been cut off.
+    cache_version: int = 0  # From claims: if it changes, another process may have the reply.
     max_cap: int = 0  # From retry: a much larger cap has made the call too large.
     faults: int = 0  # From retry: failed attempts, apart from refusals.
     timeouts: int = 0
