@@ -156,27 +156,20 @@ class Job:
         """What a job that may stop early has shown, in a sentence for each judge and strategy."""
         return self._stopper.summary() if self._stopper else []
 
-    # In place of entering a job, a session may run it whole in one of these ways.
+    # In place of entering a job, a session may run it whole in one of these two ways.
 
-    def collect(self) -> list[Result]:
-        """All the results, in the order of cases, judges and strategies."""
-        return self._portal.call(self._collect, None, None)
-
-    async def acollect(
+    async def collect(
         self, deadline: float | None = None, on_results: OnResults | None = None
     ) -> list[Result]:
-        """As `collect`. `on_results` is also given them as they finish.
+        """All the results, in order. `on_results` is also given them as they finish.
 
         What is not judged within `deadline` seconds gets an error result. For that, the plan's
         cases must be a list.
         """
         return await self._from_this_loop(functools.partial(self._collect, deadline, on_results))
 
-    def estimate(self) -> dict[str, Any]:
+    async def estimate(self) -> dict[str, Any]:
         """The figures of a dry run."""
-        return self._portal.call(self._estimate)
-
-    async def aestimate(self) -> dict[str, Any]:
         return await self._from_this_loop(self._estimate)
 
     async def _from_this_loop(self, work: Callable[[], Coroutine[Any, Any, T]]) -> T:

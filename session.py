@@ -126,32 +126,29 @@ class Session:
         self, cases: Cases | Plan, *, progress: OnProgress = False, **options: Unpack[Options]
     ) -> list[Result]:
         """Judge the cases, and return the results in the order of cases, judges and strategies."""
-        job = self.stream(cases, progress=progress, **options)
-        results = job.collect()
-        _log_ending(job)
-        return results
+        return self.portal.call(_results_of, self.stream(cases, progress=progress, **options))
 
     async def arun(
         self, cases: Cases | Plan, *, progress: OnProgress = False, **options: Unpack[Options]
     ) -> list[Result]:
         """As `run`. Cancelling it cancels the job's calls, except those that others wait for."""
-        job = self.stream(cases, progress=progress, **options)
-        results = await job.acollect()
-        _log_ending(job)
-        return results
+        return await _results_of(self.stream(cases, progress=progress, **options))
 
     def estimate(self, cases: Cases | Plan, **options: Unpack[Options]) -> dict[str, Any]:
         """The calls, tokens, cost and time that `run` would take, as ranges. Calls nothing."""
-        return self.stream(cases, **options).estimate()
+        return self.portal.call(self.stream(cases, **options).estimate)
 
     async def aestimate(self, cases: Cases | Plan, **options: Unpack[Options]) -> dict[str, Any]:
-        return await self.stream(cases, **options).aestimate()
+        return await self.stream(cases, **options).estimate()
 
 
-def _log_ending(job: Job) -> None:
+async def _results_of(job: Job) -> list[Result]:
+    """Run the job whole, and log what failed and what it has shown."""
+    results = await job.collect()
     totals = job.progress
     if totals.problem:
         failed = f"{totals.done - totals.statuses['ok']:,} of {totals.done:,} results"
         log.warning("%s", f"{failed} are not ok. First: {totals.problem.message}")
     for line in job.conclusions:
         log.warning("%s", line)
+    return results

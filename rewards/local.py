@@ -70,7 +70,7 @@ class LocalJudges:
         scorers, cases = self._scorers(request.judge, request.strategy), self._cases(request)
         job = self.session.stream(Plan(scorers, lambda _: cases, rows=cases))
         job.party = party
-        return await job.acollect(request.deadline, on_results)
+        return await job.collect(request.deadline, on_results)
 
 
 def _reader(session: Session, trusted: bool, fields: tuple[tuple[str, str], ...]) -> Reader:

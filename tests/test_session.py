@@ -121,7 +121,7 @@ def test_the_jobs_of_one_party_take_their_turns_as_one():
         jobs = [session.stream(ratings(20, f"Crowd {number}")) for number in range(5)]
         for job in jobs:
             job.party = "crowd"
-        await asyncio.gather(session.arun(ratings(20, "Alone")), *(job.acollect() for job in jobs))
+        await asyncio.gather(session.arun(ratings(20, "Alone")), *(job.collect() for job in jobs))
         assert sum("Alone" in prompt for prompt in slow.asked[:30]) >= 13
 
     in_session(scene, concurrency=2)
