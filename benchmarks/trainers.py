@@ -16,9 +16,8 @@ import harness
 import numpy as np
 import torch
 from omegaconf import OmegaConf
-from transformers import AutoTokenizer
-
 from service import MODEL, serving
+from transformers import AutoTokenizer
 
 TOKENIZER = AutoTokenizer.from_pretrained("HuggingFaceTB/SmolLM2-135M-Instruct")
 QUESTION = "Name a prime number that is larger than five, and say why it is one."

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import hypothesis
 import pytest
-from clocked import HttpServer, fake_clock
 
 import judgeline
 import warm
+from clocked import HttpServer, fake_clock
 from fakes import FakeProvider
 
 SHARED = Path(__file__).parents[2] / "shared"

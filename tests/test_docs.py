@@ -9,9 +9,9 @@ import tomllib
 from pathlib import Path
 
 import pytest
-from scripted import scripted
 
 from fakes import by_marks
+from scripted import scripted
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])

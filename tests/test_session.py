@@ -10,9 +10,9 @@ from pathlib import Path
 
 import psutil
 import pytest
-from clocked import now, on_fake_clock
 
 import judgeline
+from clocked import now, on_fake_clock
 from fakes import HANG, by_marks, error, pair
 from judgeline import Call, Message, Reply, RunStopped, Session, UsageError, Verdict, Vote
 

@@ -1,3 +1,5 @@
+"""`judgeline calibrate`: the cascade that it writes, and the agreement that it promises."""
+
 import random
 import runpy
 import tomllib

@@ -1,3 +1,5 @@
+"""`judgeline export`: training data, and results as a table."""
+
 import csv
 import json
 from pathlib import Path

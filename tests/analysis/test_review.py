@@ -1,3 +1,5 @@
+"""Review sheets: what a rater is shown, and how the labels come back."""
+
 import csv
 
 import pytest

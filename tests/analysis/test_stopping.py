@@ -1,3 +1,5 @@
+"""Stopping a run early, with no more wrong conclusions than the stated risk."""
+
 import itertools
 import random
 import runpy

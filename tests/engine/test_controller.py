@@ -1,6 +1,7 @@
 """The controller against simulated limiters. benchmarks/controller.py tries many more."""
 
 import pytest
+
 from limiters import KINDS, Bucket, Open, Scene, Slots, Window, draw, simulate
 
 AIM = 0.9, 0.15  # The least share of the quota to use, and the most requests to have refused.

@@ -4,8 +4,8 @@ import asyncio
 import contextlib
 
 import pytest
-from clocked import Server, cases, sweep
 
+from clocked import Server, cases, sweep
 from fakes import Response, by_marks, completion, pair
 from judgeline import RunStopped, TryAgain, UsageError
 

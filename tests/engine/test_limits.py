@@ -7,8 +7,8 @@ import math
 from collections import Counter
 
 import pytest
-from clocked import Server, cases, now, sweep
 
+from clocked import Server, cases, now, sweep
 from judgeline import CaseFailed, RunStopped, TryAgain, UsageError
 from judgeline.records import Quota
 
@@ -414,9 +414,8 @@ def test_reading_pauses_behind_a_stalled_first_case_only_if_ordered(ordered):
 
 
 def test_a_slow_reader_pauses_the_input():
-    from clocked import on_fake_clock
-
     import judgeline
+    from clocked import on_fake_clock
 
     counter = itertools.count()
     rows = ({"input": f"Task {i}.", "output": "Text."} for i in counter)

@@ -7,9 +7,9 @@ from collections import Counter
 from types import SimpleNamespace
 
 import pytest
-from clocked import Server, cases, fake_clock, now, on_fake_clock
 
 import judgeline
+from clocked import Server, cases, fake_clock, now, on_fake_clock
 from judgeline import CaseFailed
 from judgeline.engine.cache import peers
 

@@ -7,9 +7,9 @@ import time
 from pathlib import Path
 
 import pytest
-from clocked import now, sweep
 
 import judgeline
+from clocked import now, sweep
 from fakes import FakeProvider, Response, completion, pair
 from judgeline import CaseFailed, Reply
 from judgeline.providers import PromptCache, Service

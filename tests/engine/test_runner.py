@@ -4,9 +4,9 @@ import asyncio
 import itertools
 
 import pytest
-from clocked import Server, cases, on_fake_clock, sweep
 
 import judgeline
+from clocked import Server, cases, on_fake_clock, sweep
 from judgeline import CaseFailed, RunStopped, UsageError
 from judgeline.engine.runner import as_async
 

@@ -9,12 +9,12 @@ from anthropic.types import MessageCreateParams
 from google.genai import types as google
 from openai.types.chat import CompletionCreateParams
 from openai.types.responses.response_create_params import ResponseCreateParamsNonStreaming
-from sdks import known_part
 
 from judgeline.engine.cache.store import key_of
 from judgeline.engine.limits.sizing import size_of, tokens_in
 from judgeline.providers import connect
 from judgeline.records import Call, CaseFailed, Image, Message, Params, ToolCall
+from sdks import known_part
 
 
 def png(width, height, padding=0):

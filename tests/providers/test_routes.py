@@ -3,10 +3,10 @@
 import pytest
 from openai.types.responses import ResponseOutputMessage
 from openai.types.responses.response_create_params import ResponseCreateParamsNonStreaming
-from sdks import known_part
 
 from fakes import Response, completion, error, pair
 from judgeline.records import CaseFailed, Image, Message, Params, Reply, Token, TryAgain
+from sdks import known_part
 
 SCHEMA = {"type": "object", "properties": {}, "additionalProperties": False}
 EVERYTHING = Params(temperature=0.5, top_p=0.9, effort="low", logprobs=True, schema=SCHEMA)

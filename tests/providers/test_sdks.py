@@ -11,10 +11,10 @@ from google import genai
 from google.genai import types as google
 from google.oauth2.credentials import Credentials
 from openai.types.chat import ChatCompletion, CompletionCreateParams
-from sdks import known_part
 
 from fakes import Response
 from judgeline.records import Message, Params, Reply, Token
+from sdks import known_part
 
 SCHEMA = {
     "type": "object",

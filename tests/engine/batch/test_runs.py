@@ -1,10 +1,12 @@
+"""Whole runs through each provider's batch API."""
+
 import itertools
 from collections import Counter
 
 import pytest
-from batch.servers import OMITTED, UNRUN, Anthropic, Gemini, OpenAI
 
 import judgeline
+from batch_servers import OMITTED, UNRUN, Anthropic, Gemini, OpenAI
 from fakes import HANG, RESET, FakeProvider, Response, by_marks, completion, pair
 from judgeline.providers.batches import APIS
 from judgeline.records import Call, Message, RunStopped, UsageError

@@ -3,8 +3,8 @@
 import asyncio
 
 import pytest
-from clocked import now, on_fake_clock
 
+from clocked import now, on_fake_clock
 from judgeline.strategies.concurrency import eagerly
 
 

@@ -285,7 +285,7 @@ async def test_openrlhf_may_send_any_label_but_must_send_the_prompts(serve, prov
 
 
 async def test_a_trainers_images_reach_the_server(serve, provider):
-    client, png = await serve(), (Path(__file__).parents[1] / "fixtures/chart.png").read_bytes()
+    client, png = await serve(), (Path(__file__).parents[2] / "fixtures/chart.png").read_bytes()
     Path("own.png").write_bytes(png)  # noqa: ASYNC240
     with judgeline.async_reward(server=str(client.base_url), field={"image": "picture"}) as reward:
         given = await reward(["A.", "B."], ["<q=10>"] * 2, picture=["own.png", {"bytes": png}])

@@ -1,3 +1,5 @@
+"""A batch run that is killed, detached or cancelled goes on, and pays for no call twice."""
+
 import asyncio
 import itertools
 import subprocess
@@ -5,9 +7,9 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from batch.servers import OMITTED, Anthropic, Gemini, OpenAI
 
 import judgeline
+from batch_servers import OMITTED, Anthropic, Gemini, OpenAI
 from fakes import RESET, Response, completion, pair
 from judgeline.config.engine import EngineOptions
 from judgeline.config.file import Config

@@ -3,7 +3,8 @@
 import io
 
 import pytest
-from batch.servers import UNRUN, Anthropic, Gemini, OpenAI, lines, rows_of
+
+from batch_servers import UNRUN, Anthropic, Gemini, OpenAI, lines, rows_of
 
 TEXTS = {"good": "<q=7>", "bad": "refuse", "late": "skip"}
 

@@ -1,7 +1,8 @@
 """Judging that takes several stages, through batches."""
 
 import pytest
-from batch.servers import OpenAI
+
+from batch_servers import OpenAI
 
 pytestmark = pytest.mark.parametrize("server", [OpenAI], indirect=True)
 

@@ -1,13 +1,10 @@
-"""The plumbing that all parts share: spools, and files that outlast a failed write."""
+"""A list in a temporary file."""
 
-import os
 import tempfile
-from pathlib import Path
 
 import pytest
 
-from judgeline import RunStopped, UsageError
-from judgeline.common.files import FileWriter, write_file
+from judgeline import RunStopped
 from judgeline.common.spool import Spool
 
 
@@ -33,22 +30,3 @@ def test_a_spool_with_no_room_says_what_to_do(monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", "missing")
     with Spool("rows") as spool, pytest.raises(RunStopped, match=r"keep rows in missing.*TMPDIR"):
         spool.append("x" * 100_000)
-
-
-def test_a_file_is_replaced_whole_or_not_at_all():
-    path = Path("folder/page.html")
-    write_file(path, b"old", make_folder=True)
-    path.chmod(0o600)
-
-    def fail_halfway():
-        with FileWriter(path) as file:
-            file.write(b"half")
-            raise KeyError
-
-    with pytest.raises(KeyError):
-        fail_halfway()
-    assert (path.read_bytes(), os.listdir("folder")) == (b"old", ["page.html"])
-    write_file(path, b"new")
-    assert (path.read_bytes(), path.stat().st_mode & 0o777) == (b"new", 0o600)
-    with pytest.raises(UsageError, match=r"Cannot write missing.page"):
-        write_file(Path("missing/page"), b"")

@@ -1,3 +1,5 @@
+"""Finding the program in a response."""
+
 import pytest
 
 from judgeline.suites.functional.program import code_in

@@ -1,9 +1,9 @@
 import ssl
 
 import pytest
-from batch.servers import Anthropic, Gemini, OpenAI
 
 import judgeline
+from batch_servers import Anthropic, Gemini, OpenAI
 from judgeline.providers.batches import base
 from judgeline.providers.http import transport
 
