@@ -15,6 +15,7 @@ SURE = 0.9
 class Blind(NamedTuple):
     """A case as its rater gets it: `outputs` are in the order to show."""
 
+    rank: tuple[float, str]
     key: str
     code: str
     judgment: Judgment
@@ -31,19 +32,12 @@ def _doubt(result: Result, disputed: bool) -> float:
     return 0.0 if result.confidence is None or result.confidence >= SURE else 1 - result.confidence
 
 
-class _Held(NamedTuple):
-    rank: tuple[float, str]
-    key: str
-    judgment: Judgment
-    questions: Sequence[Answer]
-
-
 class Picker:
     """Keeps the cases that rank first by doubt, if asked, and then by a seeded lot."""
 
     def __init__(self, options: ReviewOptions) -> None:
         self._options = options
-        self._held: dict[str, _Held] = {}
+        self._held: dict[str, Blind] = {}
         self._cutoff = (1.0, "")
         self._answers: dict[int, Value] = {}
 
@@ -59,21 +53,18 @@ class Picker:
                 return
         rank = (-doubt, digest(self._options.seed, "lot", key))
         if rank < (self._held[key].rank if key in self._held else self._cutoff):
-            self._held[key] = _Held(rank, key, judgment, questions)
+            self._held[key] = self._blind(rank, key, judgment, questions)
         if len(self._held) > 2 * self._options.sample:
-            best = self._best()
+            best = self.picked()
             self._held, self._cutoff = {one.key: one for one in best}, best[-1].rank
-
-    def _best(self) -> list[_Held]:
-        return sorted(self._held.values())[: self._options.sample]
 
     def picked(self) -> list[Blind]:
         """In order of rank, so that the first few of a random sample are one too."""
-        return [self._blind(one.key, one.judgment, one.questions) for one in self._best()]
+        return sorted(self._held.values())[: self._options.sample]
 
-    def _blind(self, key: str, judgment: Judgment, questions: Sequence[Answer]) -> Blind:
+    def _blind(self, rank: tuple[float, str], key: str, judgment: Judgment, questions: Sequence[Answer]) -> Blind:
         picked = Picked.AS_DOUBTFUL if self._options.doubtful else Picked.AT_RANDOM
         flipped = int(digest(self._options.seed, "order", key), 16) % 2 == 1
         outputs = judgment.outputs
         shown = [outputs[number - 1] for number in order_of(key, len(outputs), flipped, picked)]
-        return Blind(key, code_of(key, flipped, picked), judgment, shown, questions)
+        return Blind(rank, key, code_of(key, flipped, picked), judgment, shown, questions)

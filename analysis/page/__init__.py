@@ -68,9 +68,7 @@ class Page:
 
     def write(self, path: Path, report: Report) -> None:
         """The page may load nothing and run only our code."""
-        data = self._data()
-        invites_labels = bool(data["queues"]["random"]) and not self._tally.has_labels
-        medium = Medium(ROWS, PAIRINGS, self._tally.verdicts, invites_labels)
+        medium = Medium(ROWS, PAIRINGS, self._tally.verdicts)
         style = _asset("page.css") + SHADE_STYLE
         script = "\n".join(_asset(f"scripts/{name}.js") for name in _SCRIPTS)
         page = Template(_asset("page.html")).substitute(
@@ -80,7 +78,7 @@ class Page:
             script_hash=_digest(script),
             report=render(report_document(report, medium)),
             rows=joined(_every_figure(report)),
-            data=to_json(data).decode(),
+            data=to_json(self._data()).decode(),
         )
         write_file(path, page.encode())
 

@@ -14,7 +14,6 @@ from ..report.document.blocks import (
     Figures,
     Heading,
     Line,
-    Link,
     Listing,
     Notice,
     Opening,
@@ -144,9 +143,6 @@ def _block(block: Block) -> Content:
             return _opening(block)
         case Notice():
             return _notice(block) if block.items else ""
-        case Link():
-            link = element("a", block.text, href=f"#{urlencode(block.address)}")
-            return element("p.card", block.lead, " ", link)
         case Figures():
             return _figures(block) if block.figures else ""
         case Chart():

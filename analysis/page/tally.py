@@ -25,10 +25,6 @@ class Tally:
         """It gives up on too many lines, unless the cases that they count all fit in the page."""
         return len(self._counts) <= MOST_LINES or self._sample.is_whole
 
-    @property
-    def has_labels(self) -> bool:
-        return any(answer.label for _, answer in self._counts)
-
     def add(self, origin: Origin, answers: Sequence[ShownAnswer]) -> None:
         for one in answers if self._is_exact else ():
             criterion = one.criterion if one.points is None else ANY_CRITERION

@@ -25,33 +25,28 @@ from .columns import (
     regrouped,
     repeated_cases,
 )
-from .groups import Groups
+from .groups import WHOLE, Groups
 from .kinds import figures_of
-from .kinds.base import KindFigures, Names
+from .kinds.base import Names
 from .merging import plan_of
 from .rewards import rewards_of
 from .suite import Suite, Suites, no_suites
 
 MAX_ROWS = 10_000
-_TOTALS = ("calls", "cache_hits", "input_tokens", "output_tokens", "full_tokens")
 
 
 class _Growing:
-    """A table that is still being filled."""
+    """Packs results into the records of a table, and keeps its sums."""
 
-    def __init__(self, kind: KindFigures, suite: Suite, names: Names) -> None:
-        self.kind, self.suite, self.names = kind, suite, names
+    def __init__(self, key: Key, suite: Suite, names: Names) -> None:
+        self.table = Table(key, suite, np.empty(0, CASE.dtype))
+        self.kind, self.suite, self.names = figures_of(key.kind), suite, names
         self.cases = bytearray()
         self.parts: defaultdict[Layout, bytearray] = defaultdict(bytearray)
-        self.total = Usage()
-        self.errors: Counter[str] = Counter()
-        self.flags: set[str] = set()
-        self.runs: set[str] = set()
-        self.plans: Counter[PlannedRun] = Counter()
         self.count = 0
 
     def add(self, judgment: Judgment) -> None:
-        result = judgment.result
+        result, table = judgment.result, self.table
         meta, usage, names, suite = result.meta, result.usage, self.names, self.suite
         case = f"{self.count}th" if result.id is None else f"{result.id} {meta.get('turn')}"
         # Coding tasks that share their text are told apart by their tests.
@@ -77,17 +72,18 @@ class _Growing:
             layout = detail_layout(suite.columns)
             self.parts[layout] += layout.pack(self.count, cluster, names[name], *numbers)
         if result.status != "ok":
-            self.errors[result.error.kind if result.error else result.status] += 1
+            table.errors[result.error.kind if result.error else result.status] += 1
         if result.planned and (plan := plan_of(result)):
-            self.plans[plan] += 1
-        self.runs.add(result.run)
-        self.flags.add("sequential" if result.sequential else "fixed size")
+            table.plans[plan] += 1
+        if result.run:
+            table.runs.add(result.run)
+        table.flags.add("sequential" if result.sequential else "fixed size")
         if not result.custom_prompt:
-            self.flags.add("our prompt")
+            table.flags.add("our prompt")
         self.count += 1
 
     def _add_usage(self, usage: Usage, cluster: int) -> None:
-        total = self.total
+        total = self.table.usage
         total.calls += usage.calls
         total.cache_hits += usage.cache_hits
         total.input_tokens += usage.input_tokens
@@ -97,26 +93,15 @@ class _Growing:
             shared = usage.shared_cost, usage.shared_tokens
             self.parts[SHARED] += SHARED.pack(self.count, cluster, self.names[None], *shared)
         if usage.estimated:
-            self.flags.add("estimated")
+            self.table.flags.add("estimated")
 
-    def table(self, key: Key, names: list[Any]) -> Table:
-        cases = np.frombuffer(self.cases, CASE.dtype)
-        parts = {layout: np.frombuffer(one, layout.dtype) for layout, one in self.parts.items()}
-        runs = self.runs - {""}
-        totals = Counter({name: getattr(self.total, name) for name in _TOTALS})
-        return Table(
-            key,
-            self.suite,
-            cases,
-            parts,
-            names,
-            totals,
-            self.errors,
-            self.flags,
-            runs,
-            self.plans,
-            {},
-        )
+    def finished(self, group: bytes, names: list[Any]) -> Table:
+        table = self.table
+        table.key, table.names = table.key._replace(group=group), names
+        table.cases = np.frombuffer(self.cases, CASE.dtype)
+        for layout, records in self.parts.items():
+            table.by_layout[layout] = np.frombuffer(records, layout.dtype)
+        return table
 
 
 def _may_belong(failed: Key, home: Key) -> bool:
@@ -183,7 +168,7 @@ def collect(
             kind.name, kind.scale(judgment, suite), judgment.kind.categories, groups.of(judgment),
         )  # fmt: skip
         if (table := growing.get(place)) is None:
-            table = growing[place] = _Growing(kind, suite, names)
+            table = growing[place] = _Growing(Key._make((*place[:-1], WHOLE)), suite, names)
             if len(growing) - spare > MAX_ROWS:
                 pairings = {known[2:4] for known in growing if known[3]}
                 if pooled or len(pairings) < 2:
@@ -201,12 +186,11 @@ def collect(
     groups.check()
     tables, every_name = [], list(names)
     while growing:
-        (*fields, group), table = growing.popitem()
-        key = Key._make((*fields, groups.spelling(group)))
-        if pooled and key.baseline:
-            key = key.without_models()
-            table.flags.add("pooled")
-        tables.append(table.table(key, every_name))
+        place, table = growing.popitem()
+        tables.append(whole := table.finished(groups.spelling(place[-1]), every_name))
+        if pooled and whole.key.baseline:
+            whole.key = whole.key.without_models()
+            whole.flags.add("pooled")
     tables = adopt_failures(regrouped(tables))
     _count_plans(tables)
     return tables

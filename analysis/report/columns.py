@@ -5,12 +5,13 @@ import hashlib
 import struct
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, NamedTuple, Protocol
 
 import msgspec
 import numpy as np
 
+from ...records import Usage
 from ..stats.intervals import Array
 from ..stats.rows import Row
 
@@ -19,6 +20,9 @@ UNREAD, RATING, PAIR = "unreadable", "ratings", "pairs"
 """Three of the kinds of case. A row that could not be read may have been of any kind."""
 
 KEY_FIELDS = ("judge", "strategy", "candidate", "baseline", "suite", "setup")
+"""The fields of a row that say what was judged, and how."""
+
+PAID = ("calls", "cache_hits", "input_tokens", "output_tokens")
 
 
 class Layout:
@@ -112,7 +116,7 @@ class Table:
     """The results behind one row.
 
     A case's `part` and `source` and a part's `name` index `names`, and `of` indexes `cases`.
-    `totals` sums the results' usage. `runs` names the runs that they came from, and `plans` counts
+    `usage` sums calls and tokens. `runs` names the runs that they came from, and `plans` counts
     the results of those that knew their size. `held` counts each plan's distinct cases in all
     tables. `repeats` of the results are cases that another run in the same file judged too.
     `members` are the keys of the tables that were joined into this one.
@@ -121,14 +125,14 @@ class Table:
     key: Key
     suite: SuiteRules
     cases: Array
-    by_layout: dict[Layout, Array]
-    names: list[Any]
-    totals: Counter[str]
-    errors: Counter[str]
-    flags: set[str]
-    runs: set[str]
-    plans: Counter[PlannedRun]
-    held: Mapping[PlannedRun, int]
+    by_layout: dict[Layout, Array] = field(default_factory=dict)
+    names: list[Any] = field(default_factory=list)
+    usage: Usage = field(default_factory=Usage)
+    errors: Counter[str] = field(default_factory=Counter)
+    flags: set[str] = field(default_factory=set)
+    runs: set[str] = field(default_factory=set)
+    plans: Counter[PlannedRun] = field(default_factory=Counter)
+    held: Counter[PlannedRun] = field(default_factory=Counter)
     members: Sequence[Key] = ()
     repeats: int = 0
 
@@ -193,13 +197,13 @@ class Table:
 def joined(key: Key, tables: Sequence[Table]) -> Table:
     """One table of them all. They keep their cases as views of its own, which saves a copy."""
     members = [member for table in tables for member in (*table.members, table.key)]
-    whole = replace(tables[0], key=key, members=members)
+    first, size = tables[0], sum(len(table.cases) for table in tables)
     if len(tables) == 1:
-        return whole
-    whole.cases = np.empty(sum(len(table.cases) for table in tables), CASE.dtype)
-    whole.errors, whole.flags, whole.runs, whole.plans = Counter(), set(), set(), Counter()
-    whole.totals = Counter()
-    whole.repeats = sum(table.repeats for table in tables)
+        return replace(first, key=key, members=members)
+    cases = np.empty(size, CASE.dtype)
+    whole = Table(key, first.suite, cases, names=first.names, held=first.held, members=members)
+    for name in (*PAID, "full_tokens"):
+        setattr(whole.usage, name, sum(getattr(table.usage, name) for table in tables))
     start, by_layout = 0, defaultdict(list)
     for table in tables:
         view = whole.cases[start : start + len(table.cases)]
@@ -207,7 +211,7 @@ def joined(key: Key, tables: Sequence[Table]) -> Table:
         for layout, parts in table.by_layout.items():
             by_layout[layout].append(moved := parts.copy())
             moved["of"] += start
-        whole.totals.update(table.totals)
+        whole.repeats += table.repeats
         whole.errors.update(table.errors)
         whole.plans.update(table.plans)
         whole.flags |= table.flags

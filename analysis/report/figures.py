@@ -9,7 +9,7 @@ from ..stats.intervals import Array, figure
 from ..stats.rows import Row
 from ..stats.sequences import anytime_interval
 from .checks import check_figures, check_measures
-from .columns import SHARED, STATUSES, Table, repeated_cases
+from .columns import PAID, SHARED, STATUSES, Table, repeated_cases
 from .kinds import figures_of
 from .paired import Measure
 from .rewards import reward_figures
@@ -34,11 +34,10 @@ def _cost(table: Table) -> Row:
         np.maximum.at(once, codes, shared[unit])
         return float(shared[unit].sum() - once.sum())
 
-    paid = ("calls", "cache_hits", "input_tokens", "output_tokens")
-    return {name: table.totals[name] for name in paid} | {
+    return {name: getattr(table.usage, name) for name in PAID} | {
         "cost": figure("cost", cases["cost"].sum()).get("cost"),
         "cost_alone": figure("cost", cases["full_cost"].sum() - repeated("cost")).get("cost"),
-        "tokens_alone": table.totals["full_tokens"] - int(repeated("tokens")),
+        "tokens_alone": table.usage.full_tokens - int(repeated("tokens")),
     }
 
 
@@ -98,13 +97,14 @@ def _with_stopping(table: Table, row: Row) -> Row:
     if "sequential" not in table.flags:
         return row
     row, kind = row | {"sequential": True}, figures_of(table.key.kind)
-    name, values = kind.headline, kind.values(table)
-    if "fixed size" in table.flags or repeated_cases(table.cases) or not (name in row and values):
+    name = kind.headline
+    if "fixed size" in table.flags or repeated_cases(table.cases) or name not in row:
         return row
     low, high = (name == "mean_score" and table.scale) or (0, 1)
-    intervals = {}
-    for part, own in values.items():
-        shares = (own - low) / ((high - low) or 1)
+    intervals, found = {}, kind.measures(table)
+    for part in row[name] if isinstance(row[name], Mapping) else [None]:
+        values = found[name if part is None else f"{name}.{part}"].values
+        shares = (values - low) / ((high - low) or 1)
         if ((shares < 0) | (shares > 1)).any():
             return row
         ends = [low + end * (high - low) for end in anytime_interval(shares.tolist())]

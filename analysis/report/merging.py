@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from ...common.spool import Spool, scratch_database
 from ...records import Notice, Result, Usage
 from ..judgment import Judgment
-from .columns import PlannedRun
+from .columns import PAID, PlannedRun
 
 _encode, _decode = msgspec.json.Encoder().encode, msgspec.json.Decoder(Result).decode
 _ALIKE = """
@@ -40,8 +40,7 @@ def _key(result: Result) -> int:
 def _paid(results: Sequence[Result], usage: Usage) -> Usage:
     """`usage` with what all the results paid. A copy, labelled or not, paid nothing more."""
     bills = {_encode((one.usage, one.votes)): one.usage for one in results}.values()
-    names = ("calls", "cache_hits", "input_tokens", "output_tokens", "cost")
-    paid = {name: [getattr(bill, name) for bill in bills] for name in names}
+    paid = {name: [getattr(bill, name) for bill in bills] for name in (*PAID, "cost")}
     sums = {name: None if None in values else sum(values) for name, values in paid.items()}
     return replace(usage, estimated=any(bill.estimated for bill in bills), **sums)
 

@@ -59,15 +59,3 @@ def namer(rows: Sequence[Row], *, full: bool = False) -> Callable[[Row], str]:
     varies = _varying(rows)
     whole = [True] * _ALWAYS + varies[_ALWAYS:]
     return lambda row: _joined(row, whole if full else varies) or _joined(row, whole)
-
-
-def whose_win_rate(rows: Sequence[Row]) -> str:
-    """A sentence that says whose win rate the rows give, or nothing if they hold no pairs."""
-    sides = {
-        (row.get("candidate", "output 2"), row.get("baseline", "output 1"))
-        for row in rows
-        if row.get("kind") == "pairs"
-    }
-    if len(sides) > 1:
-        return "A win rate is that of the row's candidate (output 2) against its baseline."
-    return "".join(f"The win rate is that of {ours} against {theirs}." for ours, theirs in sides)

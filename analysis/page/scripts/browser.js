@@ -9,7 +9,7 @@ const facetTitle = (name) => name.replace(/^(by|meta)\./, "");
 
 // A kind that no result has gets no button: without labels, nothing is known to be wrong.
 const allKinds = countsOf("kind", {});
-const hasLabels = data.cases.some((item) => item.answers.some((answer) => answer.label));
+const hasLabels = (data.tally ?? data.cases).some((item) => item.answers.some((one) => one.label));
 const isOffered = (kind) => allKinds.has(kind) || (kind === "wrong" && hasLabels);
 
 function kindButtons(filter) {

@@ -44,6 +44,11 @@ addEventListener("click", (event) => {
   if (!event.defaultPrevented && link?.getAttribute("href") === location.hash) arrive();
 });
 
+if (!hasLabels && data.queues.random.length) {
+  const link = html("a", { href: addressOf({ view: "label" }) }, "Label a random sample.");
+  reportView.querySelector(".opening").append(html("p", link));
+}
+
 // A chart's menu chooses among its plots: the one on view, and those that wait in templates.
 for (const menu of reportView.querySelectorAll(".heading > select")) {
   const chart = menu.closest(".card");

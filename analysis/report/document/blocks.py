@@ -87,14 +87,6 @@ class Notice(NamedTuple):
     items: Sequence[str]
 
 
-class Link(NamedTuple):
-    """A sentence that ends in a link to a view of the page. Text leaves it out."""
-
-    lead: str
-    text: str
-    address: Filter
-
-
 class Figures(NamedTuple):
     """Every one of some figures for each line, with its interval and its bounds."""
 
@@ -135,7 +127,7 @@ class Section(NamedTuple):
     blocks: Sequence["Block"]
 
 
-Block = TextBlock | Opening | Notice | Link | Figures | Chart | Section
+Block = TextBlock | Opening | Notice | Figures | Chart | Section
 Document = Sequence[Block]
 
 

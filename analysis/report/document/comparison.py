@@ -3,9 +3,9 @@
 from ...stats.rows import Row
 from ..catalogue import declared
 from ..compare import Comparison
-from ..names import namer, whose_win_rate
+from ..names import namer
 from .blocks import Bullets, Document, Listing
-from .lines import failures
+from .lines import failures, whose_win_rate
 
 _HEADERS = ("first", "second", "difference", "95% interval", "p", "paired")
 

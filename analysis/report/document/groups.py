@@ -46,7 +46,7 @@ def _as_text(by: Sequence[str], whole: Row, rows: Sequence[Row]) -> Iterator[Tex
     if step > 1:
         lines = [_pooled(lines[at : at + step], means) for at in range(0, len(lines), step)]
     counts = [declared("n"), declared("failed")]
-    yield listing(", ".join(by), lines, [*counts, *means], lambda figure: figure is main)
+    yield listing(", ".join(by), lines, [*counts, *means], [main])
     if len(lines) < len(rows):
         yield f"--json gives each of the {len(rows):,} groups, with its intervals."
 
@@ -90,8 +90,7 @@ def groups_section(
         Chart(f"The outputs by {by}", plots(lines, main_figures(lines, of_outputs)), text),
         Chart(f"The judge by {by}", plots(lines, main_figures(lines, of_judge))),
     ]
-    names = [f"{line.name} {line.column}".strip() for line in lines]
-    groups = [line._replace(name=one, column=one) for line, one in zip(lines, names, strict=True)]
+    groups = [line._replace(name=f"{line.name} {line.column}".strip()) for line in lines]
     for chart in breakdown_charts(groups, [*of_outputs, *of_judge], report.suites):
         blocks.append(Chart(f"{chart.title} by {by}", chart.plots))
     blocks += [

@@ -135,7 +135,7 @@ def head_to_head(rows: Sequence[Row], boards: Sequence[Leaderboard], in_text: bo
     """The rows of pairings. They make a matrix where one judge compared a few models."""
     lines = [line for line in lines_of(rows) if "win_rate" in line.row]
     win_rate, *counts = map(declared, ("win_rate", "wins", "losses", "ties"))
-    table = listing("Head to head", lines, [win_rate, *counts], lambda one: one is win_rate)
+    table = listing("Head to head", lines, [win_rate, *counts], [win_rate])
     models = [row["model"] for row in boards[0].models] if boards else []
     one_judge = set(varying(rows_of(lines))) <= {"candidate", "baseline"}
     matrix = _matrix(lines, models) if one_judge and len(models) <= MOST_OPPONENTS else []

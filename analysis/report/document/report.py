@@ -7,13 +7,13 @@ from typing import NamedTuple
 from ...stats.rows import Row
 from ..build import Report
 from ..catalogue import Figure, Topic, count, declared, dollars, figures_in
-from ..names import judge_name, whose_win_rate
+from ..names import judge_name
 from ..wording import listed
-from .blocks import Block, Chart, Document, Figures, Line, Link, Notice, Opening, Plot, Section
+from .blocks import Block, Chart, Document, Figures, Line, Notice, Opening, Plot, Section
 from .breakdowns import breakdown_charts
 from .groups import groups_section
 from .leaderboards import head_to_head, leaderboard_chart
-from .lines import as_columns, failures, lines_of, main_figures, rows_of, varying, warnings_of
+from .lines import failures, lines_of, main_figures, rows_of, varying, warnings_of, whose_win_rate
 from .verdicts import CountAnswers, confusion_chart, verdict_chart
 
 _REPEAT_PROMPT_STRICT = ("mean_score", "score_sd", "pass_rate", "passed")
@@ -25,7 +25,6 @@ class Medium(NamedTuple):
     most_rows: int = 200
     most_pairings: int = 15
     count_answers: CountAnswers = lambda cases, criterion: Counter()
-    invites_labels: bool = False
 
 
 def _basis(rows: Sequence[Row]) -> str:
@@ -71,7 +70,7 @@ def _breakdowns(report: Report, lines: Sequence[Line], topics: Sequence[Topic]) 
         "benchmark_score" in line.row and list(report.suites(line.row["suite"]).tables([line]))
         for line in lines
     )
-    for chart in breakdown_charts(as_columns(lines), topics, report.suites):
+    for chart in breakdown_charts(lines, topics, report.suites):
         yield chart._replace(text=()) if shown else chart
 
 
@@ -148,9 +147,6 @@ def _judges(
         confusion_chart(lines, medium.count_answers),
         *_breakdowns(report, lines, topics),
     ]
-    if medium.invites_labels:
-        lead = "No labels say how often the judge is right."
-        blocks.append(Link(lead, "Label a random sample.", {"view": "label"}))
     name, *others = dict.fromkeys(map(judge_name, rows))
     return Section("The judges" if others else f"The judge: {name}", blocks)
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from ...stats.rows import Row
 from ..catalogue import Filter, declared
+from ..kinds import figures_of
 from .blocks import Chart, Line, Listing, Plot
 
 MOST_CLASSES = 12
@@ -84,7 +85,7 @@ def confusion_chart(lines: Sequence[Line], count: CountAnswers) -> Chart:
     for line in _recommended_first(lines):
         scopes = {f"{line.name}: {name}": name for name in line.row.get("criteria", ())}
         scopes[line.name] = ""
-        if line.row["kind"] == "rubrics":
+        if figures_of(line.row["kind"]).has_own_criteria:
             scopes = {f"{line.name}: all criteria": ANY_CRITERION}
         for name, criterion in scopes.items():
             if cells := list(_matrix(line, criterion, count)):

@@ -1,6 +1,6 @@
 """What a kind of answer tells the report, early stopping and comparisons."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from math import isnan, nan
 from typing import Any, ClassVar, NamedTuple
 
@@ -10,6 +10,7 @@ from ....strategies.kinds.questionnaire import Questionnaire
 from ...judgment import Answer, Judgment
 from ...stats.intervals import Array, Interval
 from ...stats.rows import Row
+from ..catalogue import Filter
 from ..columns import UNREAD, Table
 from ..paired import Measure
 from ..suite import Suite
@@ -50,6 +51,12 @@ class KindFigures:
     name: ClassVar[str] = UNREAD
     outputs: ClassVar[int] = 0
     headline: ClassVar[str] = ""
+
+    shares_title: ClassVar[str] = "Categories"
+    """What the chart of a row's `shares` is called."""
+
+    has_own_criteria: ClassVar[bool] = False
+    """Whether each case brings criteria that are met or not, which charts then count together."""
 
     def scale(self, judgment: Judgment, suite: Suite) -> Interval | None:
         """Results on different scales stay in different rows."""
@@ -96,10 +103,6 @@ class KindFigures:
         """Further records to keep, of which a case can have any number."""
         return ()
 
-    def values(self, table: Table) -> Mapping[str | None, Array]:
-        """Each case's part in the headline, by name if that is an object by name."""
-        return {}
-
     def ends(self, table: Table) -> Interval:
         """The range of the headline."""
         return 0, 1
@@ -114,6 +117,10 @@ class KindFigures:
     def measures(self, table: Table) -> dict[str, Measure]:
         """The figures that are means over cases, and so can be compared case by case."""
         return {}
+
+    def cases_of_share(self, name: str) -> Filter:
+        """The page's filter for the cases behind one of a row's `shares`."""
+        return {"verdict": name}
 
     def summary(self, row: Row) -> str:
         """What the row says of the outputs, in a sentence or two. It has the headline."""

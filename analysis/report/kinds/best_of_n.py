@@ -13,6 +13,7 @@ from ...stats.intervals import mean
 from ...stats.rows import Row
 from ...stats.scores import mean_score
 from ...stats.shares import by_figure
+from ..catalogue import Filter
 from ..columns import Table, part_layout
 from ..paired import Measure
 from ..wording import counted, of_name, with_interval
@@ -35,6 +36,7 @@ def _shares(judgment: Judgment) -> list[float]:
 
 class BestOfN(KindFigures):
     name, outputs, headline = "best_of_n", 3, "shares"
+    shares_title = "First places"
 
     def vote_fields(self, judgment: Judgment, label: float) -> tuple[float, ...]:
         """`agree` holds whether one output stood alone at the top. The label of a tie is 0."""
@@ -86,6 +88,10 @@ class BestOfN(KindFigures):
         for name in sorted(authors):
             found[f"shares.{name}"] = Measure(cases[authors[name]["of"]], authors[name]["value"])
         return found
+
+    def cases_of_share(self, name: str) -> Filter:
+        has_no_model = name.startswith("output ")
+        return {"verdict": name} if has_no_model else {"model": name, "outcome": "won"}
 
     def summary(self, row: Row) -> str:
         first, *rest = row["shares"]

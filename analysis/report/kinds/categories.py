@@ -1,14 +1,12 @@
 """Categories: one of several names for one output, each perhaps with a score."""
 
 import math
-from collections.abc import Mapping
 from math import nan
 
 import numpy as np
 
 from ...judgment import Judgment
 from ...stats.agreement import panels
-from ...stats.intervals import Array
 from ...stats.rows import Row
 from ...stats.scores import mean_score
 from ...stats.shares import category_figures, chosen, shares
@@ -25,11 +23,6 @@ class Categories(KindFigures):
     def vote_fields(self, judgment: Judgment, label: float) -> tuple[float, ...]:
         right, agree, _, *rest = super().vote_fields(judgment, label)
         return right, agree, nan if judgment.score is None else judgment.score, *rest
-
-    def values(self, table: Table) -> Mapping[str | None, Array]:
-        return {
-            name: chosen(table.cases["value"], at) for at, name in enumerate(table.key.categories)
-        }
 
     def main(self, table: Table) -> Row:
         return shares(table.cases, table.key.categories)
@@ -50,8 +43,8 @@ class Categories(KindFigures):
         )
 
     def measures(self, table: Table) -> dict[str, Measure]:
-        cases = table.cases
-        found = {f"shares.{name}": Measure(cases, one) for name, one in self.values(table).items()}
+        cases, places = table.cases, enumerate(table.key.categories)
+        found = {f"shares.{one}": Measure(cases, chosen(cases["value"], at)) for at, one in places}
         width = table.scale[1] - table.scale[0] if table.scale else math.inf
         right = chosen(cases["value"] - cases["label"], 0)
         return found | {

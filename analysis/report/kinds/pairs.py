@@ -1,6 +1,5 @@
 """Pairs: which of two outputs is better."""
 
-from collections.abc import Mapping
 from math import isnan, nan
 
 import numpy as np
@@ -85,9 +84,6 @@ class Pairs(KindFigures):
         if judgment.ok and (given := judgment.preference) is not None:
             preference = given
         return right, agree, preference, first, decided, backwards, *(result.lengths or (0, 0))
-
-    def values(self, table: Table) -> Mapping[str | None, Array]:
-        return {None: _wins(table)}
 
     def main(self, table: Table) -> Row:
         return mean("win_rate", _wins(table), table.cases["cluster"])

@@ -1,7 +1,7 @@
 """Ratings: a number for one output. Pass or fail is 1 or 0, and a questionnaire has several."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from math import nan
 
 import numpy as np
@@ -73,9 +73,6 @@ class Ratings(KindFigures):
             if part.scale or not categories:
                 votes = [vote for vote in judgment.result.votes if vote.criterion == name]
                 yield QUESTION, names[name, part.scale], *self.answer_fields(part, votes)
-
-    def values(self, table: Table) -> Mapping[str | None, Array]:
-        return {None: table.cases["value"]}
 
     def ends(self, table: Table) -> Interval:
         return scale_of(table.cases["value"], table.scale)

@@ -95,7 +95,7 @@ def _recurring(table: Table, parts: Array, fewest: int) -> dict[str, Array]:
 
 
 class Rubrics(Ratings):
-    name = "rubrics"
+    name, has_own_criteria = "rubrics", True
 
     def scale(self, judgment: Judgment, suite: Suite) -> Interval | None:
         return None
