@@ -6,12 +6,12 @@ import hashlib
 import itertools
 import logging
 import random
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any
 
 import msgspec
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from ..common.plugins import load_plugin
 from ..common.thinking import as_read
@@ -38,8 +38,8 @@ from .kinds.questionnaire import Questionnaire
 from .kinds.scale import ANY_SCORE, Scale
 from .layers import notes, tournaments
 from .layers.questionnaires import claim_by_claim, each_question
+from .model import model_of
 from .names import Named, parse_judge
-from .parameters import model_of, setup_of
 from .plugins import bound, checked, limited
 from .prompts.template import templates
 from .questions import Question
@@ -116,7 +116,7 @@ class Builder:
         few, many, by_question = self._stacks(strategy, judge, on_scale)
         self.shows_reference |= bool(named.models) and self._shows_reference(strategy, rubric)
         models = tuple(dict.fromkeys(named.models))
-        names, setup = (str(named), strategy.name), setup_of(self.options, models, rubric)
+        names, setup = (str(named), strategy.name), _setup(self.options, models, rubric)
 
         @functools.lru_cache(QUESTIONS_KEPT)
         def stored(question: Question, outputs: int) -> StoredQuestion:
@@ -260,6 +260,21 @@ class Builder:
                 return (BOTH_ORDERS[drawn[0] % 2],)
             return (tuple(random.Random(drawn).sample(views[0], len(views))),)
         return views[:1] if orders == "first" else views
+
+
+def _setup(options: JudgeOptions, models: Sequence[str], rubric: str | None) -> str:
+    """A hash of all that can change a scorer's verdicts, other than its judge and strategy."""
+    tables = {name: dict(options.model_params.get(name, {})) for name in models}
+    for table in tables.values():
+        table.pop("max_tokens", None)
+    chosen = asdict(options) | {"rubric": rubric}
+    chosen["models"] = {name: table for name, table in tables.items() if table}
+    for name in ("model", "strategy", "seed", "max_tokens", "model_params"):
+        del chosen[name]
+    del chosen["test_timeout"], chosen["test_memory"], chosen["unsafe_no_sandbox"]
+    given = {name: value for name, value in chosen.items() if value or type(value) is float}
+    encoded = msgspec.json.encode(given, order="deterministic")
+    return hashlib.sha256(encoded).hexdigest()[:8] if given else ""
 
 
 def _either(test: Callable[[Case], bool], then: Judge, otherwise: Judge) -> Judge:

@@ -23,8 +23,7 @@ from ..records import (
 )
 from ..strategies.concurrency import together
 from ..strategies.layers.tournaments import rate
-from ..strategies.model import Model
-from ..strategies.parameters import model_of
+from ..strategies.model import Model, model_of
 from ..strategies.responding import Respond, single_turn
 from ..strategies.strategy import strategies
 

@@ -62,7 +62,9 @@ class Picker:
         """In order of rank, so that the first few of a random sample are one too."""
         return sorted(self._held.values())[: self._options.sample]
 
-    def _blind(self, rank: tuple[float, str], key: str, judgment: Judgment, questions: Sequence[Answer]) -> Blind:
+    def _blind(
+        self, rank: tuple[float, str], key: str, judgment: Judgment, questions: Sequence[Answer]
+    ) -> Blind:
         picked = Picked.AS_DOUBTFUL if self._options.doubtful else Picked.AT_RANDOM
         flipped = int(digest(self._options.seed, "order", key), 16) % 2 == 1
         outputs = judgment.outputs

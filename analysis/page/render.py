@@ -4,7 +4,6 @@ import itertools
 import re
 from collections.abc import Callable, Iterable
 from typing import assert_never
-from urllib.parse import urlencode
 
 from ..report.catalogue import Figure
 from ..report.document.blocks import (

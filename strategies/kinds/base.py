@@ -254,20 +254,8 @@ class Kind(Struct, frozen=True, kw_only=True, cache_hash=True):
 class Unasked(Kind, frozen=True):
     """Stands in where a row could not be read, so that nobody knows what would have been asked."""
 
-    name = "unasked"
-
-    @property
-    def ordered(self) -> bool:
-        """Whether a mean of several answers means anything."""
-        return not self.categories
-
-    @property
-    def shows(self) -> int:
-        return 0
-
-    @property
-    def reported_as(self) -> str:
-        return "unreadable"
+    name, reported_as = "unasked", "unreadable"
+    shows = 0
 
     def number(self, value: Value) -> float:
         return math.nan

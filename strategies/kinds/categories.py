@@ -91,6 +91,9 @@ class Named(Kind, frozen=True):
         assert category, "only a label that is allowed is written"
         return category.name
 
+    def options(self) -> tuple[str, ...]:
+        return self.names
+
     def reader(self) -> Reader[Category]:
         return _reader(self)
 
@@ -161,11 +164,7 @@ def _reader(kind: Named) -> Reader[Category]:
 class Categories(Named, frozen=True):
     """Which category one output belongs to. Votes are pooled by the most votes."""
 
-    name = "categories"
-
-    @property
-    def reported_as(self) -> str:
-        return "categories"
+    name = reported_as = "categories"
 
     @property
     def categories(self) -> tuple[str, ...]:
@@ -215,9 +214,6 @@ class Categories(Named, frozen=True):
         """The place of the category."""
         places = (place for place, one in enumerate(self.members) if one.name == value)
         return next(places, math.nan)
-
-    def options(self) -> tuple[str, ...]:
-        return self.names
 
     def wanted(self) -> str:
         return one_of(self.names)
@@ -286,9 +282,6 @@ class PassFail(Grades, frozen=True):
         if value in (0, 1):
             return "pass" if value else "fail"
         return super().in_words(value, scale)
-
-    def options(self) -> tuple[str, ...]:
-        return self.names
 
 
 YES = Category("yes", "", 1, _words(1, "met"))

@@ -9,7 +9,6 @@ from msgspec.structs import replace
 
 from ...records import Problem, Reply, StoredQuestion, Text, Vote
 from ..parsing.reader import Found, NoAnswer, Unreadable
-from .base import Ends
 from .categories import Category, Met
 from .questionnaire import Questionnaire
 
@@ -22,16 +21,8 @@ _IN_LINES = re.compile(r"^[ \t*#>-]*(?:[A-Za-z]+ )?[(\[]?(\d{1,4})[*.):\]]+[ \t*
 class Rubric(Questionnaire, frozen=True):
     """Its questions are all of the kind `Met`. Their weights are the criteria's points."""
 
-    name = "rubric"
-
-    @property
-    def reported_as(self) -> str:
-        return "rubrics"
-
-    @property
-    def ends(self) -> Ends | None:
-        """None, since faults leave the score with no fixed floor."""
-        return None
+    name, reported_as = "rubric", "rubrics"
+    ends = None  # Faults leave the score with no fixed floor.
 
     def stored(self) -> StoredQuestion:
         """The criteria differ from case to case, and each result has them as its `criteria`."""

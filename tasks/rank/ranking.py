@@ -9,6 +9,7 @@ from msgspec.structs import asdict
 from scipy.sparse.csgraph import connected_components
 
 from ...analysis.judgment import Judgment
+from ...analysis.report.wording import listed
 from ...analysis.stats.matchmaker import Match, Matchmaker
 from ...config.adaptive import RankOptions
 from ...config.engine import EngineOptions
@@ -100,10 +101,7 @@ class Ranking:
         for place, model in enumerate(order[: self.options.top], 1):
             level = ~better[model] & ~better[:, model] & (np.arange(len(names)) != model)
             tied = [names[other] for other in order if level[other]]
-            shown = ", ".join(tied[:5])
-            if len(tied) > 5:
-                shown += f" and {len(tied) - 5} more"
-            doubt = f", which cannot be told apart from {shown}" if tied else ""
+            doubt = f", which cannot be told apart from {listed(tied, 6)}" if tied else ""
             lines.append(f"{place:>3}. {names[model]}{doubt}")
         if unscored := [name for model, name in enumerate(names) if model not in order]:
             lines.append(f"Not placed, for lack of a scored comparison: {', '.join(unscored)}.")

@@ -10,7 +10,7 @@ from ...analysis.judgment import Judgment
 from ...common.thinking import without_thinking
 from ...config.judging import JudgeOptions
 from ...records import Ask, Call, Case, CaseFailed, Message, Result, Scorer, Vote, result_of
-from ...strategies.parameters import model_of
+from ...strategies.model import model_of
 from ...strategies.prompts.material import Material, fence
 from ...strategies.prompts.template import has_placeholders
 
