@@ -90,8 +90,9 @@ class Judgment(Answer, gc=False):
     def outputs(self) -> tuple[Text, ...]:
         """Empty for a row that could not be read, and after --no-texts."""
         result = self.result
-        few = (result.output, result.output_1, result.output_2)
-        return result.outputs or tuple(text for text in few if text is not None)
+        if result.output_1 is not None and result.output_2 is not None:
+            return result.output_1, result.output_2
+        return result.outputs if result.output is None else (result.output,)
 
     @property
     def models(self) -> tuple[str, ...]:

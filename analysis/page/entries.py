@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ...records import Result, Text, Vote
+from ...records import Result, Text
 from ...strategies.kinds.base import Ends, Kind
 from ..judgment import Answer, Judgment
 from ..labelling.codes import Picked, code_of, suffix_of
@@ -40,8 +40,10 @@ class Origin(NamedTuple):
         run = result.judge, result.strategy, *judgment.pairing, result.suite
         return cls(*run, result.setup or DEFAULT_SETUP, result.source, judgment.models, group)
 
-    def fields(self) -> dict[str, Any]:
-        return _present(self._asdict() | {"group": msgspec.Raw(self.group)})
+
+@functools.lru_cache(1024)
+def origin_fields(origin: Origin) -> dict[str, Any]:
+    return _present(origin._asdict() | {"group": msgspec.Raw(origin.group)})
 
 
 class ShownAnswer(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -110,7 +112,7 @@ def judged_entry(
 ) -> bytes:
     """A case with all that the judge said of it. `place` counts the results from 1."""
     result = judgment.result
-    stages, left_out = _last_votes((*result.stages, result.votes))
+    stages = [stage for stage in (*result.stages, result.votes) if stage]
     verdict = {
         "id": "" if result.id is None else str(result.id),  # JavaScript would round a large one.
         "place": place,
@@ -120,12 +122,12 @@ def judged_entry(
         "claims": result.claims,
         "error": result.error,
         "meta": {name: _as_text(value) for name, value in result.meta.items()},
-        "stages": stages,
-        "votesLeftOut": left_out or None,
+        "stages": [stage[-VOTES:] for stage in stages],
+        "votesLeftOut": sum(len(stage[:-VOTES]) for stage in stages) or None,
     }
     code = code_of(key, False, Picked.WITH_VERDICT)
     case = _case(result, key, code, judgment.outputs, questions)
-    return _fitted(origin.fields() | _present(verdict) | case)
+    return _fitted(origin_fields(origin) | _present(verdict) | case)
 
 
 def blind_entry(case: Blind) -> bytes:
@@ -159,11 +161,6 @@ def _field(
             "scale": None if in_rubric else scale,
         }
     )
-
-
-def _last_votes(stages: Sequence[Sequence[Vote]]) -> tuple[list[Sequence[Vote]], int]:
-    kept = [stage[-VOTES:] for stage in stages if stage]
-    return kept, sum(map(len, stages)) - sum(map(len, kept))
 
 
 def _present(fields: dict[str, Any]) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from typing import Any
 
 from ..report.catalogue import Filter
 from ..report.document.verdicts import ANY_CRITERION, Verdicts
-from .entries import Origin, ShownAnswer
+from .entries import Origin, ShownAnswer, origin_fields
 from .sample import Sample
 
 MOST_LINES = 20_000
@@ -36,7 +36,7 @@ class Tally:
         if self._sample.is_whole or not self._is_exact:
             return None
         return [
-            origin.fields() | {"answers": [answer], "count": count}
+            origin_fields(origin) | {"answers": [answer], "count": count}
             for (origin, answer), count in self._counts.items()
         ]
 

@@ -52,19 +52,19 @@ class Contest:
             return
         prompt = hash(result.cluster or result.id)
         looks = styles(judgment, self.control) if self.control else [()] * len(models)
-        if len(models) == 2:
+        if len(models) == 1:
+            if judgment.score is not None:
+                self._ratings.add((prompt, numbers[0], judgment.score, looks[0]))
+        elif len(models) == 2:
             wins = judgment.preference if weighted else WINS[judgment.value]
             if numbers[0] != numbers[1]:
                 self._games.add((prompt, *numbers, wins, *looks))
-            return
-        outputs = zip(numbers, judgment.output_scores, looks, strict=False)
-        scored = [(model, score, look) for model, score, look in outputs if score is not None]
-        if len(models) == 1 and scored:
-            self._ratings.add((prompt, *scored[0]))
-        for (one, ours, look), (other, theirs, its) in itertools.combinations(scored, 2):
-            if one != other:
-                wins = 0.5 if ours == theirs else theirs > ours
-                self._games.add((prompt, one, other, wins, look, its))
+        else:
+            outputs = zip(numbers, judgment.output_scores, looks, strict=False)
+            for (one, ours, look), (other, theirs, its) in itertools.combinations(outputs, 2):
+                if one != other and ours is not None and theirs is not None:
+                    wins = 0.5 if ours == theirs else theirs > ours
+                    self._games.add((prompt, one, other, wins, look, its))
 
     def ratings(self) -> Array:
         """Each model's mean rating on each prompt, in the order of the prompts."""

@@ -212,8 +212,10 @@ class Categories(Named, frozen=True):
 
     def number(self, value: Value) -> float:
         """The place of the category."""
-        places = (place for place, one in enumerate(self.members) if one.name == value)
-        return next(places, math.nan)
+        for place, category in enumerate(self.members):
+            if category.name == value:
+                return place
+        return math.nan
 
     def wanted(self) -> str:
         return one_of(self.names)

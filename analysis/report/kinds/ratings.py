@@ -65,13 +65,14 @@ class Ratings(KindFigures):
 
     def parts(self, judgment: Judgment, names: Names) -> Iterator[Part]:
         """A category that has a value is kept both as a choice and as a score."""
+        pooled = [vote for vote in judgment.result.votes if vote.members]
         for part in judgment.parts():
             name, categories = part.criterion, part.kind.categories
             if categories:
                 yield CHOICE, names[name, categories], *self.answer_fields(part, ())
                 part = replace(part, kind=ANY_SCORE, value=part.score)
             if part.scale or not categories:
-                votes = [vote for vote in judgment.result.votes if vote.criterion == name]
+                votes = pooled and [vote for vote in pooled if vote.criterion == name]
                 yield QUESTION, names[name, part.scale], *self.answer_fields(part, votes)
 
     def ends(self, table: Table) -> Interval:
