@@ -389,5 +389,7 @@ def _main(
 
 def main() -> None:
     gc.freeze()  # Searching our modules for cycles at exit would take a tenth of a short command.
+    # Cases and results are many and short-lived, and scanning them for cycles finds none.
+    gc.set_threshold(50_000, 10, 10)
     with exit_statuses():
         app()

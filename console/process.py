@@ -23,9 +23,7 @@ def run_process(main: Coroutine[Any, Any, T]) -> T:
             signal.signal(number, lambda *_: signal.raise_signal(signal.SIGINT))
     if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:  # As in a shell's background job.
         signal.signal(signal.SIGINT, signal.default_int_handler)
-    # Cases in flight are many and short-lived, and scanning them for cycles finds none.
-    gc.freeze()
-    gc.set_threshold(50_000, 10, 10)
+    gc.freeze()  # What was loaded for the run need never be scanned for cycles.
     with asyncio.Runner(loop_factory=new_loop) as runner:
         return runner.run(main)
 

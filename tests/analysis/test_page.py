@@ -15,7 +15,7 @@ import runs
 from browsers import BROWSERS, DESKTOP, PHONE
 from judgeline.analysis.labelling.readback import labelled
 from judgeline.analysis.labelling.review import review_sheet
-from judgeline.analysis.page import Page, sample
+from judgeline.analysis.page import Page, sample, tally
 from judgeline.analysis.report.build import report
 from judgeline.config.analysis import ReportOptions, ReviewOptions
 from judgeline.readers.rows import read_rows
@@ -453,6 +453,18 @@ def test_over_its_limit_the_page_keeps_every_rare_failure_and_exact_counts(tab, 
     assert tab.texts("[id^=kind-]") == ["All 1,000", "Wrong 500", "Failed 1"]
     tab.press("/", "Q")
     assert "cover only the cases in the page" in tab.text("#cases")
+
+
+@pytest.mark.parametrize(("megabytes", "cells"), [(16, ["150", "150"]), (0.02, [])])
+def test_past_the_tallys_limit_verdicts_are_charted_only_if_every_case_is_in_the_page(
+    tab, monkeypatch, megabytes, cells
+):
+    monkeypatch.setattr(tally, "MOST_LINES", 1)
+    monkeypatch.setattr(sample, "MEGABYTES", megabytes)
+
+    tab.open(write([pair(id, 1 + id % 2) for id in range(300)]))
+
+    assert tab.texts(".confusion td") == cells
 
 
 def test_a_path_that_cannot_be_written_is_a_usage_error(tmp_path):
