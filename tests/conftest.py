@@ -2,6 +2,7 @@ import gc
 import json
 import os
 import re
+import signal
 import subprocess
 import sys
 import threading
@@ -49,6 +50,7 @@ def pytest_collection():
         return (yield)
     finally:
         gc.freeze()
+        gc.set_threshold(50_000)  # As in the command.
         gc.enable()
 
 
@@ -61,6 +63,14 @@ def _no_session_left_open():
         if thread.name == "judgeline":
             thread.join(5)  # A session that was dropped on its own thread is still closing.
             assert not thread.is_alive(), "The test left a session open."
+
+
+@pytest.fixture(autouse=True)
+def _signals_left_alone():
+    """The command takes over SIGTERM, which in this process would outlast the test."""
+    handler = signal.getsignal(signal.SIGTERM)
+    yield
+    assert signal.signal(signal.SIGTERM, handler) == handler, "The test took over SIGTERM."
 
 
 @pytest.fixture(autouse=True)

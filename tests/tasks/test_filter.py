@@ -23,7 +23,8 @@ def line(mark, **fields):
 @pytest.fixture
 def sift(provider, monkeypatch):
     """Run the command in this process, and return what it kept, with its status and its words."""
-    monkeypatch.setattr("judgeline.cli.run_process", asyncio.run)
+    # The real one takes over the process's signals and its garbage collector.
+    monkeypatch.setattr("judgeline.commands.run_process", asyncio.run)
 
     def run(content, *flags, name="rows.jsonl", kept="kept"):
         Path(name).write_bytes(content)
