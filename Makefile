@@ -11,10 +11,11 @@ demo: $(VENV)/.demo
 	$(BIN)/judgeline report demo.jsonl
 
 # The tests run in a random order, which SEED fixes.
+# Three workers keep two cores busy, since tests also wait for processes and timeouts.
 # Many tests start the command, which is slow without cached bytecode or with NumPy's threads.
 test: $(VENV)/.dev
 	PYTHONDONTWRITEBYTECODE= OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 \
-		$(BIN)/pytest -q -n 2 --dist loadgroup --max-worker-restart 0 --randomly-seed=$(SEED)
+		$(BIN)/pytest -q -n 3 --dist loadgroup --max-worker-restart 0 --randomly-seed=$(SEED)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
