@@ -48,12 +48,11 @@ class RateLimit:
         self._due = math.inf
 
     async def limit(self, inner: Handler[Attempt], request: Request) -> Reply:
-        queued, reply = self._enqueue(request), None
+        queued = self._enqueue(request)
         try:
             await queued.admitted
             assert queued.attempt
-            reply = await inner(queued.attempt)
-            return reply
+            return await inner(queued.attempt)
         except CaseFailed as error:
             # A cap that other cases have raised must not be what makes this one too large.
             raised = queued.cap > max(request.min_cap, FIRST_THINKING_CAP)
@@ -64,10 +63,8 @@ class RateLimit:
             if queued.attempt:
                 queued.attempt.endpoint.release(self._loop.time())
                 self._in_flight.remove(queued)
-                if reply:
-                    self._admit()
-                else:  # The steps above hear of a failure first, since it may stop the job.
-                    self.admit_soon()
+                # The steps above go first: they settle the budget, and may stop the job.
+                self.admit_soon()
 
     def in_flight(self, job: Job) -> int:
         return sum(queued.request.job is job for queued in self._in_flight.copy())

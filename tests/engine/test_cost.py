@@ -7,7 +7,7 @@ import pytest
 
 from clocked import Server, cases, sweep
 from fakes import Response, by_marks, completion, pair
-from judgeline import RunStopped, TryAgain, UsageError
+from judgeline import Reply, RunStopped, TryAgain, UsageError
 
 PAIRS = [pair(i) for i in range(10)]
 
@@ -100,6 +100,20 @@ def test_smaller_calls_use_what_is_too_little_for_a_large_one(rpm):
     with pytest.raises(RunStopped, match="--max-cost"):
         sweep(rows, {"a": server}, price="1,1", max_cost=0.05, rpm=rpm)
     assert 45_000 < server.tokens <= 50_000
+
+
+def test_what_thinking_cost_past_the_cap_counts_before_the_next_call_goes():
+    class Thinking(Server):
+        async def complete(self, call):
+            await asyncio.sleep(0.3)
+            written = 195_000 if self.tokens else 100_000
+            self.tokens += written
+            return Reply("4", input_tokens=10, output_tokens=written)
+
+    server = Thinking()
+    with pytest.raises(RunStopped, match="--max-cost"):
+        sweep(cases(5), {"a": server}, price="1,1", max_cost=0.25, concurrency=1)
+    assert server.tokens <= 250_000
 
 
 @pytest.mark.parametrize("how", ["lost", "cancelled"])
