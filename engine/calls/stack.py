@@ -18,14 +18,13 @@ def build_stack(client: Client, job: Job, route: Route, budget: Budget | None) -
     if job.options.offline:
         return compose(cache.read, last=fail_offline)
     model = client.steps_for(route)
-    prompt_cache = route.service.prompt_cache and not job.options.no_prompt_cache
+    prompt_cache = not job.options.no_prompt_cache
     return compose(
         # Once for each call. The cache is first, so that a hit costs nothing more.
         cache.read,
         client.single_flight.merge,
         client.claims.claim,  # Single flight among processes.
-        without_marks if job.options.no_prompt_cache else None,
-        model.prefixes.wait if prompt_cache else None,
+        model.prefixes.wait if prompt_cache else without_marks,
         Retry(model.outages, cache).retry,
         # Once for each attempt.
         BudgetStep(budget, client.admit_soon).reserve if budget else None,

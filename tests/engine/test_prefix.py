@@ -111,6 +111,21 @@ def test_llama_cpp_is_known_by_its_first_reply(clocked, fields, gap):
     assert min(gaps) == pytest.approx(gap, abs=0.02)
 
 
+def test_a_prompt_cache_that_only_a_reply_shows_is_used_for_later_cases():
+    class Revealing(Caching):
+        async def complete(self, call):
+            self.prompt_cache = PromptCache()
+            return await super().complete(call)
+
+    server = Revealing()
+    server.service = Service()
+
+    on_clock(rubrics(200), server, concurrency=16)
+
+    # The 64 cases that start before the first reply miss eight times each, and the others once.
+    assert server.misses <= 64 * 8 + 136
+
+
 @pytest.mark.parametrize("hangs", [False, True])
 def test_a_leader_that_fails_or_hangs_is_replaced_by_one_follower(hangs):
     server = Caching()
