@@ -10,6 +10,8 @@ from typing import Self
 
 from ..records import JudgelineError, UsageError
 
+_OPEN_FILES = ("/dev", "/dev/fd", "/proc/self/fd")  # The folders of /dev/stdout and the like.
+
 
 class FileWriter:
     """Writes to `path`, or with None to standard output. Nothing is opened before the first write.
@@ -56,6 +58,8 @@ class FileWriter:
 
     def _draft_of(self, path: Path) -> Path | None:
         """Where to write until the end. None means the file itself."""
+        if self.path and str(self.path.parent) in _OPEN_FILES:
+            return None  # Whoever holds the file open would not see one that took its place.
         return path.with_name(f"{path.name}.{os.getpid()}.partial")
 
     def _create(self, path: Path) -> io.BufferedIOBase:

@@ -1,6 +1,7 @@
 """Files that outlast a failed write."""
 
 import os
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -26,3 +27,13 @@ def test_a_file_is_replaced_whole_or_not_at_all():
     assert (path.read_bytes(), path.stat().st_mode & 0o777) == (b"new", 0o600)
     with pytest.raises(UsageError, match=r"Cannot write missing.page"):
         write_file(Path("missing/page"), b"")
+
+
+@pytest.mark.skipif(not os.path.isdir("/dev/fd"), reason="There are no names for open files.")
+@pytest.mark.parametrize("opened", [tempfile.TemporaryFile, tempfile.NamedTemporaryFile])
+def test_an_open_file_that_is_named_by_its_descriptor_gets_the_content(opened):
+    os.mkdir("folder")
+    with opened(dir="folder") as file:
+        write_file(Path(f"/dev/fd/{file.fileno()}"), b"page")
+        assert file.read() == b"page"
+    assert not os.listdir("folder")
