@@ -56,8 +56,8 @@ class Contest:
             if judgment.score is not None:
                 self._ratings.add((prompt, numbers[0], judgment.score, looks[0]))
         elif len(models) == 2:
-            wins = judgment.preference if weighted else WINS[judgment.value]
-            if numbers[0] != numbers[1]:
+            if judgment.value is not None and numbers[0] != numbers[1]:
+                wins = judgment.preference if weighted else WINS[judgment.value]
                 self._games.add((prompt, *numbers, wins, *looks))
         else:
             outputs = zip(numbers, judgment.output_scores, looks, strict=False)
@@ -107,12 +107,13 @@ class Contest:
 def contestants(judgment: Judgment) -> Sequence[str]:
     """Who wrote each output, or nothing if that is not known for all.
 
-    Single outputs with no author are told apart by the file that they came from.
+    Single outputs with no author are told apart by the file that they came from. Among three or
+    more, a model that failed to write its output is named too, so that the case counts as failed.
     """
-    models = judgment.models
+    models, outputs = judgment.models, judgment.kind.shows
     if not models and (source := judgment.result.source):
         models = (source,)
-    return models if len(models) == judgment.kind.shows else ()
+    return models if len(models) == outputs or len(models) > outputs > 2 else ()
 
 
 class _Records:

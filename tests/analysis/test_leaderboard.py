@@ -194,3 +194,18 @@ def test_the_whole_run_comes_before_its_groups_and_judges_are_kept_apart():
 def test_outputs_with_no_authors_get_no_leaderboard_and_a_reason():
     with pytest.raises(UsageError, match="named models"):
         board([result(0, (), ("x", "y"), winner=1)])
+
+
+def test_a_case_whose_last_model_wrote_nothing_counts_as_not_scored():
+    models, silent = ("a", "b", "c", "d"), Problem("refusal", "d wrote no response.")
+    results = [result(n, models, output_scores=(1, 0.5, 0.5, 0), best=(1,)) for n in range(9)]
+    results.append(result(9, models, ("x", "y", "z"), status="error", error=silent))
+
+    assert "1 of 10 results were not scored" in " ".join(board(results).warnings)
+
+
+def test_a_pair_whose_winner_was_removed_by_hand_is_no_comparison():
+    results = list(all_pairs({"weak": 0, "twin": 0, "strong": 2}, 20))
+    edited = replace(results[0], winner=None, preference=1.0)
+
+    assert board([*results, edited]).models == board(results).models
