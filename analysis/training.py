@@ -138,7 +138,7 @@ class Export:
 def _unusable(judgment: Judgment) -> str | None:
     if not judgment.ok:
         return "failed"
-    if judgment.kind.shows == 1 and judgment.score is None:
+    if judgment.value is None or all(score is None for score in judgment.output_scores):
         return "without a score"
     return "inconsistent" if judgment.result.consistent is False else None
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
+import runs
 from fakes import by_marks, error, pair
 from judgeline import save
 from judgeline.analysis.export import flat
@@ -201,3 +202,12 @@ def test_the_flat_table_carries_categories_rubrics_and_many_outputs(judge, provi
 def test_an_empty_export_names_the_threshold_that_would_give_rows(judge):
     results = judge([*rated("A.", 4, 4), *rated("B.", 5, 5), *rated("C.", 5, 6)])
     assert "Nothing was exported. Lower --min-gap." in exported(results, min_gap=2)[1]
+
+
+def test_a_result_whose_verdict_was_removed_by_hand_is_left_out(judge):
+    (of_two,), of_four = judge([pair(0)]), runs.many_outputs()[0]
+
+    rows, said = exported([replace(of_two, winner=None), replace(of_four, output_scores=())])
+
+    assert rows == []
+    assert "2 without a score" in said
