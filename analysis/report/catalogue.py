@@ -184,7 +184,7 @@ declare("weighted_win_rate", "weighted win rate", percent, "outputs", minor=True
 declare("wins", "wins", count, "outputs", cases={"verdict": "output 2"}, minor=True)
 declare("losses", "losses", count, "outputs", cases={"verdict": "output 1"}, minor=True)
 declare("ties", "ties", count, "outputs", cases={"verdict": "tie"}, minor=True)
-declare("passed", "passed", count, "outputs", cases={"verdict": "pass"}, minor=True)
+declare("passed", "passed", count, "outputs", cases={"min": "1"}, minor=True)
 declare("score_sd", "standard deviation", decimal, "outputs", minor=True)
 declare("mean_length", "mean length", count, "outputs", minor=True, mean_over="n")
 

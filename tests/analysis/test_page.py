@@ -19,7 +19,16 @@ from judgeline.analysis.page import Page, sample, tally
 from judgeline.analysis.report.build import report
 from judgeline.config.analysis import ReportOptions, ReviewOptions
 from judgeline.readers.rows import read_rows
-from judgeline.records import Label, Message, Problem, Usage, UsageError, Vote, result_of
+from judgeline.records import (
+    Label,
+    Message,
+    Problem,
+    StoredQuestion,
+    Usage,
+    UsageError,
+    Vote,
+    result_of,
+)
 from judgeline.suites.benchmarks import suites
 from runs import case, failed, judged, pair
 
@@ -578,3 +587,17 @@ def test_results_without_texts_have_figures_and_nothing_to_label(tab):
     bare = [replace(one, input=None, output_1=None, output_2=None) for one in runs.pairs()]
     assert tab.open(write(bare)).texts(".gist")[0] == "Case 0"
     assert "--no-texts" in tab.open(write(bare), "#view=label").text("main")
+
+
+def test_the_number_that_passed_leads_to_its_cases_on_a_scale_of_numbers_too(tab):
+    question = StoredQuestion("scale", (0, 1))
+    scored = (judged(case(id, "Yes."), score=id % 2, scale=(0, 1)) for id in range(6))
+
+    tab.open(write([replace(one, question=question) for one in scored]))
+    tab.run(
+        """() => [...document.querySelectorAll("dt")]
+            .find(one => one.textContent === "Passed").parentNode.querySelector("a").click()"""
+    )
+    tab.settle()
+
+    assert listed(tab) == [1, 3, 5]
