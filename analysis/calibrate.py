@@ -188,10 +188,10 @@ def calibrate(results: Iterable[Result], options: CalibrateOptions) -> Calibrati
         )
     line = line_up(Sample(table, tiers, planned), target)
     sample = Sample(table, tiers, tested)
-    outcomes = [sample.run(thresholds) for thresholds in line]
-    passed = len(list(itertools.takewhile(lambda p: p <= risk, chances_of(outcomes, target))))
+    trials = [sample.run(thresholds) for thresholds in line]
+    passed = len(list(itertools.takewhile(lambda p: p <= risk, chances_of(trials, target))))
     if not passed:
-        _, answered, right, _ = outcomes[0]
+        _, answered, right, _ = trials[0]
         few = right > target * answered
         raise UsageError(
             f"No cascade can promise {100 * target:g}%. The safest, {_name(tiers, line[0])}, "
@@ -199,7 +199,7 @@ def calibrate(results: Iterable[Result], options: CalibrateOptions) -> Calibrati
             + ("The labels are too few: add more" if few else "Try a better judge")
             + ", or lower --target."
         )
-    outcome, priced = outcomes[passed - 1], is_priced(table, tiers)
+    trial, priced = trials[passed - 1], is_priced(table, tiers)
     figures = {
         "model": _name(tiers, line[passed - 1]),
         "strategy": strategy,
@@ -213,10 +213,10 @@ def calibrate(results: Iterable[Result], options: CalibrateOptions) -> Calibrati
             for tier, threshold in zip(tiers, line[passed - 1], strict=True)
             if threshold != UNUSED
         },
-        "answered": outcome.answered / len(tested),
-        "agreement": outcome.right / outcome.answered,
-        "tiers": {tier: n / len(tested) for tier, n in zip(tiers, outcome.by_tier, strict=True)},
-        "cost": outcome.cost if priced else None,
+        "answered": trial.answered / len(tested),
+        "agreement": trial.right / trial.answered,
+        "tiers": {tier: n / len(tested) for tier, n in zip(tiers, trial.by_tier, strict=True)},
+        "cost": trial.cost if priced else None,
         "last_tier": tiers[-1],
         "last_tier_cost": float(sample.cost[-1].mean()) if priced else None,
     }

@@ -37,7 +37,8 @@ _MET = Met()
 class Answer(Struct, gc=False):
     """The judge's answer to one question, beside the labels on that question.
 
-    - `criterion` names the question, if it is one of several. `line` is its line in a rubric.
+    - `criterion` names the question, if it is one of several. In a rubric, `rubric_line`
+      has its points and tags.
     - `value` is the answer as a label would give it, and None if the judge gave none.
     - `score` is the answer as a number on `scale`. A category may have one too.
     - `known` is the label that came with the case, and `labels` are those of single raters.
@@ -50,7 +51,7 @@ class Answer(Struct, gc=False):
     scale: Ends | None
     known: Value
     labels: Sequence[Label]
-    line: Criterion | None
+    rubric_line: Criterion | None
 
     def label(self, *, random_only: bool = False) -> Value:
         """The case's own label, or else its raters'. Cases picked for being hard are no sample."""
@@ -152,25 +153,23 @@ class Judgment(Answer, gc=False):
         return self._parts
 
     def _read_parts(self) -> list[Answer]:
-        result = self.result
         if isinstance(self.kind, Rubric):
-            scores = result.scores or {}
-            return [
-                Answer(_MET, name, met := scores.get(name), met, (0, 1), None, self._on(name), line)
-                for name, line in zip(
-                    criterion_names(result.criteria), result.criteria, strict=True
-                )
-            ]
-        return [self._part(one) for one in self.question.parts or inferred_parts(result)]
+            criteria = self.result.criteria
+            return list(map(self._criterion, criterion_names(criteria), criteria))
+        return [self._part(one) for one in self.question.parts or inferred_parts(self.result)]
+
+    def _criterion(self, name: str, line: Criterion) -> Answer:
+        met = (self.result.scores or {}).get(name)
+        return Answer(_MET, name, met, met, (0, 1), None, self._labels_on(name), line)
 
     def _part(self, question: StoredQuestion) -> Answer:
         result, name = self.result, question.criterion or ""
         score = (result.scores or {}).get(name)
         value = (result.choices or {}).get(name) or score
         kind = _restored(question, 1)
-        return Answer(kind, name, value, score, question.scale, None, self._on(name), None)
+        return Answer(kind, name, value, score, question.scale, None, self._labels_on(name), None)
 
-    def _on(self, criterion: str) -> Sequence[Label]:
+    def _labels_on(self, criterion: str) -> Sequence[Label]:
         labels = self.result.labels
         return labels and [one for one in labels if one.criterion == criterion]
 

@@ -29,7 +29,7 @@ _WHY_NOTHING = {
 }
 
 
-class Entry(NamedTuple):
+class Scored(NamedTuple):
     """An output, with its score and the judgment that gave it."""
 
     text: Text
@@ -41,8 +41,8 @@ class Entry(NamedTuple):
 class Extremes(NamedTuple):
     """The best and worst of the outputs for one instruction. `rated` tells scores on a scale."""
 
-    best: Entry
-    worst: Entry
+    best: Scored
+    worst: Scored
     size: int
     rated: bool
 
@@ -168,7 +168,7 @@ def _extremes(judgment: Judgment) -> Extremes:
     if len(models) != len(outputs):
         models = [None] * len(outputs)
     entries = [
-        Entry(text, score, model, judgment)
+        Scored(text, score, model, judgment)
         for text, score, model in zip(outputs, scores, models, strict=False)
         if score is not None
     ]

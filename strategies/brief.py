@@ -1,4 +1,7 @@
-"""What judges and layers pass to each other: a brief goes in, and a verdict comes out."""
+"""What judges and layers pass to each other: a brief goes in, and a verdict comes out.
+
+Verdicts are pooled here too, and the last one is written into the result.
+"""
 
 import functools
 import math

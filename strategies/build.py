@@ -237,14 +237,14 @@ class Builder:
 
     def _as_read(self, case: Case, result: Result) -> Case:
         """The case without its candidates' thinking, which the result takes note of."""
-        kind = tuple(map(as_read, case.outputs))
-        if kind == case.outputs:
+        outputs = tuple(map(as_read, case.outputs))
+        if outputs == case.outputs:
             return case
         if self.options.keep_thinking:
             result.thinking = "kept"
             return case
-        result.thinking, result.lengths = "removed", tuple(len(final(one)) for one in kind)
-        return replace(case, outputs=kind)
+        result.thinking, result.lengths = "removed", tuple(len(final(one)) for one in outputs)
+        return replace(case, outputs=outputs)
 
     def _views(self, case: Case) -> tuple[View, ...]:
         orders, views = self.options.orders, rotations(len(case.outputs))

@@ -113,7 +113,7 @@ def read_questionnaire(text: str, scale: str | None) -> list[Question]:
     questions = []
     for name, entry in given.criteria.items():
         try:
-            kind = _answers(entry, scale or given.scale)
+            kind = _kind_of_entry(entry, scale or given.scale)
         except UsageError as error:
             raise UsageError(f"--questionnaire, [criteria.{name}]: {error}") from None
         question = Question(kind, entry.question, given.task, name, entry.weight)
@@ -133,7 +133,7 @@ def seeing(question: Question, *parts: str) -> Question:
     )
 
 
-def _answers(entry: _Entry, usual: str) -> Kind:
+def _kind_of_entry(entry: _Entry, usual: str) -> Kind:
     if entry.categories and entry.scale:
         raise UsageError("Give a scale or categories, not both.")
     kind = _described(entry.categories) if entry.categories else kind_of(entry.scale or usual)

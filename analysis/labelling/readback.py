@@ -36,7 +36,7 @@ class _Entry(NamedTuple):
         # A rater may add a column, such as an overall label beside a questionnaire's.
         if asked[0].kind.shows > 1:
             return self.criterion, asked[0].kind
-        scale, *others = {None if one.line else one.scale for one in asked}
+        scale, *others = {None if one.rubric_line else one.scale for one in asked}
         return self.criterion, Scale(*scale) if scale and not others else ANY_SCORE
 
     def value(self, kind: Kind, order: Sequence[int]) -> int | float | str:
@@ -127,7 +127,7 @@ def _entries(
 
 def _rubric_scores(labels: Sequence[Label], asked: Sequence[Answer]) -> Iterator[Label]:
     """The score that follows from each rater's answers, if they answered every criterion."""
-    points = {one.criterion: one.line.points for one in asked if one.line}
+    points = {one.criterion: one.rubric_line.points for one in asked if one.rubric_line}
     if not (most := sum(each for each in points.values() if each > 0)):
         return
     for rater in dict.fromkeys(label.rater for label in labels):

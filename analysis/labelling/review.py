@@ -45,7 +45,7 @@ def _texts(case: Blind) -> dict[str, Text]:
 
 
 def _is_rubric(case: Blind) -> bool:
-    return case.questions[0].line is not None
+    return case.questions[0].rubric_line is not None
 
 
 def _rows(case: Blind) -> list[dict[str, str]]:
@@ -74,8 +74,8 @@ def _has_images(case: Blind) -> bool:
 
 def _advice(cases: list[Blind]) -> Iterator[str]:
     """What the sheet itself does not tell a rater."""
-    asked = ((one.criterion, one.kind) for case in cases for one in case.questions if not one.line)
-    for criterion, kind in dict.fromkeys(asked):
+    asked = (one for case in cases if not _is_rubric(case) for one in case.questions)
+    for criterion, kind in dict.fromkeys((one.criterion, one.kind) for one in asked):
         if kind.categories:
             yield f"In the column {label_column(criterion)!r}, write {kind.wanted()}."
     if any(map(_is_rubric, cases)):

@@ -74,7 +74,8 @@ def _shown(answer: Answer, ok: bool) -> ShownAnswer:
         flags = ("failed",)
     elif value is not None and label is not None and not kind.matches(value, label):
         flags = ("wrong",)
-    points, tags = (answer.line.points, answer.line.tags) if answer.line else (None, ())
+    line = answer.rubric_line
+    points, tags = (line.points, line.tags) if line else (None, ())
     verdict = None if value is None else kind.in_words(value, answer.scale)
     truth = None if label is None else kind.in_words(label, answer.scale)
     return ShownAnswer(
@@ -139,7 +140,7 @@ def _case(
     result: Result, key: str, code: str, outputs: Sequence[Text], questions: Sequence[Answer]
 ) -> dict[str, Any]:
     texts = {name: getattr(result, name) for name in ("input", "reference", "context", "images")}
-    asked = [_field(one.kind, one.criterion, one.scale, bool(one.line)) for one in questions]
+    asked = [_field(one.kind, one.criterion, one.scale, bool(one.rubric_line)) for one in questions]
     return _present(
         texts
         | {"tools": [_as_text(tool) for tool in result.tools], "outputs": outputs}

@@ -9,12 +9,12 @@ from ..report.catalogue import Figure
 from ..report.document.blocks import (
     Block,
     Bullets,
+    Callout,
     Chart,
     Figures,
     Heading,
     Line,
     Listing,
-    Notice,
     Opening,
     Plot,
     Section,
@@ -69,7 +69,7 @@ def _opening(block: Opening) -> Markup:
     return element("section.card.opening", parts, caption(block.caption), aria_label="Conclusion")
 
 
-def _notice(block: Notice) -> Markup:
+def _callout(block: Callout) -> Markup:
     if block.tone == "aside":
         return element("details", element("summary", block.title), _bullets(block.items))
     return _card(block.title, _bullets(block.items), kind=block.tone)
@@ -140,8 +140,8 @@ def _block(block: Block) -> Content:
             return _listing(filled) if filled.headers else ""
         case Opening():
             return _opening(block)
-        case Notice():
-            return _notice(block) if block.items else ""
+        case Callout():
+            return _callout(block) if block.items else ""
         case Figures():
             return _figures(block) if block.figures else ""
         case Chart():

@@ -22,11 +22,13 @@ class Tally:
 
     @property
     def _is_exact(self) -> bool:
-        """It gives up on too many lines, unless the cases that they count all fit in the page."""
+        """Counting stops at `MOST_LINES` distinct answers, unless every case fits in the page."""
         return len(self._counts) <= MOST_LINES or self._sample.is_whole
 
     def add(self, origin: Origin, answers: Sequence[ShownAnswer]) -> None:
-        for one in answers if self._is_exact else ():
+        if not self._is_exact:
+            return
+        for one in answers:
             criterion = one.criterion if one.points is None else ANY_CRITERION
             alike = ShownAnswer(one.verdict, one.label, one.flags, criterion, best=one.best)
             self._counts[origin, alike] += 1
@@ -42,10 +44,12 @@ class Tally:
 
     def verdicts(self, cases: Filter, criterion: str) -> Verdicts:
         """Those on one criterion, or with none on the whole, among the cases of a row."""
+        if not self._is_exact:
+            return Counter()
         fields = tuple(cases)
         if fields not in self._indexes:
             index = self._indexes[fields] = defaultdict(Counter)
-            for (origin, answer), count in self._counts.items() if self._is_exact else ():
+            for (origin, answer), count in self._counts.items():
                 place = (*(getattr(origin, field) for field in fields), answer.criterion or "")
                 index[place][answer.label, answer.verdict] += count
         return self._indexes[fields][*cases.values(), criterion]

@@ -10,14 +10,14 @@ from ...records import Result
 from ..stats.intervals import Array, mean
 from ..stats.rows import Row
 from .columns import Table, part_layout
-from .kinds.base import Names, Part
+from .kinds.base import Names, PartRecord
 from .paired import Measure
 
 CHECK = part_layout(strict="f", loose="f")
 _MODES = ("strict", "loose")
 
 
-def checks_of(result: Result, names: Names) -> Iterator[Part]:
+def checks_of(result: Result, names: Names) -> Iterator[PartRecord]:
     types = result.meta.get("instruction_id_list")
     types = re.findall(r"\w+:\w+", types) if isinstance(types, str) else types  # From a cell.
     types = types if isinstance(types, list | tuple) else ()

@@ -8,12 +8,12 @@ from ..stats.intervals import mean
 from ..stats.rows import Row
 from ..stats.scores import scale_of
 from .columns import Table, part_layout
-from .kinds.base import Names, Part
+from .kinds.base import Names, PartRecord
 
 REWARD = part_layout(value="d", length="I")
 
 
-def rewards_of(result: Result, names: Names) -> Iterator[Part]:
+def rewards_of(result: Result, names: Names) -> Iterator[PartRecord]:
     """A completion that could not be judged has a reward too, since the trainer got one."""
     meta = result.meta
     given = meta.get("rewards", [meta["reward"]] if "reward" in meta else ())

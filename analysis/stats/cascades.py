@@ -28,7 +28,9 @@ def is_priced(table: Judged, tiers: Sequence[str]) -> bool:
     return all(seen.cost is not None for tier in tiers for seen in table[tier].values())
 
 
-class Outcome(NamedTuple):
+class Trial(NamedTuple):
+    """How a cascade did on the sample, under one set of thresholds."""
+
     by_tier: list[int]
     answered: int
     right: int
@@ -44,7 +46,7 @@ class Sample:
         if not is_priced(table, tiers):
             self.cost[:] = 10.0 ** np.arange(len(tiers))[:, None]
 
-    def run(self, thresholds: Sequence[float]) -> Outcome:
+    def run(self, thresholds: Sequence[float]) -> Trial:
         waiting = np.ones(self.right.shape[1], bool)
         by_tier, right, cost = [0] * len(thresholds), 0, 0.0
         for tier, threshold in enumerate(thresholds):
@@ -54,7 +56,7 @@ class Sample:
                 by_tier[tier] = int(np.count_nonzero(answers))
                 right += int(self.right[tier] @ answers)
                 waiting &= ~answers
-        return Outcome(by_tier, sum(by_tier), right, float(cost) / len(waiting))
+        return Trial(by_tier, sum(by_tier), right, float(cost) / len(waiting))
 
     def cascades(self) -> list[tuple[float, ...]]:
         """A few thousand at most: thresholds at quantiles of each tier's confidence."""
@@ -71,21 +73,21 @@ class Sample:
         ]
 
 
-def chances_of(outcomes: Sequence[Outcome], target: float) -> list[float]:
+def chances_of(trials: Sequence[Trial], target: float) -> list[float]:
     """For each, the chance of so many right answers from a cascade that just misses the target."""
     from scipy.stats import binom
 
-    right, answered = [each.right - 1 for each in outcomes], [each.answered for each in outcomes]
+    right, answered = [each.right - 1 for each in trials], [each.answered for each in trials]
     return list(binom.sf(right, answered, target))
 
 
 def line_up(sample: Sample, target: float) -> list[tuple[float, ...]]:
     """Each is less safe than the last, and better in cost and abstentions taken together."""
     cascades = sample.cascades()
-    outcomes = [sample.run(thresholds) for thresholds in cascades]
-    chances = chances_of(outcomes, target)
+    trials = [sample.run(thresholds) for thresholds in cascades]
+    chances = chances_of(trials, target)
     worth = ABSTENTION * sample.cost[-1].mean() / sample.cost.shape[1]
-    drawbacks = [(each.cost - worth * each.answered, -each.answered) for each in outcomes]
+    drawbacks = [(each.cost - worth * each.answered, -each.answered) for each in trials]
     line: list[int] = []
     for index in sorted(range(len(cascades)), key=lambda i: (chances[i], drawbacks[i])):
         if not line or drawbacks[index] < drawbacks[line[-1]]:

@@ -20,7 +20,7 @@ Phrases = Annotated[list[Phrase], Meta(min_length=1)]
 Letter = Annotated[str, Meta(pattern=r"\A\s*\S\s*\Z")]
 
 
-class Outcome(NamedTuple):
+class Checked(NamedTuple):
     """Whether a text follows a rule, and what was found, where a yes or no does not say it all."""
 
     followed: bool
@@ -32,14 +32,14 @@ class Rule(NamedTuple):
 
     wording: str
     arguments: type[Struct]
-    apply: Callable[..., Outcome]
+    apply: Callable[..., Checked]
 
 
 RULES: dict[str, Rule] = {}
 
 
-def _rule(name: str, wording: str) -> Callable[[Callable[..., Outcome]], Callable[..., Outcome]]:
-    def register(apply: Callable[..., Outcome]) -> Callable[..., Outcome]:
+def _rule(name: str, wording: str) -> Callable[[Callable[..., Checked]], Callable[..., Checked]]:
+    def register(apply: Callable[..., Checked]) -> Callable[..., Checked]:
         fields: list[Any] = list(apply.__annotations__.items())[1:-1]
         RULES[name] = Rule(wording, defstruct(apply.__name__, fields), apply)
         return apply
@@ -47,60 +47,60 @@ def _rule(name: str, wording: str) -> Callable[[Callable[..., Outcome]], Callabl
     return register
 
 
-def _compare(found: int, relation: Relation | Literal["exactly"], wanted: int) -> Outcome:
+def _compare(found: int, relation: Relation | Literal["exactly"], wanted: int) -> Checked:
     holds = {"less than": found < wanted, "at least": found >= wanted, "exactly": found == wanted}
-    return Outcome(holds[relation], found)
+    return Checked(holds[relation], found)
 
 
-def _written_in(text: str, language: str) -> Outcome:
+def _written_in(text: str, language: str) -> Checked:
     found = measure.language(text)
-    return Outcome(found in (language, None), found and f"language {found}")
+    return Checked(found in (language, None), found and f"language {found}")
 
 
 @_rule("keywords:existence", "Include each of {keywords}")
-def _keywords(text: str, keywords: Phrases) -> Outcome:
-    return Outcome(all(re.search(re.escape(word), text, re.I) for word in keywords))
+def _keywords(text: str, keywords: Phrases) -> Checked:
+    return Checked(all(re.search(re.escape(word), text, re.I) for word in keywords))
 
 
 @_rule("keywords:frequency", "Use {keyword!r} {relation} {frequency} times")
-def _keyword_count(text: str, keyword: Phrase, frequency: Number, relation: Relation) -> Outcome:
+def _keyword_count(text: str, keyword: Phrase, frequency: Number, relation: Relation) -> Checked:
     return _compare(len(re.findall(re.escape(keyword.strip()), text, re.I)), relation, frequency)
 
 
 @_rule("keywords:forbidden_words", "Use none of {forbidden_words}")
-def _forbidden_words(text: str, forbidden_words: Phrases) -> Outcome:
+def _forbidden_words(text: str, forbidden_words: Phrases) -> Checked:
     # Not \b, which would never find a word such as "C++".
     patterns = (rf"(?<!\w){re.escape(word)}(?!\w)" for word in forbidden_words)
-    return Outcome(not any(re.search(pattern, text, re.I) for pattern in patterns))
+    return Checked(not any(re.search(pattern, text, re.I) for pattern in patterns))
 
 
 @_rule("keywords:letter_frequency", "Use {letter!r} {let_relation} {let_frequency} times")
-def _letters(text: str, letter: Letter, let_frequency: Number, let_relation: Relation) -> Outcome:
+def _letters(text: str, letter: Letter, let_frequency: Number, let_relation: Relation) -> Checked:
     return _compare(text.lower().count(letter.strip().lower()), let_relation, let_frequency)
 
 
 @_rule("language:response_language", "Write in the language with the code {language!r}")
-def _language(text: str, language: Phrase) -> Outcome:
+def _language(text: str, language: Phrase) -> Checked:
     if language not in measure.languages():
         raise ValueError(f"`language` must be one of {', '.join(measure.languages())}")
     return _written_in(text, language)
 
 
 @_rule("length_constraints:number_sentences", "Write {relation} {num_sentences} sentences")
-def _sentences(text: str, num_sentences: Number, relation: Relation) -> Outcome:
+def _sentences(text: str, num_sentences: Number, relation: Relation) -> Checked:
     return _compare(measure.sentences(text), relation, num_sentences)
 
 
 @_rule("length_constraints:number_paragraphs", "Write {num_paragraphs} paragraphs, divided by ***")
-def _paragraphs(text: str, num_paragraphs: Number) -> Outcome:
+def _paragraphs(text: str, num_paragraphs: Number) -> Checked:
     paragraphs = measure.parts(text, "***")
     if paragraphs is None:
-        return Outcome(False, "an empty paragraph")
+        return Checked(False, "an empty paragraph")
     return _compare(len(paragraphs), "exactly", num_paragraphs)
 
 
 @_rule("length_constraints:number_words", "Write {relation} {num_words} words")
-def _words(text: str, num_words: Number, relation: Relation) -> Outcome:
+def _words(text: str, num_words: Number, relation: Relation) -> Checked:
     return _compare(measure.words(text), relation, num_words)
 
 
@@ -110,45 +110,45 @@ def _words(text: str, num_words: Number, relation: Relation) -> Outcome:
 )
 def _first_word(
     text: str, num_paragraphs: Position, nth_paragraph: Position, first_word: Phrase
-) -> Outcome:
+) -> Checked:
     if nth_paragraph > num_paragraphs:
         raise ValueError("`nth_paragraph` must not exceed `num_paragraphs`")
     pieces = [piece.strip() for piece in text.split("\n\n")]
     count = sum(map(bool, pieces))
     if count != num_paragraphs:
-        return Outcome(False, f"{count} paragraphs")
+        return Checked(False, f"{count} paragraphs")
     # Blank pieces are not paragraphs, yet they take up a position.
     token = "".join(pieces[nth_paragraph - 1].split(maxsplit=1)[:1]).lstrip("'").lstrip('"')
-    return Outcome(re.split(r"""[.,?!'"]""", token, maxsplit=1)[0].lower() == first_word.lower())
+    return Checked(re.split(r"""[.,?!'"]""", token, maxsplit=1)[0].lower() == first_word.lower())
 
 
 @_rule("detectable_content:number_placeholders", "Include at least {num_placeholders} [slots]")
-def _placeholders(text: str, num_placeholders: Number) -> Outcome:
+def _placeholders(text: str, num_placeholders: Number) -> Checked:
     return _compare(len(re.findall(r"\[[^\[\]\n]*\]", text)), "at least", num_placeholders)
 
 
 @_rule("detectable_content:postscript", "Add a postscript marked {postscript_marker!r}")
-def _postscript(text: str, postscript_marker: Phrase) -> Outcome:
+def _postscript(text: str, postscript_marker: Phrase) -> Checked:
     marker = postscript_marker.strip()
     spaced = {"P.S.": r"p\.\s?s\.", "P.P.S": r"p\.\s?p\.\s?s"}
-    return Outcome(bool(re.search(spaced.get(marker, re.escape(marker.lower())), text.lower())))
+    return Checked(bool(re.search(spaced.get(marker, re.escape(marker.lower())), text.lower())))
 
 
 @_rule("detectable_format:number_bullet_lists", "Write exactly {num_bullets} bullet points")
-def _bullets(text: str, num_bullets: Number) -> Outcome:
+def _bullets(text: str, num_bullets: Number) -> Checked:
     return _compare(measure.bullets(text), "exactly", num_bullets)
 
 
 @_rule("detectable_format:constrained_response", 'Say "My answer is yes." (or no, or maybe)')
-def _fixed_answer(text: str) -> Outcome:
-    return Outcome(any(f"My answer is {answer}." in text for answer in ("yes", "no", "maybe")))
+def _fixed_answer(text: str) -> Checked:
+    return Checked(any(f"My answer is {answer}." in text for answer in ("yes", "no", "maybe")))
 
 
 @_rule(
     "detectable_format:number_highlighted_sections",
     "Highlight at least {num_highlights} passages with asterisks",
 )
-def _highlights(text: str, num_highlights: Number) -> Outcome:
+def _highlights(text: str, num_highlights: Number) -> Checked:
     return _compare(measure.highlights(text), "at least", num_highlights)
 
 
@@ -156,69 +156,69 @@ def _highlights(text: str, num_highlights: Number) -> Outcome:
     "detectable_format:multiple_sections",
     "Mark at least {num_sections} sections with {section_spliter!r} and a number",
 )
-def _sections(text: str, section_spliter: Phrase, num_sections: Number) -> Outcome:
+def _sections(text: str, section_spliter: Phrase, num_sections: Number) -> Checked:
     headings = re.findall(re.escape(section_spliter.strip()) + r"\s?\d+", text)
     return _compare(len(headings), "at least", num_sections)
 
 
 @_rule("detectable_format:json_format", "Write nothing but JSON")
-def _json(text: str) -> Outcome:
+def _json(text: str) -> Checked:
     text = text.strip()
     for fence in ("```json", "```Json", "```JSON", "```"):
         text = text.removeprefix(fence)
     try:
         json.loads(text.removesuffix("```").strip())
     except (ValueError, RecursionError):
-        return Outcome(False)
-    return Outcome(True)
+        return Checked(False)
+    return Checked(True)
 
 
 @_rule("detectable_format:title", "Include a title in <<double angle brackets>>")
-def _title(text: str) -> Outcome:
+def _title(text: str) -> Checked:
     titles = (line.partition("<<")[2].rpartition(">>")[0] for line in text.split("\n"))
-    return Outcome(any(title.lstrip("<").rstrip(">").strip() for title in titles))
+    return Checked(any(title.lstrip("<").rstrip(">").strip() for title in titles))
 
 
 @_rule("combination:two_responses", "Give two different responses, divided by ******")
-def _two_responses(text: str) -> Outcome:
+def _two_responses(text: str) -> Checked:
     responses = measure.parts(text, "******") or []
-    return Outcome(len(responses) == 2 and responses[0] != responses[1])
+    return Checked(len(responses) == 2 and responses[0] != responses[1])
 
 
 @_rule("combination:repeat_prompt", "Start by repeating the request word for word")
-def _repeat_prompt(text: str, prompt_to_repeat: Phrase) -> Outcome:
-    return Outcome(text.strip().lower().startswith(prompt_to_repeat.strip().lower()))
+def _repeat_prompt(text: str, prompt_to_repeat: Phrase) -> Checked:
+    return Checked(text.strip().lower().startswith(prompt_to_repeat.strip().lower()))
 
 
 @_rule("startend:end_checker", "End with {end_phrase!r}")
-def _ending(text: str, end_phrase: Phrase) -> Outcome:
-    return Outcome(text.strip().strip('"').lower().endswith(end_phrase.strip().lower()))
+def _ending(text: str, end_phrase: Phrase) -> Checked:
+    return Checked(text.strip().strip('"').lower().endswith(end_phrase.strip().lower()))
 
 
 @_rule("startend:quotation", "Put the whole response in double quotes")
-def _quoted(text: str) -> Outcome:
+def _quoted(text: str) -> Checked:
     text = text.strip()
-    return Outcome(len(text) > 1 and text[0] == text[-1] == '"')
+    return Checked(len(text) > 1 and text[0] == text[-1] == '"')
 
 
 @_rule(
     "change_case:capital_word_frequency",
     "Write {capital_relation} {capital_frequency} words in capitals",
 )
-def _capital_words(text: str, capital_frequency: Number, capital_relation: Relation) -> Outcome:
+def _capital_words(text: str, capital_frequency: Number, capital_relation: Relation) -> Checked:
     return _compare(measure.capital_words(text), capital_relation, capital_frequency)
 
 
 @_rule("change_case:english_capital", "Write in English, in capitals only")
-def _upper_case(text: str) -> Outcome:
-    return _written_in(text, "en") if text.isupper() else Outcome(False)
+def _upper_case(text: str) -> Checked:
+    return _written_in(text, "en") if text.isupper() else Checked(False)
 
 
 @_rule("change_case:english_lowercase", "Write in English, in lower case only")
-def _lower_case(text: str) -> Outcome:
-    return _written_in(text, "en") if text.islower() else Outcome(False)
+def _lower_case(text: str) -> Checked:
+    return _written_in(text, "en") if text.islower() else Checked(False)
 
 
 @_rule("punctuation:no_comma", "Use no commas")
-def _no_commas(text: str) -> Outcome:
+def _no_commas(text: str) -> Checked:
     return _compare(text.count(","), "exactly", 0)

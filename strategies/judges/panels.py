@@ -69,7 +69,7 @@ def _sure(verdict: Verdict, tier: Tier) -> bool:
             "--samples, or --logprobs and a threshold, as in cascade(A>=0.9,B)."
         )
     said = [{(vote.winner, vote.score, vote.choice) for vote in group} for group in groups]
-    return all(len(kind) == 1 for kind in said) and verdict.confidence in (None, 1)
+    return all(len(answers) == 1 for answers in said) and verdict.confidence in (None, 1)
 
 
 def cascade(tiers: Sequence[Tier]) -> Judge:

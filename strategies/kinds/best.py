@@ -229,7 +229,9 @@ class Best(Kind, frozen=True):
     def agreement(self, result: Result, label: Value, scale: Ends | None) -> float:
         """Outputs that draw level share the credit."""
         if self.count == 2:
-            return 1.0 if result.winner == label else 0.5 * (result.winner == "tie")
+            if result.winner == label:
+                return 1.0
+            return 0.5 if result.winner == "tie" else 0.0
         if label == "tie":
             return len(result.best) > 1
         return 1 / len(result.best) if label in result.best else 0.0

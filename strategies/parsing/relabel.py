@@ -41,5 +41,6 @@ def reorder(text: str, written: Sequence[int], read: Sequence[int], bare: bool =
     old = LETTERS[: len(read)]
     new = "".join(LETTERS[read.index(number)] for number in written)
     table = str.maketrans(old + old.upper(), new + new.upper())
-    label = rf'(?ai)(output \(|"winner": ?"{r"|(?<![a-z])[(]" * bare})([{old}])(?=[)"])'
+    or_bare = "|(?<![a-z])[(]" if bare else ""
+    label = rf'(?ai)(output \(|"winner": ?"{or_bare})([{old}])(?=[)"])'
     return re.sub(label, lambda match: match[1] + match[2].translate(table), text)

@@ -87,7 +87,7 @@ class Material:
                     call = fence(f"{part.name}({part.arguments})")
                     yield f"{role} makes tool call {calls.made(part)}:\n{call}"
                 else:
-                    failed = ", which failed" * part.failed
+                    failed = ", which failed" if part.failed else ""
                     yield f"Result of {calls.answered(part)}{failed}:\n{fence(part.content, True)}"
 
 

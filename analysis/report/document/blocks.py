@@ -79,7 +79,7 @@ class Opening(NamedTuple):
     caption: str = ""
 
 
-class Notice(NamedTuple):
+class Callout(NamedTuple):
     """What a reader must not miss. An `aside` is folded in a page, and left out of text."""
 
     tone: Literal["failure", "warning", "aside"]
@@ -127,7 +127,7 @@ class Section(NamedTuple):
     blocks: Sequence["Block"]
 
 
-Block = TextBlock | Opening | Notice | Figures | Chart | Section
+Block = TextBlock | Opening | Callout | Figures | Chart | Section
 Document = Sequence[Block]
 
 
@@ -153,7 +153,7 @@ def as_text(blocks: Iterable[Block]) -> Iterator[TextBlock]:
                 yield from content
             case Opening():
                 yield from (sentence.text for sentence in block.sentences)
-            case Notice() if block.items and block.tone != "aside":
+            case Callout() if block.items and block.tone != "aside":
                 yield Heading(block.title)
                 yield Bullets(block.items)
             case Figures() if block.figures:

@@ -9,7 +9,7 @@ from ..build import Report
 from ..catalogue import Figure, Topic, declared
 from ..names import group_name, group_values
 from ..wording import listed, main_figure
-from .blocks import Block, Chart, Line, Listing, Notice, Section, TextBlock
+from .blocks import Block, Callout, Chart, Line, Listing, Section, TextBlock
 from .breakdowns import breakdown_charts
 from .leaderboards import ratings_by_group
 from .lines import cases_of, listing, main_figures, plots, varying, warnings_of, with_pass_rate
@@ -95,6 +95,6 @@ def groups_section(
         blocks.append(Chart(f"{chart.title} by {by}", chart.plots))
     blocks += [
         Listing("Welch's test of mean scores", ("difference", "t", "p", "p clustered"), tests),
-        Notice("aside", "Warnings on single groups", list(warnings_of(groups))),
+        Callout("aside", "Warnings on single groups", list(warnings_of(groups))),
     ]
     return Section(f"By {by}", blocks)

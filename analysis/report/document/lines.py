@@ -8,16 +8,16 @@ from ..columns import KEY_FIELDS
 from ..kinds import figures_of
 from ..names import DEFAULT_SETUP, group_value, namer
 from ..wording import as_rate, listed
-from .blocks import Line, Listing, Notice, Plot
+from .blocks import Callout, Line, Listing, Plot
 
 MOST_FAILURES = 20
 
 
-def failures(unmet: Sequence[str]) -> Notice:
+def failures(unmet: Sequence[str]) -> Callout:
     items = list(unmet[:MOST_FAILURES])
     if len(unmet) > MOST_FAILURES:
         items.append(f"And {len(unmet) - MOST_FAILURES:,} more.")
-    return Notice("failure", "FAILED: a requirement is not met", items)
+    return Callout("failure", "FAILED: a requirement is not met", items)
 
 
 def varying(rows: Sequence[Row]) -> list[str]:

@@ -9,7 +9,7 @@ from ..build import Report
 from ..catalogue import Figure, Topic, count, declared, dollars, figures_in
 from ..names import judge_name
 from ..wording import listed
-from .blocks import Block, Chart, Document, Figures, Line, Notice, Opening, Plot, Section
+from .blocks import Block, Callout, Chart, Document, Figures, Line, Opening, Plot, Section
 from .breakdowns import breakdown_charts
 from .groups import groups_section
 from .leaderboards import head_to_head, leaderboard_chart
@@ -174,7 +174,7 @@ def report_document(report: Report, medium: Medium | None = None) -> Document:
         Opening(report.opening, _basis(report.overall)),
         *_benchmarks(report, lines),
         leaderboard_chart(report.leaderboards, whole_run, varying(report.overall)),
-        Notice("warning", "Take care", [*warnings_of(lines), *report.notes]),
+        Callout("warning", "Take care", [*warnings_of(lines), *report.notes]),
         *sections,
         Section("Cases and cost", [costs]),
     ]

@@ -15,7 +15,7 @@ from ..columns import UNREAD, Table
 from ..paired import Measure
 from ..suite import Suite
 
-Part = tuple[Any, ...]
+PartRecord = tuple[Any, ...]
 """A layout from `part_layout`, the number of the part's name, and its other fields."""
 
 _NOBODY = (0.0, 0.0, 0.0)
@@ -99,7 +99,7 @@ class KindFigures:
         answer = self.answer_fields(judgment, votes)
         return (*answer, labelled, *self.vote_fields(judgment, answer[1]))
 
-    def parts(self, judgment: Judgment, names: Names) -> Iterable[Part]:
+    def parts(self, judgment: Judgment, names: Names) -> Iterable[PartRecord]:
         """Further records to keep, of which a case can have any number."""
         return ()
 

@@ -17,7 +17,7 @@ from ..catalogue import Filter
 from ..columns import Table, part_layout
 from ..paired import Measure
 from ..wording import counted, of_name, with_interval
-from .base import KindFigures, Names, Part, mean_length
+from .base import KindFigures, Names, PartRecord, mean_length
 
 AUTHOR = part_layout(value="d")
 """A model's share of a case's first place. An output with no model goes by its number."""
@@ -51,7 +51,7 @@ class BestOfN(KindFigures):
                 score = statistics.fmean(rated)
         return right, alone, score, 0, 0, 0, 0, length
 
-    def parts(self, judgment: Judgment, names: Names) -> Iterator[Part]:
+    def parts(self, judgment: Judgment, names: Names) -> Iterator[PartRecord]:
         shares, lengths = _shares(judgment), judgment.result.lengths
         authors = judgment.models or [f"output {place + 1}" for place in range(len(shares))]
         totals: dict[str, float] = dict.fromkeys(authors, 0)

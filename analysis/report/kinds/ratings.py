@@ -18,7 +18,7 @@ from ..columns import ANSWER, RATING, Table, part_layout
 from ..paired import Measure
 from ..suite import Suite
 from ..wording import correction, counted, with_interval
-from .base import Followed, KindFigures, Names, Part, mean_length
+from .base import Followed, KindFigures, Names, PartRecord, mean_length
 
 QUESTION = part_layout(**ANSWER)
 """A score in a questionnaire. Its name is the question's and its scale."""
@@ -63,7 +63,7 @@ class Ratings(KindFigures):
     def scale(self, judgment: Judgment, suite: Suite) -> Interval | None:
         return judgment.scale or suite.scale
 
-    def parts(self, judgment: Judgment, names: Names) -> Iterator[Part]:
+    def parts(self, judgment: Judgment, names: Names) -> Iterator[PartRecord]:
         """A category that has a value is kept both as a choice and as a score."""
         pooled = [vote for vote in judgment.result.votes if vote.members]
         for part in judgment.parts():

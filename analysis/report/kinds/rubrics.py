@@ -16,7 +16,7 @@ from ..columns import Table, part_layout
 from ..paired import Measure
 from ..suite import Suite
 from ..wording import between, correction, counted, with_interval
-from .base import Names, Part, mean_length
+from .base import Names, PartRecord, mean_length
 from .ratings import Ratings
 
 MOST_NAMES = 200_000
@@ -33,10 +33,10 @@ SCORE = part_layout(low="d", high="d", passed="f", answered="f")
 `low` and `high` are what the unanswered ones could make it, and are equal if there are none.
 """
 
-Verdicts = Sequence[tuple[Criterion, float | None]]
+CriteriaMet = Sequence[tuple[Criterion, float | None]]
 
 
-def _score(verdicts: Verdicts) -> tuple[float, ...]:
+def _score(verdicts: CriteriaMet) -> tuple[float, ...]:
     low = high = possible = passed = answered = 0.0
     for criterion, met in verdicts:
         points = criterion.points
@@ -100,9 +100,9 @@ class Rubrics(Ratings):
     def scale(self, judgment: Judgment, suite: Suite) -> Interval | None:
         return None
 
-    def parts(self, judgment: Judgment, names: Names) -> Iterator[Part]:
+    def parts(self, judgment: Judgment, names: Names) -> Iterator[PartRecord]:
         parts = judgment.parts()
-        verdicts = [(part.line, part.score) for part in parts if part.line]
+        verdicts = [(part.rubric_line, part.score) for part in parts if part.rubric_line]
         yield SCORE, names[None], *_score(verdicts)
         by_tag = defaultdict(list)
         for verdict in verdicts:
