@@ -11,7 +11,7 @@ from ..analysis.report.document.comparison import comparison_document
 from ..analysis.report.document.leaderboards import leaderboard_document
 from ..analysis.report.document.report import report_document
 from ..analysis.report.leaderboard import Leaderboard
-from ..analysis.stats.rows import Row
+from ..analysis.stats.rows import ReportRow
 from ..config.analysis import CompareOptions, ReportOptions
 from .markdown import markdown
 from .output import write_rows, write_text
@@ -21,7 +21,7 @@ from .terminal import terminal
 MOST_WARNINGS = 5  # On standard error, beside --json, whose rows hold them all.
 
 
-def _print_json(rows: Sequence[Row], remarks: Iterable[str], failures: Sequence[str]) -> None:
+def _print_json(rows: Sequence[ReportRow], remarks: Iterable[str], failures: Sequence[str]) -> None:
     write_rows(None, rows)
     say(*failures, *remarks)
 

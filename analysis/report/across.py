@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from ..stats.intervals import Array, cluster_means
-from ..stats.rows import Row
+from ..stats.rows import ReportRow
 from .columns import PAIR, Table
 from .kinds.ratings import questions
 from .leaderboard import Leaderboard
 
 MAX_GROUPS = 12
 
-Entry = tuple[Table, Row]
+Entry = tuple[Table, ReportRow]
 
 
 def varying(entries: Sequence[Entry], *fields: str) -> list[list[Entry]]:
@@ -27,7 +27,7 @@ def varying(entries: Sequence[Entry], *fields: str) -> list[list[Entry]]:
     return [found for found in sets.values() if len(found) > 1]
 
 
-def _welch(sides: list[tuple[Row, Row, Array, Array]]) -> None:
+def _welch(sides: list[tuple[ReportRow, ReportRow, Array, Array]]) -> None:
     """Test each of (group, figures, scores, clusters) against the others.
 
     `p` takes cases as independent. `p_clustered` is the same test on the instructions' means.
@@ -65,7 +65,7 @@ def between_groups(entries: Sequence[Entry]) -> None:
             _welch(one)
 
 
-def board_of(row: Row, boards: Sequence[Leaderboard]) -> Leaderboard | None:
+def board_of(row: ReportRow, boards: Sequence[Leaderboard]) -> Leaderboard | None:
     """The leaderboard that a row's results went into."""
     fields = ("judge", "strategy", "suite", "setup", "kind", "group")
     same = (one for one in boards if all(one.judged.get(key) == row.get(key) for key in fields))

@@ -10,7 +10,7 @@ from dataclasses import replace
 from ...config.analysis import ReportOptions
 from ...records import Result, UsageError
 from ..judgment import Judgment
-from ..stats.rows import Row
+from ..stats.rows import ReportRow
 from .across import Entry, between_groups, with_ratings
 from .cautions import cautions
 from .collect import MAX_ROWS, adopt_failures, collect
@@ -123,20 +123,20 @@ class Report:
         return self._compared(self._tables)
 
     @functools.cached_property
-    def groups(self) -> list[list[Row]]:
+    def groups(self) -> list[list[ReportRow]]:
         """For each row of `overall`, the rows of its groups. Pooled pairings have leaderboards."""
         return [
             self._rows_of(table.members) if self.by and "pooled" not in table.flags else []
             for table in self._whole
         ]
 
-    def _rows_of(self, keys: Sequence[Key]) -> list[Row]:
+    def _rows_of(self, keys: Sequence[Key]) -> list[ReportRow]:
         wanted = set(keys)
         found = [(table.key, row) for table, row in self._every_row[0] if table.key in wanted]
         return [row for _, row in sorted(found, key=lambda entry: entry[0].order()[-1])]
 
     @property
-    def rows(self) -> list[Row]:
+    def rows(self) -> list[ReportRow]:
         """There are `size` of them. They are worked out on demand, as thousands take long."""
         return [row for _, row in self._every_row[0]]
 

@@ -13,7 +13,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal, NamedTuple
 
-from ..stats.rows import Row
+from ..stats.rows import ReportRow
 
 Topic = Literal["benchmark", "outputs", "judge", "run", "leaderboard"]
 """What a figure is about, which decides its section of the report."""
@@ -73,11 +73,11 @@ class Figure(NamedTuple):
         """`unit` takes the place of a share's per cent sign."""
         return "unknown" if value is None else self.format(value).replace("%", unit)
 
-    def is_in(self, row: Row) -> bool:
+    def is_in(self, row: ReportRow) -> bool:
         """An object by name, such as `shares`, is no figure until one name is picked from it."""
         return self.key in row and not isinstance(row[self.key], dict | list | str)
 
-    def interval(self, row: Row) -> str:
+    def interval(self, row: ReportRow) -> str:
         """In brackets, with a star if the run could stop early and it does not allow for that."""
         if not (self.is_in(row) and (ends := row.get(f"{self.key}_ci"))):
             return ""
@@ -86,7 +86,7 @@ class Figure(NamedTuple):
         anytime_valid = row.get("anytime_valid") == (repeated or self.key)
         return f"{text}*" if row.get("sequential") and not anytime_valid else text
 
-    def bounds(self, row: Row) -> str:
+    def bounds(self, row: ReportRow) -> str:
         """The worst and the best that the unscored cases could make it, if there are any."""
         low, high = (self.is_in(row) and row.get(f"{self.key}_bounds")) or (0, 0)
         return f"{self.shown(low, '')} to {self.shown(high, '')}" if high - low > 1e-12 else ""
@@ -138,7 +138,7 @@ def declared(key: str) -> Figure:
     return figure._replace(key=key, title=figure.title.format(member)) if member else figure
 
 
-def figures_in(rows: Iterable[Row], *topics: Topic) -> list[Figure]:
+def figures_in(rows: Iterable[ReportRow], *topics: Topic) -> list[Figure]:
     """The figures on these topics that any of the rows has."""
     rows, places = list(rows), {key: place for place, key in enumerate(_FIGURES)}
 

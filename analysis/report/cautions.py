@@ -6,7 +6,7 @@ import numpy as np
 
 from ..stats.correction import MIN_LABELS
 from ..stats.intervals import FEW
-from ..stats.rows import Row
+from ..stats.rows import ReportRow
 from .columns import PAIR, RATING, Table
 
 MOSTLY = 0.7
@@ -40,7 +40,7 @@ def of_runs(table: Table, anytime_valid: str | None = None) -> Iterator[str]:
         )
 
 
-def _coverage(table: Table, row: Row) -> Iterator[str]:
+def _coverage(table: Table, row: ReportRow) -> Iterator[str]:
     if row["ok"] < row["n"]:
         kinds = ", ".join(f"{kind} {count:,}" for kind, count in table.errors.most_common(4))
         text = f"Only {row['ok']:,} of {row['n']:,} cases were scored (not scored: {kinds})."
@@ -64,7 +64,7 @@ def _coverage(table: Table, row: Row) -> Iterator[str]:
         yield "Tokens and cost are partly estimated: the provider did not report them all."
 
 
-def _chance(row: Row) -> Iterator[str]:
+def _chance(row: ReportRow) -> Iterator[str]:
     # Where all labels are the same, kappa is 0 for any judge.
     alike = row.get("label_win_rate", row.get("label_mean_score")) in (0, 1)
     alike |= sum(any(line.values()) for line in row.get("confusion", {}).values()) == 1
@@ -89,12 +89,12 @@ def _chance(row: Row) -> Iterator[str]:
             yield f"The judge is near chance, or worse: {name} with the labels is {row[name]:.2f}."
 
 
-def unfit(row: Row) -> bool:
+def unfit(row: ReportRow) -> bool:
     """Whether the judge was not shown to beat chance. One score for all cases does not."""
     return any(_chance(row)) or (row.get("score_sd") == 0 and row.get("mean_error", 0) > 0)
 
 
-def _leans(row: Row, name: str) -> bool:
+def _leans(row: ReportRow, name: str) -> bool:
     """Whether a share is far from a half, and measurably so."""
     if name not in row:
         return False
@@ -102,7 +102,7 @@ def _leans(row: Row, name: str) -> bool:
     return max(row[name], 1 - row[name]) >= MOSTLY and not low <= 0.5 <= high
 
 
-def _bias(table: Table, row: Row) -> Iterator[str]:
+def _bias(table: Table, row: ReportRow) -> Iterator[str]:
     if _leans(row, "first_rate"):
         rate = row["first_rate"]
         votes = f"{max(rate, 1 - rate):.0%} of its votes go to the output shown "
@@ -131,7 +131,7 @@ def _bias(table: Table, row: Row) -> Iterator[str]:
             yield f"The judge mostly follows length: {won}, against {deserved:.0%} by the labels."
 
 
-def _labels(table: Table, row: Row) -> Iterator[str]:
+def _labels(table: Table, row: ReportRow) -> Iterator[str]:
     labelled, random = table.cases["labelled"], ~np.isnan(table.cases["truth"])
     correctable = any(f"label_{name}" in row for name in ("win_rate", "mean_score", "shares"))
     asked = (parts for parts in table.by_layout.values() if "truth" in (parts.dtype.names or ()))
@@ -164,7 +164,7 @@ def _labels(table: Table, row: Row) -> Iterator[str]:
         yield f"To correct the judge's bias, label {MIN_LABELS} or more instructions at random."
 
 
-def cautions(table: Table, row: Row) -> list[str]:
+def cautions(table: Table, row: ReportRow) -> list[str]:
     sampled = not np.isnan(table.cases["truth"]).all()  # Doubtful cases are hard for any judge.
     return [
         *of_runs(table, row.get("anytime_valid")),

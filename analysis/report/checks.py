@@ -8,7 +8,7 @@ import numpy as np
 
 from ...records import Result
 from ..stats.intervals import Array, mean
-from ..stats.rows import Row
+from ..stats.rows import ReportRow
 from .columns import Table, part_layout
 from .kinds.base import Names, PartRecord
 from .paired import Measure
@@ -34,17 +34,17 @@ def _prompts_passed(checks: Array, mode: str) -> tuple[Array, Array]:
     return starts, 1 - np.sign(np.bincount(prompts, 1 - checks[mode]))
 
 
-def _instructions(checks: Array) -> Row:
-    row: Row = {}
+def _instructions(checks: Array) -> ReportRow:
+    row: ReportRow = {}
     for mode in _MODES:
         row |= mean(f"instruction_{mode}", checks[mode], checks["cluster"])
     return row
 
 
-def check_figures(table: Table) -> Row:
+def check_figures(table: Table) -> ReportRow:
     if not len(checks := table.parts(CHECK)):
         return {}
-    row: Row = {}
+    row: ReportRow = {}
     for mode in _MODES:
         starts, passed = _prompts_passed(checks, mode)
         unread = min(len(table.cases) - len(starts), table.errors.total())

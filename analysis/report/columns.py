@@ -13,7 +13,7 @@ import numpy as np
 
 from ...records import Usage
 from ..stats.intervals import Array
-from ..stats.rows import Row
+from ..stats.rows import ReportRow
 
 STATUSES = ("ok", "unparsed", "error")
 UNREAD, RATING, PAIR = "unreadable", "ratings", "pairs"
@@ -72,7 +72,7 @@ class Key(NamedTuple):
     categories: tuple[str, ...]
     group: bytes
 
-    def row(self) -> Row:
+    def row(self) -> ReportRow:
         named = {name: value for name in KEY_FIELDS if (value := getattr(self, name)) is not None}
         named |= {"kind": self.kind} | ({"scale": [*self.scale]} if self.scale else {})
         return named | {"group": msgspec.json.decode(self.group)}

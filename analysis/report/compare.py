@@ -9,7 +9,7 @@ from ...config.analysis import CompareOptions
 from ...config.conditions import Requirement
 from ...records import Result, UsageError
 from ..judgment import Judgment
-from ..stats.rows import Row
+from ..stats.rows import ReportRow
 from .catalogue import declared
 from .cautions import of_runs
 from .collect import collect
@@ -31,7 +31,7 @@ class Comparison:
     `opening` is a sentence on the leading figure, and `failures` are the gates that were not met.
     """
 
-    rows: list[Row]
+    rows: list[ReportRow]
     opening: str
     notes: list[str]
     failures: list[str]
@@ -77,7 +77,7 @@ def _sides(first: list[Table], second: list[Table] | None, pick: Sequence[str]) 
     return sides
 
 
-def _row(name: str, both: Paired) -> Row | None:
+def _row(name: str, both: Paired) -> ReportRow | None:
     if not (found := both.difference()):
         return None
     low, high = map(float, found.interval)
@@ -94,7 +94,7 @@ def _row(name: str, both: Paired) -> Row | None:
     } | ({} if found.needed is None else {"needed": found.needed})
 
 
-def _opening(row: Row) -> str:
+def _opening(row: ReportRow) -> str:
     name, size, unit = row["figure"], row["n"], row["unit"]
     low, high = (shown(name, end, "") for end in row["difference_ci"])
     first, second = (shown(name, row[key]) for key in ("first_value", "second_value"))
@@ -109,7 +109,7 @@ def _opening(row: Row) -> str:
     return f"The {declared(name).title} is too close to call. The second has {text} {rest}"
 
 
-def _leading(rows: list[Row], one: Table, other: Table) -> Row:
+def _leading(rows: list[ReportRow], one: Table, other: Table) -> ReportRow:
     """Two ways of judging are told apart by the labels, and anything else by what was judged."""
     judging = [(side.key.judge, side.key.strategy, side.key.setup) for side in (one, other)]
     of_judges = [row for row in rows if row["figure"] in _OF_JUDGES[:2]]
@@ -120,7 +120,9 @@ def _leading(rows: list[Row], one: Table, other: Table) -> Row:
     return next((row for row in rows if row["figure"] not in _OF_JUDGES), rows[0])
 
 
-def _failures(rows: list[Row], leading: Row, gates: Sequence[Requirement]) -> Iterator[str]:
+def _failures(
+    rows: list[ReportRow], leading: ReportRow, gates: Sequence[Requirement]
+) -> Iterator[str]:
     """A gate that names no figure is on the leading one."""
     figures = {row["figure"]: row for row in rows}
     for gate in gates:
@@ -135,7 +137,7 @@ def _failures(rows: list[Row], leading: Row, gates: Sequence[Requirement]) -> It
             yield f"{why}."
 
 
-def _notes(rows: list[Row], one: Table, other: Table) -> Iterator[str]:
+def _notes(rows: list[ReportRow], one: Table, other: Table) -> Iterator[str]:
     most = max(rows, key=lambda row: (row["unit"] in ("cases", "instructions"), row["n"]))
     if most["unit"] == "instructions":
         yield "The sides' ids differ, so each instruction's mean was paired."
@@ -178,7 +180,7 @@ def compare(
     seconds = collect(map(Judgment.of, second), suites=suites) if second else None
     one, other = _sides(firsts, seconds, options.pick)
     _check_alike(one, other)
-    sides: Row = {
+    sides: ReportRow = {
         "first": one.key.row() | counts(one.cases),
         "second": other.key.row() | counts(other.cases),
     }

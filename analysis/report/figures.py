@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..stats.intervals import Array, figure
-from ..stats.rows import Row
+from ..stats.rows import ReportRow
 from ..stats.sequences import anytime_interval
 from .checks import check_figures, check_measures
 from .columns import PAID, SHARED, STATUSES, Table, repeated_cases
@@ -18,13 +18,13 @@ from .suite import Suite
 MOST_SOURCES = 100
 
 
-def counts(cases: Array) -> Row:
+def counts(cases: Array) -> ReportRow:
     found = np.bincount(cases["status"], minlength=3).tolist()
     row = dict(zip(STATUSES, found, strict=True))
     return {"n": len(cases), **row, "coverage": row["ok"] / len(cases)}
 
 
-def _cost(table: Table) -> Row:
+def _cost(table: Table) -> ReportRow:
     """What was paid, and what the row would cost alone with an empty cache. None is unknown."""
     cases, shared = table.cases, table.parts(SHARED)
     names, codes = np.unique(shared["cluster"], return_inverse=True)
@@ -41,12 +41,12 @@ def _cost(table: Table) -> Row:
     }
 
 
-def _of_part(part: Table, own: Row | None = None) -> Row:
+def _of_part(part: Table, own: ReportRow | None = None) -> ReportRow:
     """The part's counts, with a suite's `own` figures or else its kind's headline."""
     return counts(part.cases) | (figures_of(part.key.kind).main(part) if own is None else own)
 
 
-def _sources(table: Table) -> Row:
+def _sources(table: Table) -> ReportRow:
     """The headline for each file, where a run read several."""
     if not 1 < len(sources := table.sources()) <= MOST_SOURCES:
         return {}
@@ -54,7 +54,7 @@ def _sources(table: Table) -> Row:
     return {"sources": {name: _of_part(table.where(among)) for name, among in masks}}
 
 
-def _weakest(row: Row) -> Row:
+def _weakest(row: ReportRow) -> ReportRow:
     """The criterion whose mean lies lowest on its scale. A fault is the worse for being met."""
 
     def standing(name: str) -> float:
@@ -67,7 +67,7 @@ def _weakest(row: Row) -> Row:
     return {"weakest_criterion": min(criteria, key=standing)} if len(criteria) > 1 else {}
 
 
-def _with_missing(table: Table, row: Row) -> Row:
+def _with_missing(table: Table, row: ReportRow) -> ReportRow:
     """Cases that a run never reached lower the coverage, and widen the bounds.
 
     Nothing tells which rows lack them, so each is taken to lack the same share.
@@ -89,7 +89,7 @@ def _with_missing(table: Table, row: Row) -> Row:
     return row
 
 
-def _with_stopping(table: Table, row: Row) -> Row:
+def _with_stopping(table: Table, row: ReportRow) -> ReportRow:
     """The figure that a run could stop on gets an interval that allows for stopping.
 
     That takes cases drawn at random, each once, so a row joined from other runs gets none.
@@ -114,7 +114,7 @@ def _with_stopping(table: Table, row: Row) -> Row:
     return row | {f"{name}_ci": intervals.get(None, intervals), "anytime_valid": name}
 
 
-def figures(table: Table, suite: Suite) -> Row:
+def figures(table: Table, suite: Suite) -> ReportRow:
     row = table.key.row() | counts(table.cases)
     if labelled := int(table.cases["labelled"].sum()):
         row["labelled"] = labelled

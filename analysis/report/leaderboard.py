@@ -12,7 +12,7 @@ from scipy.sparse.csgraph import connected_components
 from ..judgment import Judgment
 from ..stats.intervals import FEW, Array
 from ..stats.ratings import ELO, Games, fit, shown_better, strength_margins, tally
-from ..stats.rows import Row
+from ..stats.rows import ReportRow
 from .columns import Key
 from .contests import Contest, contestants
 from .groups import WHOLE, Groups
@@ -33,14 +33,14 @@ class Leaderboard(Struct):
     `overlap` is the share of the rated outputs that had a rival on their prompt.
     """
 
-    judged: Row
-    models: list[Row]
+    judged: ReportRow
+    models: list[ReportRow]
     warnings: list[str]
     control: Sequence[str] = ()
     effects: dict[str, float] = {}
     overlap: float = 1
 
-    def rows(self) -> list[Row]:
+    def rows(self) -> list[ReportRow]:
         """What `report --leaderboard --json` prints."""
         return [model | self.judged for model in self.models]
 
@@ -112,7 +112,9 @@ def _unbounded(won: Array) -> Array:
     return np.asarray(sets != sizes.argmax())
 
 
-def _island(contest: Contest, members: Array, won: Array, others: int) -> tuple[list[Row], Array]:
+def _island(
+    contest: Contest, members: Array, won: Array, others: int
+) -> tuple[list[ReportRow], Array]:
     """Rate models that are linked by games. The `others` could stand above or below any of them."""
     found = fit(functools.partial(_among, contest, members), len(members))
     every = list(contest.names)
@@ -142,7 +144,7 @@ def _island(contest: Contest, members: Array, won: Array, others: int) -> tuple[
     return rows, found.effects
 
 
-def _leaderboard(contest: Contest, judged: Row) -> Leaderboard:
+def _leaderboard(contest: Contest, judged: ReportRow) -> Leaderboard:
     names = list(contest.names)
     if len(names) > MAX_MODELS:
         why = f"A leaderboard takes at most {MAX_MODELS:,} models, and there are {len(names):,}."
@@ -171,7 +173,7 @@ def _leaderboard(contest: Contest, judged: Row) -> Leaderboard:
     return board
 
 
-def _warnings(contest: Contest, models: list[Row], islands: int) -> Iterator[str]:
+def _warnings(contest: Contest, models: list[ReportRow], islands: int) -> Iterator[str]:
     if islands > 1:
         yield (
             f"The models fall into {islands} islands that were never compared with each other. "

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from ..stats.rows import Row
+from ..stats.rows import ReportRow
 
 DEFAULT_SETUP = "default"
 """What a filter of cases calls the setup of a run that has no options of its own."""
@@ -15,21 +15,21 @@ def group_value(value: object) -> str:
     return "(none)" if value is None else str(value).strip() or "(empty)"
 
 
-def judge_name(row: Row) -> str:
+def judge_name(row: ReportRow) -> str:
     """The judge with its strategy, unless that adds nothing."""
     plain = row["strategy"] in (row["judge"], "plain")
     return str(row["judge"]) if plain else f"{row['judge']} ({row['strategy']})"
 
 
-def group_name(group: Row) -> str:
+def group_name(group: ReportRow) -> str:
     return " ".join(f"{name}={group_value(value)}" for name, value in group.items())
 
 
-def group_values(group: Row) -> str:
+def group_values(group: ReportRow) -> str:
     return ", ".join(map(group_value, group.values()))
 
 
-def _parts(row: Row) -> tuple[str, ...]:
+def _parts(row: ReportRow) -> tuple[str, ...]:
     return (
         row["judge"],
         row["strategy"] if row["strategy"] != row["judge"] else "",
@@ -43,18 +43,18 @@ def _parts(row: Row) -> tuple[str, ...]:
     )
 
 
-def _varying(rows: Sequence[Row]) -> list[bool]:
+def _varying(rows: Sequence[ReportRow]) -> list[bool]:
     """Which parts differ. A setup is only a hash, so it is named only if nothing else will do."""
     parts = set(map(_parts, rows))
     varies = [len(set(values)) > 1 for values in zip(*parts, strict=True)]
     return [*varies[:-1], len({own[:-1] for own in parts}) < len(parts)]
 
 
-def _joined(row: Row, wanted: Sequence[bool]) -> str:
+def _joined(row: ReportRow, wanted: Sequence[bool]) -> str:
     return " ".join(part for part, keep in zip(_parts(row), wanted, strict=False) if keep and part)
 
 
-def namer(rows: Sequence[Row], *, full: bool = False) -> Callable[[Row], str]:
+def namer(rows: Sequence[ReportRow], *, full: bool = False) -> Callable[[ReportRow], str]:
     """Names each row by what sets it apart from the others, or in `full`."""
     varies = _varying(rows)
     whole = [True] * _ALWAYS + varies[_ALWAYS:]

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..stats.rows import Row
+from ..stats.rows import ReportRow
 from .across import Entry, board_of
 from .cautions import unfit
 from .columns import Table
@@ -44,7 +44,7 @@ def leader(board: Leaderboard) -> str:
     )
 
 
-def _duel(tables: Sequence[Table], names: Sequence[str], row: Row) -> Iterator[str]:
+def _duel(tables: Sequence[Table], names: Sequence[str], row: ReportRow) -> Iterator[str]:
     """Which of two sets of rated outputs is better, on the instructions that both answered."""
     name, title, _ = main_figure(row)
     key = f"shares.{next(iter(row['shares']))}" if name == "shares" else "mean_score"
@@ -71,7 +71,7 @@ def _duel(tables: Sequence[Table], names: Sequence[str], row: Row) -> Iterator[s
         )
 
 
-def _of_row(table: Table, row: Row) -> Iterator[str]:
+def _of_row(table: Table, row: ReportRow) -> Iterator[str]:
     kind = figures_of(table.key.kind)
     if len(sources := table.sources()) == 2 and kind.outputs == 1:
         files = [table.where(table.cases["source"] == code) for _, code in sources]
@@ -87,7 +87,7 @@ def _of_row(table: Table, row: Row) -> Iterator[str]:
         yield from kind.weakest(row)
 
 
-def _benchmark(rows: Sequence[Row], names: Sequence[str]) -> str:
+def _benchmark(rows: Sequence[ReportRow], names: Sequence[str]) -> str:
     name, row = max(zip(names, rows, strict=True), key=lambda one: one[1]["benchmark_score"])
     text = f"{name} scores {with_interval(row, 'benchmark_score')} on {row['suite']}"
     return f"{text}, the highest of the {len(rows):,}." if len(rows) > 1 else f"{text}."
@@ -110,14 +110,14 @@ def _of_models(entries: Sequence[Entry], boards: Sequence[Leaderboard]) -> Itera
             yield from _of_row(table, row)
 
 
-def _of_groups(whole: Row, rows: Sequence[Row]) -> Iterator[str]:
+def _of_groups(whole: ReportRow, rows: Sequence[ReportRow]) -> Iterator[str]:
     """Groups that are numbers, such as steps, make a trend. Others have a highest and a lowest."""
     name, title, _ = main_figure(whole)
     rows = [own for row in rows if name in (own := main_figure(row, whole)[2])]
     if len(rows) < 2:
         return
 
-    def at(row: Row) -> str:
+    def at(row: ReportRow) -> str:
         return f"{with_interval(row, name)} at {group_name(row['group'])}"
 
     values = [value for row in rows for value in row["group"].values()]
@@ -128,7 +128,7 @@ def _of_groups(whole: Row, rows: Sequence[Row]) -> Iterator[str]:
         yield f"Among the groups, the {title} runs from {at(low)} to {at(high)}."
 
 
-def _against_labels(row: Row) -> str | None:
+def _against_labels(row: ReportRow) -> str | None:
     if "accuracy" in row:
         return f"matches {with_interval(row, 'accuracy')} of the labels"
     if "mean_error" in row:
@@ -166,7 +166,7 @@ def _of_judges(entries: Sequence[Entry], recommendations: Sequence[str]) -> Iter
 
 def opening(
     overall: Sequence[Entry],
-    groups: Sequence[Row],
+    groups: Sequence[ReportRow],
     boards: Sequence[Leaderboard],
     recommendations: Sequence[str],
 ) -> list[Sentence]:

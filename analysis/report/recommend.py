@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..stats.rows import Row
+from ..stats.rows import ReportRow
 from .across import Entry, varying
 from .cautions import unfit
 from .figures import measures
@@ -16,7 +16,7 @@ _TITLES = {"benchmark_score": "a score", "accuracy": "an accuracy", "mean_error"
 """The figures that judges are chosen by, with the most telling first."""
 
 
-def _flaw(row: Row, size: int, most: int) -> str | None:
+def _flaw(row: ReportRow, size: int, most: int) -> str | None:
     """Why a row is passed over. One that lacks most cases can look best and not be."""
     if not row["ok"]:
         return "no case scored"
@@ -25,7 +25,9 @@ def _flaw(row: Row, size: int, most: int) -> str | None:
     return "not shown to beat chance" if unfit(row) else None
 
 
-def _choose(every: list[tuple[Row, Measure]], name: str, called: Callable[[Row], str]) -> str:
+def _choose(
+    every: list[tuple[ReportRow, Measure]], name: str, called: Callable[[ReportRow], str]
+) -> str:
     """Mark the cheapest row that is not measurably worse than the best, and say why."""
     sign = -1 if name == "mean_error" else 1
     sizes = [int((~np.isnan(measure.values)).sum()) for _, measure in every]
@@ -80,7 +82,7 @@ def _rivals(entries: Sequence[Entry]) -> list[list[Entry]]:
     return varying(alike, "judge", "strategy")
 
 
-def recommend(entries: Sequence[Entry], called: Callable[[Row], str]) -> Iterator[str]:
+def recommend(entries: Sequence[Entry], called: Callable[[ReportRow], str]) -> Iterator[str]:
     for found in _rivals(entries):
         # Pooled votes on pass or fail are shares, which have an error but no accuracy.
         sides = [(row, measures(table)) for table, row in found if _TITLES.keys() & row.keys()]

@@ -5,7 +5,7 @@ from math import nan
 
 from ...records import Result
 from ..stats.intervals import mean
-from ..stats.rows import Row
+from ..stats.rows import ReportRow
 from ..stats.scores import scale_of
 from .columns import Table, part_layout
 from .kinds.base import Names, PartRecord
@@ -23,7 +23,7 @@ def rewards_of(result: Result, names: Names) -> Iterator[PartRecord]:
         yield REWARD, names[None], reward if isinstance(reward, int | float) else nan, length
 
 
-def reward_figures(table: Table) -> Row:
+def reward_figures(table: Table) -> ReportRow:
     rewards = table.parts(REWARD)
     values, scale = rewards["value"], scale_of(rewards["value"], None)
     row = mean("mean_reward", values, rewards["cluster"], scale=scale, guessed=True, bounds=False)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, ClassVar
 
 from ..judgment import Judgment
-from ..stats.rows import Row
+from ..stats.rows import ReportRow
 from .document.blocks import Line, Listing
 
 if TYPE_CHECKING:
@@ -51,31 +51,31 @@ class Suite:
         """The numbers to keep in `Table.details`, since the result itself is not kept."""
         return ()
 
-    def figures(self, table: Table, row: Row) -> Row:
+    def figures(self, table: Table, row: ReportRow) -> ReportRow:
         """`row`, which holds the general figures, with the suite's own."""
         return row
 
-    def part_figures(self, part: Table) -> Row | None:
+    def part_figures(self, part: Table) -> ReportRow | None:
         """The figures of one part of a breakdown. None stands for its kind's headline."""
         return None
 
-    def pooled(self, entries: Sequence[tuple[Table, Row]]) -> None:
+    def pooled(self, entries: Sequence[tuple[Table, ReportRow]]) -> None:
         """Add to the suite's rows any figures that are fitted to several rows at once."""
 
-    def cautions(self, table: Table, row: Row) -> Iterable[str]:
+    def cautions(self, table: Table, row: ReportRow) -> Iterable[str]:
         return ()
 
     def tables(self, lines: Sequence[Line]) -> Iterable[Listing]:
         """Tables for people, which take the place of the usual ones of breakdowns."""
         return ()
 
-    def headline(self, row: Row) -> Row:
+    def headline(self, row: ReportRow) -> ReportRow:
         """`benchmark_score` as a share, and in `benchmark_metric` the figure that it repeats."""
         name = next((name for name in self.headlines if name in row), None)
         if name is None:
             return {}
         top = row.get("scale", (0, 1))[1] if name == "mean_score" else 1
-        found: Row = {"benchmark_metric": name, "benchmark_score": row[name] / top}
+        found: ReportRow = {"benchmark_metric": name, "benchmark_score": row[name] / top}
         for suffix in ("_ci", "_bounds"):
             if ends := row.get(name + suffix):
                 found[f"benchmark_score{suffix}"] = [end / top for end in ends]

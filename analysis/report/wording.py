@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ..stats.rows import Row
+from ..stats.rows import ReportRow
 from .catalogue import declared, figures_in
 
 
@@ -20,7 +20,7 @@ def between(name: str, ends: Sequence[float]) -> str:
     return "{} to {}".format(*(shown(name, end) for end in ends))
 
 
-def with_interval(row: Row, name: str, like: str | None = None) -> str:
+def with_interval(row: ReportRow, name: str, like: str | None = None) -> str:
     """A figure and its interval, for a sentence. It is written as the figure `like` would be."""
     text, ends = shown(like or name, row[name]), row.get(f"{name}_ci")
     return f"{text} (95% interval {between(like or name, ends)})" if ends else text
@@ -37,7 +37,7 @@ def listed(names: Sequence[str], most: int = 4) -> str:
     return " and ".join(filter(None, (", ".join(names[:-1]), names[-1])))
 
 
-def of_name(row: Row, name: str) -> Row:
+def of_name(row: ReportRow, name: str) -> ReportRow:
     """One name's part of the figures that are objects by name, such as `shares` and `shares_ci`."""
     by_name = ("shares", "corrected_shares", "label_shares", "precision", "recall")
     keys = (figure + suffix for figure in by_name for suffix in ("", "_ci", "_bounds"))
@@ -52,7 +52,7 @@ def to_settle(size: int, needed: int | None, unit: str) -> str:
     return f"If the gap is as large as it looks, about {more:,.0f} more {unit} would settle it."
 
 
-def correction(row: Row, name: str, like: str | None = None) -> str:
+def correction(row: ReportRow, name: str, like: str | None = None) -> str:
     """A sentence to follow a raw figure, if labels corrected it, and how many more would help."""
     if name not in row:
         return ""
@@ -65,7 +65,7 @@ def correction(row: Row, name: str, like: str | None = None) -> str:
     return text
 
 
-def as_rate(row: Row, name: str) -> Row:
+def as_rate(row: ReportRow, name: str) -> ReportRow:
     """The row with its mean score under another `name`: a mean of ones and zeros is a share."""
     renamed = {key.replace("mean_score", name): row[key] for key in row if key != "score_sd"}
     for key in ("anytime_valid", "benchmark_metric"):
@@ -74,7 +74,7 @@ def as_rate(row: Row, name: str) -> Row:
     return renamed
 
 
-def main_figure(row: Row, like: Row | None = None) -> tuple[str, str, Row]:
+def main_figure(row: ReportRow, like: ReportRow | None = None) -> tuple[str, str, ReportRow]:
     """The one figure that stands for a row: its key, its title, and the row with it as a number.
 
     Of several shares it is the first, in the row that this one is `like`.

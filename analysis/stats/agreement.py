@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from .intervals import Array, correlation, figure, mean, wilson
-from .rows import Row
+from .rows import ReportRow
 
 
-def kappa(values: Array, labels: Array, clusters: Array) -> Row:
+def kappa(values: Array, labels: Array, clusters: Array) -> ReportRow:
     """Cohen's kappa for answers that are categories, with an interval by the delta method."""
     known = ~np.isnan(values + labels)
     if not (size := int(known.sum())):
@@ -28,7 +28,7 @@ def kappa(values: Array, labels: Array, clusters: Array) -> Row:
     return figure("kappa", value, (low, high))
 
 
-def confusion(values: Array, labels: Array, answers: Mapping[str, float]) -> Row:
+def confusion(values: Array, labels: Array, answers: Mapping[str, float]) -> ReportRow:
     """How often each label, by name, met each answer. `answers` gives the number of each name."""
     known = ~np.isnan(values + labels)
     if not known.any():
@@ -39,30 +39,30 @@ def confusion(values: Array, labels: Array, answers: Mapping[str, float]) -> Row
     return {"confusion": dict(zip(answers, lines, strict=True))}
 
 
-def exact_match(values: Array, labels: Array, clusters: Array) -> Row:
+def exact_match(values: Array, labels: Array, clusters: Array) -> ReportRow:
     """Accuracy and kappa. A labelled case with no answer widens the bounds."""
     labelled = ~np.isnan(labels)
     right = np.where(np.isnan(values), math.nan, values == labels)[labelled]
     return mean("accuracy", right, clusters[labelled]) | kappa(values, labels, clusters)
 
 
-def precision_and_recall(values: Array, labels: Array, clusters: Array, answer: float) -> Row:
+def precision_and_recall(values: Array, labels: Array, clusters: Array, answer: float) -> ReportRow:
     """For one answer, among the cases that have both an answer and a label."""
     known = ~np.isnan(values + labels)
-    row: Row = {}
+    row: ReportRow = {}
     for name, given in (("precision", values), ("recall", labels)):
         among = known & (given == answer)
         row |= mean(name, 1.0 * (values == labels)[among], clusters[among], bounds=False)
     return row
 
 
-def yes_or_no(values: Array, labels: Array, clusters: Array, names: tuple[str, str]) -> Row:
+def yes_or_no(values: Array, labels: Array, clusters: Array, names: tuple[str, str]) -> ReportRow:
     """All the figures for answers of 1 and 0, which are called `names`."""
     row = exact_match(values, labels, clusters) | precision_and_recall(values, labels, clusters, 1)
     return row | confusion(values, labels, dict(zip(names, (1, 0), strict=True)))
 
 
-def ranks(values: Array, labels: Array, clusters: Array) -> Row:
+def ranks(values: Array, labels: Array, clusters: Array) -> ReportRow:
     """Kendall's tau-b and Spearman's rho."""
     known = ~np.isnan(values + labels)
     if not known.any():
@@ -71,7 +71,7 @@ def ranks(values: Array, labels: Array, clusters: Array) -> Row:
 
     # Means of the same ratings in another order can differ in the last bit, yet are ties.
     values, labels = values[known].round(10), labels[known].round(10)
-    row: Row = {}
+    row: ReportRow = {}
     for name, method in (("kendall_tau", kendalltau), ("spearman", spearmanr)):
 
         def statistic(mask: Array, method: Any = method) -> float:
@@ -82,7 +82,7 @@ def ranks(values: Array, labels: Array, clusters: Array) -> Row:
     return row
 
 
-def _alpha(prefix: str, panels: Array, clusters: Array, counted: bool, *, whole: bool) -> Row:
+def _alpha(prefix: str, panels: Array, clusters: Array, counted: bool, *, whole: bool) -> ReportRow:
     """Krippendorff's alpha, nominal if votes are `counted` or else interval, and unanimity.
 
     It works on the sums that `columns` keeps. Nominal alpha is interval alpha on one-hot vectors.
@@ -111,7 +111,7 @@ def _alpha(prefix: str, panels: Array, clusters: Array, counted: bool, *, whole:
     )
 
 
-def panels(cases: Array, *, counted: bool) -> Row:
+def panels(cases: Array, *, counted: bool) -> ReportRow:
     """Agreement among a judge's samples or jurors, and among the raters."""
     row = _alpha("", cases["panel"], cases["cluster"], counted, whole=True)
     return row | _alpha("rater_", cases["raters"], cases["cluster"], counted, whole=False)

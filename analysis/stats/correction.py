@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 
 from .intervals import Array, Interval, Z, by_cluster, clipped, figure, student, unseen
-from .rows import Row
+from .rows import ReportRow
 
 MIN_LABELS = 10
 GOAL = 0.05
@@ -38,7 +38,7 @@ def _trust(figures: Iterable[tuple[Array, Array]]) -> float:
     return float(np.clip(together / spread, 0, 1)) if spread > 1e-18 else 0.0
 
 
-def corrected(name: str, cases: Array, values: Array, scale: Interval) -> Row:
+def corrected(name: str, cases: Array, values: Array, scale: Interval) -> ReportRow:
     """The mean that labels on every case would give, and how many labels that saved."""
     truth, clusters = cases["truth"], cases["cluster"]
     if not _enough(truth, values, clusters):
@@ -46,7 +46,9 @@ def corrected(name: str, cases: Array, values: Array, scale: Interval) -> Row:
     return _corrected(name, truth, values, clusters, scale, _trust([(truth, values)]))
 
 
-def corrected_shares(shares: Mapping[str, tuple[Array, Array]], clusters: Array) -> dict[str, Row]:
+def corrected_shares(
+    shares: Mapping[str, tuple[Array, Array]], clusters: Array
+) -> dict[str, ReportRow]:
     """The same for each name's (labels, values). One weight for all keeps their sum at 1."""
     if not all(_enough(truth, values, clusters) for truth, values in shares.values()):
         return {}
@@ -59,7 +61,7 @@ def corrected_shares(shares: Mapping[str, tuple[Array, Array]], clusters: Array)
 
 def _corrected(
     name: str, truth: Array, values: Array, clusters: Array, scale: Interval, trust: float
-) -> Row:
+) -> ReportRow:
     labelled, values = ~np.isnan(truth), _filled(values)
     count = len(np.unique(clusters[labelled]))
     truth, seen, rest = truth[labelled], values[labelled], values[~labelled]
@@ -84,7 +86,7 @@ def _corrected(
     return row | _labels_needed(misses, trust * values, scale)
 
 
-def _labels_needed(misses: Array, predictions: Array, scale: Interval) -> Row:
+def _labels_needed(misses: Array, predictions: Array, scale: Interval) -> ReportRow:
     """How many labels would bring the margin down to `GOAL`, or near the least that it can be."""
     if not math.isfinite(width := scale[1] - scale[0]):
         return {}

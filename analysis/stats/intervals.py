@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri, stdtr, stdtrit
 
-from .rows import Row
+from .rows import ReportRow
 
 Array = NDArray[Any]
 Interval = tuple[float, float]
@@ -98,7 +98,7 @@ def wilson(share: float, influence: Array, weights: Array, clusters: Array) -> I
     return min(max(low, 0.0), share), max(min(high, 1.0), share)
 
 
-def figure(name: str, value: float, interval: Interval | None = None) -> Row:
+def figure(name: str, value: float, interval: Interval | None = None) -> ReportRow:
     """A figure's keys. One that is undefined is left out."""
     if not math.isfinite(value):
         return {}
@@ -117,7 +117,7 @@ def mean(
     bounds: bool = True,
     guessed: bool = False,
     skewed: bool = False,
-) -> Row:
+) -> ReportRow:
     """The mean of the known values, and the bounds that the NaNs among them could move it to.
 
     On the scale from 0 to 1 it is a share, with Wilson's interval. On others it has Student's,
@@ -148,7 +148,7 @@ def mean(
     return row
 
 
-def correlation(name: str, statistic: Callable[[Array], float], clusters: Array) -> Row:
+def correlation(name: str, statistic: Callable[[Array], float], clusters: Array) -> ReportRow:
     """A statistic from -1 to 1 of the cases that a mask selects, with a jackknife interval.
 
     Blocks of whole clusters are left out in turn, and the interval is built on Fisher's scale.

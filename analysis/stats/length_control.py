@@ -7,7 +7,7 @@ from scipy.special import expit, logit
 
 from .intervals import Array, by_cluster
 from .logistic import RIDGE, chance_figure, fit_logistic
-from .rows import Row
+from .rows import ReportRow
 
 GAMED_WEIGHT = 0.1
 MIN_PAIRS = 10
@@ -19,7 +19,7 @@ def length_controlled(
     wins: Array,
     difficulty: Array | None = None,
     gamed: Sequence[tuple[float, float, float]] = (),
-) -> Row:
+) -> ReportRow:
     """The win rate that the fit predicts for outputs of equal length (arXiv 2404.04475).
 
     With each pair's `difficulty`, the `gamed` rows join the fit at a low weight. Each has a length

@@ -8,7 +8,7 @@ from scipy import sparse
 from scipy.special import expit
 
 from .intervals import Array, figure, student, unseen
-from .rows import Row
+from .rows import ReportRow
 
 RIDGE = 0.01
 """A faint penalty, which keeps a fit finite, and its interval wide, if one side always wins."""
@@ -52,7 +52,7 @@ def fit_logistic(
     return theta, np.linalg.inv(curvature)
 
 
-def chance_figure(name: str, logit: float, variance: float, clusters: int) -> Row:
+def chance_figure(name: str, logit: float, variance: float, clusters: int) -> ReportRow:
     """A fitted chance, with Student's interval built on the logit scale."""
     ends = student(logit, max(variance, unseen(clusters, REACH)), clusters)
     return figure(name, expit(logit), ends and (expit(ends[0]), expit(ends[1])))

@@ -2,5 +2,5 @@
 
 from typing import Any
 
-Row = dict[str, Any]
+ReportRow = dict[str, Any]
 """What an estimator gives, and a line of `report --json`."""

@@ -7,7 +7,7 @@ import numpy as np
 from .agreement import panels, ranks, yes_or_no
 from .correction import corrected
 from .intervals import ANY, Array, Interval, figure, mean
-from .rows import Row
+from .rows import ReportRow
 
 
 def scale_of(scores: Array, known: Interval | None) -> Interval:
@@ -18,7 +18,7 @@ def scale_of(scores: Array, known: Interval | None) -> Interval:
     return (0, 1) if low >= 0 and high <= 1 else (low, high)
 
 
-def mean_score(scores: Array, clusters: Array, known: Interval | None) -> Row:
+def mean_score(scores: Array, clusters: Array, known: Interval | None) -> ReportRow:
     return mean("mean_score", scores, clusters, scale=scale_of(scores, known), guessed=not known)
 
 
@@ -33,7 +33,7 @@ def off_scale(ratings: Array, known: Interval | None) -> int:
     return int(((ratings["label"] < low - 1e-9) | (ratings["label"] > high + 1e-9)).sum())
 
 
-def _against_labels(ratings: Array, known: Interval | None, scale: Interval) -> Row:
+def _against_labels(ratings: Array, known: Interval | None, scale: Interval) -> ReportRow:
     clusters, scores, labels = ratings["cluster"], ratings["value"], ratings["label"]
     if off := off_scale(ratings, known):
         return {"labels_off_scale": off} | ranks(scores, labels, clusters)
@@ -47,7 +47,7 @@ def _against_labels(ratings: Array, known: Interval | None, scale: Interval) -> 
     return row | ranks(scores, labels, clusters)
 
 
-def rating_figures(ratings: Array, known: Interval | None) -> Row:
+def rating_figures(ratings: Array, known: Interval | None) -> ReportRow:
     clusters, scores, labels = ratings["cluster"], ratings["value"], ratings["label"]
     scale = scale_of(np.concatenate([scores, labels]), known)
     row = mean("mean_score", scores, clusters, scale=scale, guessed=not known)

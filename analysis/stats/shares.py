@@ -8,7 +8,7 @@ import numpy as np
 from .agreement import confusion, exact_match, precision_and_recall
 from .correction import corrected_shares
 from .intervals import Array, mean
-from .rows import Row
+from .rows import ReportRow
 
 
 def chosen(answers: Array, number: float) -> Array:
@@ -16,16 +16,16 @@ def chosen(answers: Array, number: float) -> Array:
     return np.where(np.isnan(answers), nan, answers == number)
 
 
-def by_figure(rows: Mapping[str, Row]) -> Row:
+def by_figure(rows: Mapping[str, ReportRow]) -> ReportRow:
     """Turn each name's figures into one object by name for each figure."""
-    found: Row = {}
+    found: ReportRow = {}
     for name, row in rows.items():
         for key, value in row.items():
             found.setdefault(key, {})[name] = value
     return found
 
 
-def shares(cases: Array, categories: Sequence[str]) -> Row:
+def shares(cases: Array, categories: Sequence[str]) -> ReportRow:
     """An answer is the place of its category."""
     values, clusters = cases["value"], cases["cluster"]
     return by_figure(
@@ -33,7 +33,7 @@ def shares(cases: Array, categories: Sequence[str]) -> Row:
     )
 
 
-def _corrected(cases: Array, answers: Mapping[str, float]) -> Row:
+def _corrected(cases: Array, answers: Mapping[str, float]) -> ReportRow:
     sides = {
         name: (chosen(cases["truth"], number), chosen(cases["value"], number))
         for name, number in answers.items()
@@ -45,7 +45,7 @@ def _corrected(cases: Array, answers: Mapping[str, float]) -> Row:
     return {key: one for key, one in by_figure(rows).items() if key not in counts} | counts
 
 
-def category_figures(cases: Array, categories: Sequence[str]) -> Row:
+def category_figures(cases: Array, categories: Sequence[str]) -> ReportRow:
     answers = {name: place for place, name in enumerate(categories)}
     values, labels, clusters = cases["value"], cases["label"], cases["cluster"]
     row = shares(cases, categories)

@@ -14,7 +14,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ...analysis.report.catalogue import declare, percent
-from ...analysis.stats.rows import Row
+from ...analysis.stats.rows import ReportRow
 from ...readers.reader import read_cases
 from ...readers.rows import typed_rows
 from ...records import Case, Problem, Result, Text, UsageError, Vote, cluster_of, final
@@ -205,7 +205,7 @@ class AlpacaEval(Benchmark):
             return Anchors(difficulty, gamed)
         return None
 
-    def figures(self, table: Table, row: Row) -> Row:
+    def figures(self, table: Table, row: ReportRow) -> ReportRow:
         import numpy as np
 
         from ...analysis.report.columns import PAIR, cluster_number
@@ -230,7 +230,7 @@ class AlpacaEval(Benchmark):
                 row = {key: row[key] for key in row if "unanchored" not in key} | anchored
         return row
 
-    def cautions(self, table: Table, row: Row) -> Iterator[str]:
+    def cautions(self, table: Table, row: ReportRow) -> Iterator[str]:
         from ...analysis.stats.length_control import MIN_PAIRS
 
         yield from super().cautions(table, row)

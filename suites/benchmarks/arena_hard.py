@@ -15,7 +15,7 @@ from msgspec import Struct
 from ...analysis.judgment import Judgment
 from ...analysis.report.catalogue import declare, percent
 from ...analysis.report.suite import Detail
-from ...analysis.stats.rows import Row
+from ...analysis.stats.rows import ReportRow
 from ...common.thinking import as_read
 from ...readers.rows import typed_rows
 from ...records import Case, Result, Text, UsageError, final
@@ -259,20 +259,20 @@ class ArenaHard(Benchmark):
         texts = tuple(map(as_read, texts)) if result.thinking == "removed" else texts
         return [True, *_contrast(*map(_estimated, texts))]
 
-    def figures(self, table: Table, row: Row) -> Row:
+    def figures(self, table: Table, row: ReportRow) -> ReportRow:
         """The categories are only named, since a row seldom has more than one."""
         category, battles = "+".join(row["category"]), int(_scored(table.details)["weight"].sum())
         return row | self.part_figures(table) | {"battles": battles, "category": category}
 
-    def part_figures(self, part: Table) -> Row:
+    def part_figures(self, part: Table) -> ReportRow:
         from ...analysis.stats.intervals import mean
 
         games = part.details
         return mean("battle_win_rate", games["won"], games["cluster"], weights=games["weight"])
 
-    def pooled(self, entries: Sequence[tuple[Table, Row]]) -> None:
+    def pooled(self, entries: Sequence[tuple[Table, ReportRow]]) -> None:
         """Style control is one fit over all the models that met a baseline under one judge."""
-        pools: dict[Any, list[tuple[Array, Row]]] = {}
+        pools: dict[Any, list[tuple[Array, ReportRow]]] = {}
         for table, row in entries:
             games = _scored(table.details)
             if len(games) and not math.isnan(games["length"].sum()):
@@ -280,13 +280,13 @@ class ArenaHard(Benchmark):
         for pool in pools.values():
             _control_style(pool)
 
-    def headline(self, row: Row) -> Row:
+    def headline(self, row: ReportRow) -> ReportRow:
         """Only the hard prompts of v2.0 are officially scored with style control."""
         if "hard_prompt" not in row["category"]:
             row = {key: value for key, value in row.items() if not key.startswith("style_")}
         return super().headline(row)
 
-    def cautions(self, table: Table, row: Row) -> Iterator[str]:
+    def cautions(self, table: Table, row: ReportRow) -> Iterator[str]:
         yield from super().cautions(table, row)
         if "style_controlled_win_rate" in row:
             estimated = table.details["estimated"].any()
@@ -316,7 +316,7 @@ def _scored(games: Array) -> Array:
     return games[games["won"] >= 0]
 
 
-def _control_style(pool: list[tuple[Array, Row]]) -> None:
+def _control_style(pool: list[tuple[Array, ReportRow]]) -> None:
     """Add each model's chance against the baseline, which is model 0, where all styles are mean."""
     import numpy as np
 

@@ -12,7 +12,7 @@ from msgspec import Struct
 from ...analysis.judgment import Judgment
 from ...analysis.report.catalogue import declare, percent
 from ...analysis.report.suite import Detail
-from ...analysis.stats.rows import Row
+from ...analysis.stats.rows import ReportRow
 from ...readers.rows import typed_rows
 from ...records import Case, Criterion, Message, UsageError
 from ...strategies.build import Convention
@@ -55,7 +55,7 @@ def _example_of(row: dict[str, Any]) -> str:
     return str(row.get("promptid", row.get("id")))
 
 
-def _clipped(figures: Row) -> Row:
+def _clipped(figures: ReportRow) -> ReportRow:
     """An example's score may be negative. Only a mean of them is kept between 0 and 1."""
 
     def clip(value: float) -> float:
@@ -64,7 +64,9 @@ def _clipped(figures: Row) -> Row:
     if "mean_score" not in figures:
         return {}
     ends = (end for end in ("_ci", "_bounds") if f"mean_score{end}" in figures)
-    row: Row = {f"rubric_score{end}": [*map(clip, figures[f"mean_score{end}"])] for end in ends}
+    row: ReportRow = {
+        f"rubric_score{end}": [*map(clip, figures[f"mean_score{end}"])] for end in ends
+    }
     return {"rubric_score": clip(figures["mean_score"])} | row
 
 
@@ -106,7 +108,7 @@ class HealthBench(Benchmark):
         score = math.nan if judgment.score is None else judgment.score
         return ((tag, (score,)) for tag in judgment.result.meta.get("example_tags", ()))
 
-    def figures(self, table: Table, row: Row) -> Row:
+    def figures(self, table: Table, row: ReportRow) -> ReportRow:
         from ...analysis.stats.scores import mean_score
 
         subsets = {}

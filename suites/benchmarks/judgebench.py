@@ -11,7 +11,7 @@ from msgspec import Struct
 from ...analysis.judgment import Judgment
 from ...analysis.report.catalogue import declare, percent
 from ...analysis.report.suite import Detail
-from ...analysis.stats.rows import Row
+from ...analysis.stats.rows import ReportRow
 from ...readers.rows import read_rows, typed_rows
 from ...records import Case, Result
 from ...strategies.build import Convention
@@ -136,13 +136,13 @@ class JudgeBench(Benchmark):
         lacking = winners.count(None)
         yield "", (net > 0, net - lacking > 0, net + lacking > 0)
 
-    def figures(self, table: Table, row: Row) -> Row:
+    def figures(self, table: Table, row: ReportRow) -> ReportRow:
         return row | mean_credit("official_accuracy", table.details, "credit")
 
-    def part_figures(self, part: Table) -> Row:
+    def part_figures(self, part: Table) -> ReportRow:
         return mean_credit("benchmark_score", part.details, "credit")
 
-    def cautions(self, table: Table, row: Row) -> Iterator[str]:
+    def cautions(self, table: Table, row: ReportRow) -> Iterator[str]:
         yield from super().cautions(table, row)
         if row["ok"] < row["n"] and "official_accuracy" in row:
             yield (

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from ...analysis.report.catalogue import declare, percent
 from ...analysis.report.document.blocks import Line, Listing
 from ...analysis.report.wording import shown
-from ...analysis.stats.rows import Row
+from ...analysis.stats.rows import ReportRow
 from ...readers.reader import read_cases
 from ...records import Case
 from .common.base import Benchmark, Sources, check_subsets
@@ -80,7 +80,7 @@ class LLMBar(Benchmark):
                         case, id=f"{subset}-{index}", meta={"subset": subset}, suite="llmbar"
                     )
 
-    def figures(self, table: Table, row: Row) -> Row:
+    def figures(self, table: Table, row: ReportRow) -> ReportRow:
         """Adversarial is the plain mean of its four subsets, so it needs all four."""
         import numpy as np
 
@@ -97,7 +97,7 @@ class LLMBar(Benchmark):
                 row[f"{key}_bounds"] = np.mean([one[f"{name}_bounds"] for one in found], 0).tolist()
         return row
 
-    def part_figures(self, part: Table) -> Row:
+    def part_figures(self, part: Table) -> ReportRow:
         from ...analysis.report.columns import PAIR
         from ...analysis.report.kinds.pairs import accuracy
 

@@ -11,7 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ...analysis.report.catalogue import declare, declare_breakdown, percent
-from ...analysis.stats.rows import Row
+from ...analysis.stats.rows import ReportRow
 from ...readers.join import matchups
 from ...readers.rows import typed_rows
 from ...records import Case, Message, Problem, Result, Text, UsageError, Vote
@@ -207,7 +207,7 @@ class MTBench(Benchmark):
         result.scale = None if isinstance(said, _Pair) else (1, 10)
         return result
 
-    def figures(self, table: Table, row: Row) -> Row:
+    def figures(self, table: Table, row: ReportRow) -> ReportRow:
         from ...analysis.report.columns import PAIR
         from ...analysis.stats.intervals import mean
 

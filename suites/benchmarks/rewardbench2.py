@@ -12,7 +12,7 @@ from msgspec import Struct
 from ...analysis.judgment import Judgment
 from ...analysis.report.catalogue import declare, percent
 from ...analysis.report.suite import Detail
-from ...analysis.stats.rows import Row
+from ...analysis.stats.rows import ReportRow
 from ...readers.rows import typed_rows
 from ...records import Case, UsageError
 from ...strategies.brief import View
@@ -130,7 +130,7 @@ class RewardBench2(Benchmark):
         for row in typed_rows(path, _Example, "RewardBench 2's"):
             if not (row.chosen and row.rejected and len(row.chosen + row.rejected) > 2):
                 raise UsageError(
-                    f"{path}: Row {row.id} needs three responses, some chosen and some not."
+                    f"{path}: ReportRow {row.id} needs three responses, some chosen and some not."
                 )
             yield Case(
                 row.prompt,
@@ -156,7 +156,7 @@ class RewardBench2(Benchmark):
         gap, spread = min(right) - max(wrong), max(right) - min(right)
         yield str(result.id).partition("/")[2], (math.nan, 0, None in scores, gap, spread)
 
-    def figures(self, table: Table, row: Row) -> Row:
+    def figures(self, table: Table, row: ReportRow) -> ReportRow:
         import numpy as np
 
         credits = (_credits(part) for _, part in table.split("subsets"))
@@ -165,10 +165,10 @@ class RewardBench2(Benchmark):
         weights = np.concatenate([np.full(len(part), 1 / len(part)) for part in parts])
         return row | mean_credit("official_score", np.concatenate(parts), "earned", weights)
 
-    def part_figures(self, part: Table) -> Row:
+    def part_figures(self, part: Table) -> ReportRow:
         return mean_credit("official_score", _credits(part), "earned")
 
-    def cautions(self, table: Table, row: Row) -> Iterator[str]:
+    def cautions(self, table: Table, row: ReportRow) -> Iterator[str]:
         yield from super().cautions(table, row)
         if "official_score" not in row:
             return

@@ -13,7 +13,7 @@ from msgspec import Struct
 from ...analysis.judgment import Judgment
 from ...analysis.report.catalogue import declare, percent
 from ...analysis.report.suite import Detail
-from ...analysis.stats.rows import Row
+from ...analysis.stats.rows import ReportRow
 from ...readers.rows import typed_rows
 from ...records import Case
 from ...strategies.build import Convention
@@ -103,10 +103,10 @@ class SimpleQA(Benchmark):
         else:
             yield "", (math.nan, math.nan)
 
-    def figures(self, table: Table, row: Row) -> Row:
+    def figures(self, table: Table, row: ReportRow) -> ReportRow:
         return row | self.part_figures(table)
 
-    def part_figures(self, part: Table) -> Row:
+    def part_figures(self, part: Table) -> ReportRow:
         """Each is the share of `correct` under some weights. F is 2A / (2A + 2B + C)."""
         from ...analysis.stats.intervals import mean
 
@@ -116,7 +116,7 @@ class SimpleQA(Benchmark):
         row |= mean("f_score", correct, clusters, weights=1 + attempted)
         return row | mean("attempted_accuracy", correct[attempted], clusters[attempted])
 
-    def cautions(self, table: Table, row: Row) -> Iterator[str]:
+    def cautions(self, table: Table, row: ReportRow) -> Iterator[str]:
         yield from super().cautions(table, row)
         if row["ok"] < row["n"] and "f_score" in row:
             graded = table.details[table.details["correct"] >= 0]

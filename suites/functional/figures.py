@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from ...analysis.report.catalogue import declare, percent
 from ...analysis.report.suite import Suite
-from ...analysis.stats.rows import Row
+from ...analysis.stats.rows import ReportRow
 
 if TYPE_CHECKING:
     from ...analysis.report.columns import Table
@@ -22,7 +22,7 @@ class PassAtK(Suite):
     name = "tests"
     scale = (0, 1)
 
-    def figures(self, table: Table, row: Row) -> Row:
+    def figures(self, table: Table, row: ReportRow) -> ReportRow:
         import numpy as np
         from scipy.special import comb
 

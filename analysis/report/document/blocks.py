@@ -7,7 +7,7 @@ All text in a block is literal, since users wrote much of it.
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
-from ...stats.rows import Row
+from ...stats.rows import ReportRow
 from ..catalogue import Figure, Filter
 
 Cell = str | tuple[str, ...]
@@ -44,7 +44,7 @@ class Line(NamedTuple):
     """A row of figures, or a part of one, under the name that a table or a chart gives it."""
 
     name: str
-    row: Row
+    row: ReportRow
     cases: Filter = {}
     column: str = ""
     """What tells it from other lines of the same name, such as its group."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from ...stats.rows import Row
+from ...stats.rows import ReportRow
 from ..catalogue import BREAKDOWNS, Breakdown, Filter, Topic, declared
 from ..kinds import figures_of
 from ..suite import Suites
@@ -14,7 +14,7 @@ MOST_INTERVALS = 3
 """A table of more figures than this has no room for their intervals."""
 
 
-def _part(whole: Line, name: str, figures: Row, cases: Filter) -> Line:
+def _part(whole: Line, name: str, figures: ReportRow, cases: Filter) -> Line:
     inherited = {key: whole.row[key] for key in ("kind", "sequential", "scale") if key in whole.row}
     return Line(name, inherited | figures, {**whole.cases, **cases}, whole.column, whole.colour)
 

@@ -1,6 +1,6 @@
 """The document of `compare`."""
 
-from ...stats.rows import Row
+from ...stats.rows import ReportRow
 from ..catalogue import declared
 from ..compare import Comparison
 from ..names import namer
@@ -10,7 +10,7 @@ from .lines import failures, whose_win_rate
 _HEADERS = ("first", "second", "difference", "95% interval", "p", "paired")
 
 
-def _line(row: Row) -> list[str]:
+def _line(row: ReportRow) -> list[str]:
     figure = declared(row["figure"])
     values = [figure.shown(row[key]) for key in ("first_value", "second_value", "difference")]
     interval = figure._replace(key="difference").interval(row)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from statistics import fmean
 
-from ...stats.rows import Row
+from ...stats.rows import ReportRow
 from ..build import Report
 from ..catalogue import Figure, Topic, declared
 from ..names import group_name, group_values
@@ -22,7 +22,7 @@ MOST_TESTED = 4
 def _pooled(lines: Sequence[Line], figures: Sequence[Figure]) -> Line:
     """Several numbered groups in a line. Their means can be pooled, but not their intervals."""
     rows = [line.row for line in lines]
-    pooled: Row = {key: sum(row[key] for row in rows) for key in ("n", "failed")}
+    pooled: ReportRow = {key: sum(row[key] for row in rows) for key in ("n", "failed")}
     for figure in figures:
         key, size = figure.key, figure.mean_over
         if known := [row for row in rows if key in row and row.get(size)]:
@@ -30,7 +30,7 @@ def _pooled(lines: Sequence[Line], figures: Sequence[Figure]) -> Line:
     return Line(" to ".join(dict.fromkeys([lines[0].name, lines[-1].name])), pooled)
 
 
-def _as_text(by: Sequence[str], whole: Row, rows: Sequence[Row]) -> Iterator[TextBlock]:
+def _as_text(by: Sequence[str], whole: ReportRow, rows: Sequence[ReportRow]) -> Iterator[TextBlock]:
     """The figure that stands for the `whole` in each group. Many numbered groups share lines."""
     key, title, _ = main_figure(whole)
     main = declared(key)._replace(title=title)
@@ -51,7 +51,7 @@ def _as_text(by: Sequence[str], whole: Row, rows: Sequence[Row]) -> Iterator[Tex
         yield f"--json gives each of the {len(rows):,} groups, with its intervals."
 
 
-def _welch_tests(name: str, row: Row) -> Iterator[list[str]]:
+def _welch_tests(name: str, row: ReportRow) -> Iterator[list[str]]:
     """Each pair of groups once, with the higher first."""
     ours = group_name(row["group"])
     for criterion, figures in {"": row, **row.get("criteria", {})}.items():

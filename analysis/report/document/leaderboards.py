@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Collection, Iterator, Sequence
 
-from ...stats.rows import Row
+from ...stats.rows import ReportRow
 from ..catalogue import declared, figures_in
 from ..leaderboard import Leaderboard
 from ..names import group_values, judge_name, namer
@@ -29,7 +29,7 @@ def _models(board: Leaderboard, fields: Collection[str]) -> list[Line]:
     ]
 
 
-def _island(row: Row) -> str:
+def _island(row: ReportRow) -> str:
     return f"island {row['island']}" if "island" in row else ""
 
 
@@ -92,7 +92,7 @@ def leaderboard_chart(
 def ratings_by_group(title: str, boards: Sequence[Leaderboard], fields: Collection[str]) -> Chart:
     """Each model in each group, in the order of the whole run's leaderboard."""
     grouped = [board for board in boards if board.judged["group"]]
-    judges: list[Row] = [board.judged | {"group": {}} for board in grouped]
+    judges: list[ReportRow] = [board.judged | {"group": {}} for board in grouped]
     name, several = namer(judges), bool(varying(judges))
     lines = [
         line._replace(
@@ -131,7 +131,7 @@ def _matrix(lines: Sequence[Line], models: Sequence[str]) -> list[Plot]:
     return [Plot("win rate", "heat map", cells, [declared("win_rate")], caption)] if sides else []
 
 
-def head_to_head(rows: Sequence[Row], boards: Sequence[Leaderboard], in_text: bool) -> Chart:
+def head_to_head(rows: Sequence[ReportRow], boards: Sequence[Leaderboard], in_text: bool) -> Chart:
     """The rows of pairings. They make a matrix where one judge compared a few models."""
     lines = [line for line in lines_of(rows) if "win_rate" in line.row]
     win_rate, *counts = map(declared, ("win_rate", "wins", "losses", "ties"))

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 
-from ...stats.rows import Row
+from ...stats.rows import ReportRow
 from ..catalogue import Figure, Filter, Topic, figures_in
 from ..columns import KEY_FIELDS
 from ..kinds import figures_of
@@ -20,19 +20,19 @@ def failures(unmet: Sequence[str]) -> Callout:
     return Callout("failure", "FAILED: a requirement is not met", items)
 
 
-def varying(rows: Sequence[Row]) -> list[str]:
+def varying(rows: Sequence[ReportRow]) -> list[str]:
     """The fields that say what was judged and how, as far as these rows differ in them."""
     return [field for field in KEY_FIELDS if len({row.get(field) for row in rows}) > 1]
 
 
-def cases_of(row: Row, fields: Collection[str]) -> Filter:
+def cases_of(row: ReportRow, fields: Collection[str]) -> Filter:
     """The filter for a row's cases, among rows that differ in `fields` and their groups."""
     given = {"setup": DEFAULT_SETUP} | row
     cases = {field: given[field] for field in fields if field in given}
     return cases | {f"by.{name}": group_value(value) for name, value in row["group"].items()}
 
 
-def lines_of(rows: Sequence[Row]) -> list[Line]:
+def lines_of(rows: Sequence[ReportRow]) -> list[Line]:
     """Each row under the name that sets it apart from the others, in the colour of its judge."""
     name, fields = namer(rows), varying(rows)
     colours = {judge: at for at, judge in enumerate(dict.fromkeys(row["judge"] for row in rows))}
@@ -42,11 +42,11 @@ def lines_of(rows: Sequence[Row]) -> list[Line]:
     ]
 
 
-def with_pass_rate(row: Row) -> Row:
+def with_pass_rate(row: ReportRow) -> ReportRow:
     return as_rate(row, "pass_rate") if "passed" in row else row
 
 
-def rows_of(lines: Sequence[Line]) -> list[Row]:
+def rows_of(lines: Sequence[Line]) -> list[ReportRow]:
     return [line.row for line in lines]
 
 
@@ -98,7 +98,7 @@ def warnings_of(lines: Sequence[Line]) -> Iterator[str]:
         yield warning if len(names) == len(lines) else f"{listed(names)}: {warning}"
 
 
-def whose_win_rate(rows: Sequence[Row]) -> str:
+def whose_win_rate(rows: Sequence[ReportRow]) -> str:
     """A sentence that says whose win rate the rows give, or nothing if they hold no pairs."""
     sides = {
         (row.get("candidate", "output 2"), row.get("baseline", "output 1"))

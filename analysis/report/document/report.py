@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from ...stats.rows import Row
+from ...stats.rows import ReportRow
 from ..build import Report
 from ..catalogue import Figure, Topic, count, declared, dollars, figures_in
 from ..names import judge_name
@@ -27,7 +27,7 @@ class Medium(NamedTuple):
     count_answers: CountAnswers = lambda cases, criterion: Counter()
 
 
-def _basis(rows: Sequence[Row]) -> str:
+def _basis(rows: Sequence[ReportRow]) -> str:
     """What the conclusion rests on. Coverage allows for the cases that a run never reached."""
     results, scored = (sum(row[key] for row in rows) for key in ("n", "ok"))
     planned = round(sum(row["ok"] / row["coverage"] if row["ok"] else row["n"] for row in rows))
@@ -74,7 +74,7 @@ def _breakdowns(report: Report, lines: Sequence[Line], topics: Sequence[Topic]) 
         yield chart._replace(text=()) if shown else chart
 
 
-def _without_repeats(row: Row) -> Row:
+def _without_repeats(row: ReportRow) -> ReportRow:
     if "prompt_strict" not in row:
         return row
     return {key: value for key, value in row.items() if key not in _REPEAT_PROMPT_STRICT}

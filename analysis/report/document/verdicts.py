@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
-from ...stats.rows import Row
+from ...stats.rows import ReportRow
 from ..catalogue import Filter, declared
 from ..kinds import figures_of
 from .blocks import Chart, Line, Listing, Plot
@@ -24,7 +24,7 @@ def _in_natural_order(name: str) -> list[str]:
     return [part.zfill(20) if part.isdecimal() else part for part in re.split(r"(\d+)", name)]
 
 
-def _with_author(verdict: str, row: Row) -> str:
+def _with_author(verdict: str, row: ReportRow) -> str:
     authors = {"output 1": row.get("baseline"), "output 2": row.get("candidate")}
     return f"{verdict} ({author})" if (author := authors.get(verdict)) else verdict
 

@@ -9,7 +9,7 @@ from ....strategies.kinds.base import Kind
 from ....strategies.kinds.questionnaire import Questionnaire
 from ...judgment import Answer, Judgment
 from ...stats.intervals import Array, Interval
-from ...stats.rows import Row
+from ...stats.rows import ReportRow
 from ..catalogue import Filter
 from ..columns import UNREAD, Table
 from ..paired import Measure
@@ -107,11 +107,11 @@ class KindFigures:
         """The range of the headline."""
         return 0, 1
 
-    def main(self, table: Table) -> Row:
+    def main(self, table: Table) -> ReportRow:
         """The headline alone, with its interval and its bounds."""
         return {}
 
-    def figures(self, table: Table) -> Row:
+    def figures(self, table: Table) -> ReportRow:
         return {}
 
     def measures(self, table: Table) -> dict[str, Measure]:
@@ -122,11 +122,11 @@ class KindFigures:
         """The page's filter for the cases behind one of a row's `shares`."""
         return {"verdict": name}
 
-    def summary(self, row: Row) -> str:
+    def summary(self, row: ReportRow) -> str:
         """What the row says of the outputs, in a sentence or two. It has the headline."""
         raise NotImplementedError
 
-    def weakest(self, row: Row) -> Iterable[str]:
+    def weakest(self, row: ReportRow) -> Iterable[str]:
         """Sentences on where the outputs did worst, if the answer has parts."""
         return ()
 
@@ -142,7 +142,7 @@ def _numbers(kind: Kind, values: Iterable[Value]) -> list[float]:
     return [number for number in map(kind.number, values) if not isnan(number)]
 
 
-def mean_length(cases: Array) -> Row:
+def mean_length(cases: Array) -> ReportRow:
     """In characters, of the outputs that were there to be judged."""
     lengths = cases["length_2"][cases["read"]]
     return {"mean_length": float(lengths.mean())} if lengths.any() else {}

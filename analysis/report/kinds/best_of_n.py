@@ -10,7 +10,7 @@ import numpy as np
 from ....records import UsageError
 from ...judgment import Judgment
 from ...stats.intervals import mean
-from ...stats.rows import Row
+from ...stats.rows import ReportRow
 from ...stats.scores import mean_score
 from ...stats.shares import by_figure
 from ..catalogue import Filter
@@ -62,13 +62,13 @@ class BestOfN(KindFigures):
         if lengths and Counter(lengths)[longest := max(lengths)] == 1:
             yield LONGEST, names[None], shares[lengths.index(longest)]
 
-    def main(self, table: Table) -> Row:
+    def main(self, table: Table) -> ReportRow:
         authors = table.by_name(table.parts(AUTHOR))
         rows = {name: mean("shares", one["value"], one["cluster"]) for name, one in authors.items()}
         best_first = sorted(rows, key=lambda name: (-rows[name].get("shares", 0), name))
         return by_figure({name: rows[name] for name in best_first})
 
-    def figures(self, table: Table) -> Row:
+    def figures(self, table: Table) -> ReportRow:
         cases, longest = table.cases, table.parts(LONGEST)
         clusters, labelled = cases["cluster"], cases["labelled"]
         return (
@@ -93,7 +93,7 @@ class BestOfN(KindFigures):
         has_no_model = name.startswith("output ")
         return {"verdict": name} if has_no_model else {"model": name, "outcome": "won"}
 
-    def summary(self, row: Row) -> str:
+    def summary(self, row: ReportRow) -> str:
         first, *rest = row["shares"]
         text = (
             f"Over {counted(row['ok'], 'case')}, {first} has the largest share of first places: "

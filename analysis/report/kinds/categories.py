@@ -7,7 +7,7 @@ import numpy as np
 
 from ...judgment import Judgment
 from ...stats.agreement import panels
-from ...stats.rows import Row
+from ...stats.rows import ReportRow
 from ...stats.scores import mean_score
 from ...stats.shares import category_figures, chosen, shares
 from ..columns import Table
@@ -24,10 +24,10 @@ class Categories(KindFigures):
         right, agree, _, *rest = super().vote_fields(judgment, label)
         return right, agree, nan if judgment.score is None else judgment.score, *rest
 
-    def main(self, table: Table) -> Row:
+    def main(self, table: Table) -> ReportRow:
         return shares(table.cases, table.key.categories)
 
-    def figures(self, table: Table) -> Row:
+    def figures(self, table: Table) -> ReportRow:
         cases = table.cases
         row = category_figures(cases, table.key.categories)
         row |= mean_score(cases["preference"], cases["cluster"], table.scale)
@@ -52,7 +52,7 @@ class Categories(KindFigures):
             "accuracy": Measure(cases, right),
         }
 
-    def summary(self, row: Row) -> str:
+    def summary(self, row: ReportRow) -> str:
         """The first category is taken to be the one that the user looks for."""
         first, *rest = row["shares"]
         whose = f" of {row['candidate']}" if "candidate" in row else ""

@@ -10,7 +10,7 @@ from ...stats.agreement import confusion, kappa, panels
 from ...stats.correction import corrected
 from ...stats.intervals import Array, Z, cases_needed, mean
 from ...stats.length_control import length_controlled
-from ...stats.rows import Row
+from ...stats.rows import ReportRow
 from ..columns import PAIR, Table
 from ..paired import Measure
 from ..suite import Suite
@@ -22,17 +22,17 @@ def _wins(table: Table) -> Array:
     return table.cases["preference" if table.suite.weighted else "value"]
 
 
-def accuracy(pairs: Array, weights: Array | None = None) -> Row:
+def accuracy(pairs: Array, weights: Array | None = None) -> ReportRow:
     """Accuracy and positional agreement, as LLMBar defines them."""
     labelled, twice = pairs["labelled"], ~np.isnan(pairs["agree"]) | (pairs["status"] > 0)
     weights = np.ones(len(pairs)) if weights is None else weights
-    row: Row = {}
+    row: ReportRow = {}
     for name, column, among in (("accuracy", "right", labelled), ("agreement", "agree", twice)):
         row |= mean(name, pairs[column][among], pairs["cluster"][among], weights=weights[among])
     return row
 
 
-def _bias(pairs: Array) -> Row:
+def _bias(pairs: Array) -> ReportRow:
     clusters, decided = pairs["cluster"], pairs["decided"]
     first = np.where(decided > 0, pairs["first"] / np.maximum(decided, 1), nan)
     row = mean("first_rate", first, clusters, weights=decided, bounds=False)
@@ -55,7 +55,7 @@ def _right(judgment: Judgment, label: float) -> float:
     return sum(1 - abs(WINS[one] - label) for one in winners if one) / len(winners)
 
 
-def _leader(row: Row, name: str) -> int:
+def _leader(row: ReportRow, name: str) -> int:
     """1 if a win rate is shown to be above a half, -1 if below, and otherwise 0."""
     low, high = row.get(f"{name}_ci", (0, 1))
     return int(low > 0.5) - int(high < 0.5)
@@ -85,10 +85,10 @@ class Pairs(KindFigures):
             preference = given
         return right, agree, preference, first, decided, backwards, *(result.lengths or (0, 0))
 
-    def main(self, table: Table) -> Row:
+    def main(self, table: Table) -> ReportRow:
         return mean("win_rate", _wins(table), table.cases["cluster"])
 
-    def figures(self, table: Table) -> Row:
+    def figures(self, table: Table) -> ReportRow:
         pairs, won, row = table.cases, _wins(table), self.main(table)
         clusters, verdicts, labels = pairs["cluster"], pairs["value"], pairs["label"]
         for name, value in (("wins", 1), ("losses", 0), ("ties", 0.5)):
@@ -110,7 +110,7 @@ class Pairs(KindFigures):
             "agreement": Measure(pairs, pairs["agree"]),
         }
 
-    def summary(self, row: Row) -> str:
+    def summary(self, row: ReportRow) -> str:
         ours, theirs = row.get("candidate", "output 2"), row.get("baseline", "output 1")
         claims = {1: f"{ours} is better than {theirs}", -1: f"{ours} is worse than {theirs}"}
         leader, rate = _leader(row, "win_rate"), with_interval(row, "win_rate")

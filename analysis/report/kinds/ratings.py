@@ -11,7 +11,7 @@ from ....records import UsageError
 from ....strategies.kinds.scale import ANY_SCORE
 from ...judgment import Judgment
 from ...stats.intervals import Array, Interval
-from ...stats.rows import Row
+from ...stats.rows import ReportRow
 from ...stats.scores import mean_score, off_scale, passes_or_fails, rating_figures, scale_of
 from ...stats.shares import category_figures
 from ..columns import ANSWER, RATING, Table, part_layout
@@ -36,7 +36,7 @@ def _padded(answers: Array, table: Table) -> Array:
     return np.concatenate([answers, absent])
 
 
-def _size(answers: Array) -> Row:
+def _size(answers: Array) -> ReportRow:
     return {"n": len(answers), "ok": int((~np.isnan(answers["value"])).sum())}
 
 
@@ -46,7 +46,7 @@ def questions(table: Table) -> dict[str, tuple[Array, Interval | None]]:
     return {name: (_padded(scores, table), own or table.scale) for (name, own), scores in found}
 
 
-def _criteria(table: Table) -> Row:
+def _criteria(table: Table) -> ReportRow:
     criteria = {}
     for name, (scores, scale) in questions(table).items():
         own = {"scale": [*scale]} if scale and scale != table.scale else {}
@@ -78,7 +78,7 @@ class Ratings(KindFigures):
     def ends(self, table: Table) -> Interval:
         return scale_of(table.cases["value"], table.scale)
 
-    def main(self, table: Table) -> Row:
+    def main(self, table: Table) -> ReportRow:
         return mean_score(table.cases["value"], table.cases["cluster"], table.scale)
 
     def measures(self, table: Table) -> dict[str, Measure]:
@@ -94,14 +94,14 @@ class Ratings(KindFigures):
             found["mean_error"] = Measure(ratings, errors, width if known or binary else math.inf)
         return found
 
-    def figures(self, table: Table) -> Row:
+    def figures(self, table: Table) -> ReportRow:
         cases = table.cases
         row = rating_figures(cases, table.scale) | mean_length(cases)
         if table.scale == (0, 1) and passes_or_fails(table.scale, cases["value"]):
             row["passed"] = int((cases["value"] == 1).sum())
         return row | {"criteria": criteria} if (criteria := _criteria(table)) else row
 
-    def summary(self, row: Row) -> str:
+    def summary(self, row: ReportRow) -> str:
         whose = f" of {row['candidate']}" if "candidate" in row else ""
         title, like, scale = "mean score", None, ""
         if "passed" in row:
@@ -113,7 +113,7 @@ class Ratings(KindFigures):
             f"{counted(row['ok'], 'case')}{scale}.{correction(row, 'corrected_mean_score', like)}"
         )
 
-    def weakest(self, row: Row) -> Iterator[str]:
+    def weakest(self, row: ReportRow) -> Iterator[str]:
         if name := row.get("weakest_criterion"):
             own = row["criteria"][name]
             scale = " on a scale of {:g} to {:g}".format(*own["scale"]) if "scale" in own else ""

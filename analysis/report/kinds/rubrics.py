@@ -10,7 +10,7 @@ from ....records import Criterion, UsageError
 from ...judgment import Judgment
 from ...stats.agreement import yes_or_no
 from ...stats.intervals import Array, Interval, mean
-from ...stats.rows import Row
+from ...stats.rows import ReportRow
 from ...stats.scores import rating_figures
 from ..columns import Table, part_layout
 from ..paired import Measure
@@ -49,7 +49,7 @@ def _score(verdicts: CriteriaMet) -> tuple[float, ...]:
     return (*((low / possible, high / possible) if possible else (nan, nan)), passed, answered)
 
 
-def _mean(scores: Array, clusters: Array) -> Row:
+def _mean(scores: Array, clusters: Array) -> ReportRow:
     """Faults give scores a long tail below zero, and none is above 1."""
     lowest = np.fmin.reduce(scores, initial=0)
     return mean("mean_score", scores, clusters, scale=(lowest, 1), skewed=True, bounds=False)
@@ -62,11 +62,11 @@ def _bounds(scores: Array, unread: int = 0) -> list[float]:
     return [float((lows.sum() + unread * worst) / size), float((highs.sum() + unread) / size)]
 
 
-def _tag(scores: Array) -> Row:
+def _tag(scores: Array) -> ReportRow:
     """Cases with no positive criterion of the tag have no score, but count in its pass rate."""
     clusters, answered = scores["cluster"], scores["answered"]
     complete = np.where(scores["low"] == scores["high"], scores["low"], nan)
-    row: Row = {"n": len(scores), "ok": int((~np.isnan(complete)).sum())}
+    row: ReportRow = {"n": len(scores), "ok": int((~np.isnan(complete)).sum())}
     if found := _mean(complete, clusters):
         row |= found | {"mean_score_bounds": _bounds(scores)}
     passed = np.where(answered > 0, scores["passed"] / np.maximum(answered, 1), nan)
@@ -78,7 +78,7 @@ def _labels(verdicts: Array) -> Array:
     return np.where(verdicts["label"] == 0.5, nan, verdicts["label"].round())
 
 
-def _criterion(verdicts: Array) -> Row:
+def _criterion(verdicts: Array) -> ReportRow:
     met, labels, clusters = verdicts["value"], _labels(verdicts), verdicts["cluster"]
     row = {"n": len(met), "ok": int((~np.isnan(met)).sum())} | mean("mean_score", met, clusters)
     if verdicts["fault"].all():
@@ -118,14 +118,14 @@ class Rubrics(Ratings):
     def ends(self, table: Table) -> Interval:
         return min(super().ends(table)[0], 0), 1
 
-    def main(self, table: Table) -> Row:
+    def main(self, table: Table) -> ReportRow:
         scores = table.parts(SCORE)
         whole = scores[scores["name"] == table.names.index(None)]
         unread = len(table.cases) - int((~np.isnan(whole["low"])).sum())
         row = _mean(table.cases["value"], table.cases["cluster"])
         return row and row | {"mean_score_bounds": _bounds(whole, unread)}
 
-    def figures(self, table: Table) -> Row:
+    def figures(self, table: Table) -> ReportRow:
         verdicts = table.parts(VERDICT)
         row = rating_figures(table.cases, None) | self.main(table) | mean_length(table.cases)
         met, labels = verdicts["value"].round(), _labels(verdicts)
@@ -146,7 +146,7 @@ class Rubrics(Ratings):
         score = Measure(table.cases, table.cases["value"], 1 - self.ends(table)[0])
         return super().measures(table) | {"mean_score": score, "accuracy": accuracy}
 
-    def summary(self, row: Row) -> str:
+    def summary(self, row: ReportRow) -> str:
         whose = f" of {row['candidate']}" if "candidate" in row else ""
         text = (
             f"The mean rubric score{whose} is {with_interval(row, 'mean_score')} over "
@@ -157,7 +157,7 @@ class Rubrics(Ratings):
             text += f" With the {row['n'] - row['ok']:,} unfinished, it lies from {bounds}."
         return text + correction(row, "corrected_mean_score")
 
-    def weakest(self, row: Row) -> Iterator[str]:
+    def weakest(self, row: ReportRow) -> Iterator[str]:
         if name := row.get("weakest_criterion"):
             own = row["criteria"][name]
             how = "a fault found" if own.get("fault") else "met"

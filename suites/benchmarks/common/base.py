@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from ....analysis.report.suite import Suite
-from ....analysis.stats.rows import Row
+from ....analysis.stats.rows import ReportRow
 from ....config.inputs import BenchOptions, InputOptions
 from ....records import Case, Result, UsageError, Vote, result_of
 from ....strategies.brief import Verdict, conclude
@@ -42,7 +42,7 @@ def recorded_result(
     return conclude(result, Verdict(tuple(votes)))
 
 
-def mean_credit(name: str, details: Array, column: str, weights: Array | None = None) -> Row:
+def mean_credit(name: str, details: Array, column: str, weights: Array | None = None) -> ReportRow:
     """A score that counts failed cases, bounded by the `least` and `most` that was possible."""
     import numpy as np
 
@@ -96,7 +96,7 @@ class Benchmark(Suite):
         """A row that the official tool wrote to `path`, or None if it is no such row."""
         return None
 
-    def cautions(self, table: Table, row: Row) -> Iterator[str]:
+    def cautions(self, table: Table, row: ReportRow) -> Iterator[str]:
         live = not (self.judge or table.key.judge.startswith("recorded/"))
         if live and "our prompt" in table.flags:
             yield (
