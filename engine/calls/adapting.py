@@ -45,7 +45,7 @@ class Adapter:
             flag = FLAGS.get(name, name)
             raise RunStopped("parameter", f"{error} Change or leave out --{flag}.") from error
         if name == "cap" and cap > 16:
-            self._sizing.largest_cap = min(self._sizing.largest_cap, cap // 2)
+            self._sizing.cap_refused(cap)
         elif getattr(call.params, name, None) is None:
             raise RunStopped("parameter", str(error)) from error
         elif name not in self.dropped:

@@ -60,6 +60,9 @@ class Sizing:
             return call.cap
         return min(self.largest_cap, max(at_least, at_most or self._floors.get(call.cap, call.cap)))
 
+    def cap_refused(self, cap: int) -> None:
+        self.largest_cap = min(self.largest_cap, cap // 2)
+
     def larger_cap(self, call: Call, reply: Reply) -> int:
         """The cap to ask again with, or 0 if this reply is as good as it gets."""
         if reply.finish != "length":
