@@ -82,8 +82,9 @@ async def _write_sorted(settings: Settings, rows: "Filter", options: FilterOptio
 
         totals = await _judge(settings, rows.plan, bar, files["kept"], write)
         # A run in which no row could be judged leaves the files of judged rows as they were.
-        for fate in files.keys() - headed if totals.statuses["ok"] else ():
-            await write_to(fate, b"")
+        if totals.statuses["ok"]:
+            for fate in files.keys() - headed:
+                await write_to(fate, b"")
 
 
 def tune(settings: Settings, labelled: Sequence[str], output: Path, *, dry_run: bool) -> None:

@@ -26,7 +26,8 @@ class UsageMeter:
         if self._counted.get(key):
             return
         usage, cost = self.usage, price.of(reply)
-        usage.cache_hits += key not in self._counted
+        if key not in self._counted:
+            usage.cache_hits += 1
         self._counted[key] = True
         usage.estimated |= reply.estimated
         usage.full_tokens += reply.input_tokens + reply.output_tokens

@@ -49,7 +49,9 @@ def holds_result(part: Any) -> bool:
 
 
 def as_list(value: Any) -> Sequence[Any]:
-    return value if isinstance(value, list | tuple) else [value] if value else []
+    if isinstance(value, list | tuple):
+        return value
+    return [value] if value else []
 
 
 def pieces_of(content: Any, origin: Origin, depth: int = 0) -> Iterator[Piece]:

@@ -65,8 +65,10 @@ def reply_in(value: Any) -> Any:
 
 def plain_messages(items: Any) -> tuple[Message, ...]:
     """Quickly, the usual list in which each has a role, a text and nothing else. Otherwise ()."""
+    if type(items) is not list:
+        return ()
     messages = []
-    for item in items if type(items) is list else ():
+    for item in items:
         if type(item) is not dict or len(item) != 2 or type(text := item.get("content")) is not str:
             return ()
         if item.get("role") not in ("user", "assistant", "system"):

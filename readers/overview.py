@@ -50,8 +50,9 @@ class Overview:
             short = [name for name in left if name not in unseen]
             self.say(_summary(layout, unseen, short, settled=self._settled))
             self._said.add(routine)
-        for line in _warnings(rows, layout) if first else ():
-            self.say(line)
+        if first:
+            for line in _warnings(rows, layout):
+                self.say(line)
 
 
 def _values(row: Row, layout: Layout, parts: Sequence[str]) -> list[Any]:

@@ -107,7 +107,8 @@ class Reader:
 
     def _folder(self, source: Path) -> Path | None:
         """Where the images of a file or a folder are read from."""
-        return (source if source.is_dir() else source.parent).resolve() if self._paths else None
+        folder = source if source.is_dir() else source.parent
+        return folder.resolve() if self._paths else None
 
 
 def read_cases(path: str | Path, fields: Sequence[str] = ()) -> Iterator[Case]:

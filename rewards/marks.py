@@ -70,7 +70,8 @@ def marks_within(result: Result, count: int) -> list[Mark]:
     scores: Sequence[float | None] = Judgment.of(result).output_scores or [None] * count
     if count > 2 and (known := [score for score in scores if score is not None]):
         low, spread = min(known), max(known) - min(known)
-        scores = [s if s is None else (s - low) / spread if spread else NEUTRAL for s in scores]
+        scaled = {score: (score - low) / spread if spread else NEUTRAL for score in known}
+        scores = [None if score is None else scaled[score] for score in scores]
     return [failure_of(result) if score is None else Mark(score) for score in scores]
 
 

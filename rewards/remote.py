@@ -34,7 +34,7 @@ from .protocol import (
 
 CASES_A_REQUEST = 256
 GRACE = 1.0  # Seconds past the deadline for the server's answer to arrive.
-PATIENCE_AT_START = 5.0
+FIRST_CONNECT = 5.0  # Seconds to keep trying a server that has never answered.
 
 _response = msgspec.json.Decoder(JudgeResponse).decode
 _error = msgspec.json.Decoder(ErrorResponse).decode
@@ -105,7 +105,7 @@ class RemoteJudges:
                 except TryAgain as error:
                     problem = Problem(error.kind, f"{self._url}: {error}")
                     waited = anyio.current_time() - start
-                    if not self._reached and waited > min(PATIENCE_AT_START, left):
+                    if not self._reached and waited > min(FIRST_CONNECT, left):
                         raise RunStopped(problem.kind, problem.message) from None
                     await anyio.sleep(min(left, (error.wait or 0.5) * random.uniform(1, 1.5)))
         failed = [result_of(Case("", ()), request.judge or self._url, "", problem) for _ in rows]

@@ -107,7 +107,7 @@ class Peers:
             self._heartbeat.cancel()
         if self._file is None:
             return
-        for key in self.paying_for if self.others else ():
+        for key in self.paying_for:
             self.release(key)
         with contextlib.suppress(OSError):
             os.unlink(self.folder / self.name)

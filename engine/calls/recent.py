@@ -30,8 +30,10 @@ def keep(route: Route, options: EngineOptions, endpoints: list[Endpoint]) -> Non
 
 def take(route: Route, options: EngineOptions) -> list[Endpoint] | None:
     """The endpoints with all that was learned of them. Only one session gets them."""
+    if route.supplied is not None:
+        return None
     name, since = _name(route, options), time.monotonic() - FRESH
-    for known, endpoints in reversed(_kept.copy()) if route.supplied is None else ():
+    for known, endpoints in reversed(_kept.copy()):
         if known == name and any(one.closed_at > since for one in endpoints):
             try:
                 _kept.remove((known, endpoints))

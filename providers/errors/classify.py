@@ -125,7 +125,8 @@ def classify(
     passing = status in (408, 409, *wire.host.retries) or (status >= 500 and status != 501)
     advice = header("x-should-retry")
     if advice == "true" or ((limited or passing) and advice != "false"):
-        kind = "rate_limit" if limited else "timeout" if status in (408, 504) else "server"
+        cause = "timeout" if status in (408, 504) else "server"
+        kind = "rate_limit" if limited else cause
         wait = retry_after(header)
         return TryAgain(kind, message, fault.wait if wait is None else wait, wire.quota(header))
     if "json_validate_failed" in codes:  # The model broke the schema, and may not next time.
