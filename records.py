@@ -368,6 +368,7 @@ class StoredQuestion(Struct, frozen=True, omit_defaults=True, cache_hash=True, g
     task: str = ""
     wording: str = ""
     legend: str = ""
+    rules: str = ""
     rubric: str = ""
     template: str = ""
     parts: tuple["StoredQuestion", ...] = ()
@@ -514,7 +515,8 @@ class Scorer(Struct, frozen=True):
         """The result of a case that was not decided. It has a question if the case was whole."""
         result = result_of(case, self.judge, self.strategy, problem)
         result.setup = self.setup
-        if self.describe and not case.problem and len(case.models) <= len(case.outputs):
+        unread = case.problem and case.problem.kind == "input"
+        if self.describe and not unread and len(case.models) <= len(case.outputs):
             with contextlib.suppress(JudgelineError):  # No question fits the case.
                 result.question = self.describe(case)
         return result

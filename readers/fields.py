@@ -6,6 +6,7 @@ from operator import itemgetter
 from typing import Any, NamedTuple
 
 from ..records import UsageError
+from ..strategies.kinds.base import Kind
 from .limits import RowError
 from .values import Row, Steps, dig, simple, steps_of
 
@@ -127,7 +128,7 @@ def parse_mapping(fields: Iterable[str] | Mapping[str, str]) -> dict[str, str]:
 class Schema(NamedTuple):
     """What a run's options say of its rows.
 
-    `mapping` is --field, and `translation` is --map-labels. `categories` are all that the judge may
+    `mapping` is --field, and `translation` is --map-labels. `kinds` are all that the judge may
     be asked for. A case may lack the parts that `optional` names: the input and then the id too,
     for rows that will be joined, or the output, for a model to write.
     """
@@ -135,7 +136,7 @@ class Schema(NamedTuple):
     mapping: Mapping[str, str]
     preset: Preset
     translation: Mapping[str, str]
-    categories: tuple[str, ...]
+    kinds: tuple[Kind, ...]
     optional: Collection[str]
 
     def is_field(self, name: str) -> bool:

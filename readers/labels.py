@@ -33,7 +33,10 @@ class LabelReader:
     """
 
     def __init__(self, schema: Schema, ahead: Lookahead, notice: Notice) -> None:
-        self.translation, self.categories = schema.translation, schema.categories
+        self.translation = schema.translation
+        names = (name for kind in schema.kinds for name in kind.categories)
+        self.categories = tuple(dict.fromkeys(names))
+        self._in_words = [kind for kind in schema.kinds if kind.labelled_in_words]
         self._ahead, self._notice = ahead, notice
         self._zero_based: bool | None = None  # None until the rows have been searched.
 
@@ -46,7 +49,13 @@ class LabelReader:
             text = self.translation[text]
         elif self.translation and count > 1 and _is_number(text):
             raise RowError(f"label is {text}, which --map-labels leaves out. Add it.")
-        return _winner(text, count, models) if count > 1 else _rating(text, self.categories)
+        if count > 1:
+            return _winner(text, count, models)
+        for kind in self._in_words:
+            with contextlib.suppress(ValueError):
+                if (label := kind.read_label(text, (1,))) is not None:
+                    return label
+        return _rating(text, self.categories)
 
     def labels(
         self, value: Any, count: int, models: tuple[str, ...] = (), criterion: str | None = None

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from ..config.inputs import InputOptions
 from ..config.judging import JudgeOptions
 from ..records import Case, Notice, no_notice
-from ..strategies.choosing import categories_of
+from ..strategies.choosing import kinds_asked
 from .cases import Converter
 from .fields import PRESETS, Preset, Schema, parse_mapping
 from .group import grouped
@@ -54,7 +54,7 @@ class Reader:
         if unanswered:
             optional.add("output")
         translation = parse_translation(options.map_labels)
-        self._schema = Schema(mapping, preset, translation, categories_of(judging), optional)
+        self._schema = Schema(mapping, preset, translation, kinds_asked(judging), optional)
         self._new_overview = functools.partial(Overview, notice, _fields_used(judging), mapping)
         self._overview = self._new_overview(routine=not quiet)  # All files share one.
 

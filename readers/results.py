@@ -55,21 +55,44 @@ def _result(row: Any, number: int, path: str, recorded: Recorded) -> Result:
         return official
     if version is None:
         raise UsageError("This is no result. To judge cases, use `judgeline run`.")
-    # A program that wrote the results again may have left out what is null or empty.
-    blank = dict.fromkeys(("id", "winner", "score", "label", "error"))
-    return msgspec.convert(blank | {"votes": (), "usage": {}, "meta": {}} | row, Result)
+    return _rewritten(row)
+
+
+def _rewritten(row: dict[str, Any]) -> Result:
+    """A result that another program wrote again.
+
+    It may leave out what is null or empty, or fill in nulls, and pandas writes 1 and true as 1.0.
+    """
+    given = {name: value for name, value in row.items() if value is not None}
+    if not (isinstance(question := given.get("question"), dict) and "kind" in question):
+        given.pop("question", None)  # Users added columns of these names to older results.
+    if not isinstance(given.get("index"), int | float):
+        given.pop("index", None)
+    for name, value in given.items():
+        if isinstance(value, float) and value.is_integer() and name != "label":
+            given[name] = int(value)
+    blank: dict[str, Any] = dict.fromkeys(("id", "winner", "score", "label", "error"))
+    blank |= {"votes": (), "usage": {}, "meta": {}}
+    return msgspec.convert(blank | given, Result, strict=False)
+
+
+def _whole_questions(path: str | Path) -> dict[str, StoredQuestion]:
+    """The questions whose wording a file holds, by id. A pipe cannot be read again for them."""
+    rows = RowFile(path).numbered(_parse) if Path(path).is_file() else ()
+    questions = (row.question for _, row in rows if isinstance(row, Result))
+    return {one.id: one for one in questions if one and one != one.abridged()}
 
 
 def read_results(
     paths: Iterable[str | Path], notice: Notice, recorded: Recorded
 ) -> Iterator[Result]:
-    """Each result gets back the wording of its question, if an earlier line has it.
+    """Each result gets back the wording of its question, if another line has it.
 
     A last line that a crash cut off is left out, with a notice.
     """
-    whole: dict[str, StoredQuestion] = {}
+    known: dict[str, StoredQuestion] = {}
     for path in paths:
-        file, count = RowFile(path), 0
+        file, count, searched = RowFile(path), 0, False
         for line, row in file.numbered(_parse):
             if isinstance(row, Problem) and row.message.endswith(CUT):
                 notice(f"{path}:{line} is cut off and is left out. Run the sweep again to mend it.")
@@ -81,9 +104,11 @@ def read_results(
             except (UsageError, msgspec.ValidationError) as error:
                 raise UsageError(f"{path}:{line}: {error}") from None
             if (question := result.question) and question.id:
-                if question.id not in whole and question != question.abridged():
-                    whole[question.id] = question
-                result.question = whole.get(question.id, question)
+                if question.id not in known and question != question.abridged():
+                    known[question.id] = question
+                elif question.id not in known and not searched:  # It was sorted or filtered.
+                    known, searched = known | _whole_questions(path), True
+                result.question = known.get(question.id, question)
             count += 1
             yield result
         if not count:

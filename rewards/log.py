@@ -12,11 +12,14 @@ from ..records import Result, RunStopped
 class ResultLog:
     def __init__(self, path: Path) -> None:
         check_output(path, ())
-        self._path, self._encoder = path.absolute(), ResultEncoder()
+        self._path = path.absolute()
 
     def append(self, results: Sequence[Result]) -> None:
-        """One write, which the system keeps whole among those of other processes."""
-        lines = self._encoder.lines(results)
+        """One write, which the system keeps whole among those of other processes.
+
+        Each write has the wording of its questions, since the file may be moved away at any time.
+        """
+        lines = ResultEncoder().lines(results)
         if self._path.suffix == ".gz":
             lines = gzip.compress(lines, compresslevel=1)
         try:

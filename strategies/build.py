@@ -171,10 +171,16 @@ class Builder:
         template = self.options.template or ""
         if not template:
             rubric = rubric or self.convention.rubric
-        stored = replace(stored, rubric=rubric or "", template=template)
+        stored = replace(
+            stored,
+            task=self.options.system or stored.task,
+            rules=self.options.rules or "",
+            rubric=rubric or "",
+            template=template,
+        )
         if stored == stored.abridged():
             return stored
-        return replace(stored, id=hashlib.sha256(msgspec.json.encode(stored)).hexdigest()[:12])
+        return replace(stored, id=hashlib.sha256(msgspec.json.encode(stored)).hexdigest()[:8])
 
     def _judge(
         self, chosen: Any, named: Named, strategy: Strategy, rubric: str | None, on_scale: bool

@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from ..config.judging import MOST_CRITERIA, JudgeOptions
 from ..records import Case, CaseFailed, StackError, criterion_names
+from .kinds.base import Kind
 from .kinds.best import Best
 from .kinds.questionnaire import Questionnaire
 from .kinds.rubric import Rubric
@@ -98,8 +99,7 @@ class QuestionChooser:
         )
 
 
-def categories_of(options: JudgeOptions) -> tuple[str, ...]:
-    """The names that a case's labels may have. There are none for a scale, or for pass and fail."""
+def kinds_asked(options: JudgeOptions) -> tuple[Kind, ...]:
+    """The kinds of answer that one output may be asked for, and so that its labels may have."""
     chooser = QuestionChooser(options)
-    kinds = [question.kind for question in chooser.questionnaire or [chooser.single]]
-    return tuple(dict.fromkeys(name for kind in kinds for name in kind.categories))
+    return tuple(question.kind for question in chooser.questionnaire or [chooser.single])

@@ -76,9 +76,11 @@ class Condition(NamedTuple):
             if self.name in ("winner", "best"):
                 allowed = (*map(str, range(1, count + 1)), "tie")
         else:
-            names = [name for name in _OF_ONE if name != "choice" or kind.categories]
-            if kind.categories and not kind.ends:
+            names = [name for name in _OF_ONE if name != "choice" or not kind.ordered]
+            if not (kind.ordered or kind.ends):
                 names.remove("score")
+            if self.name == "choice" and not (kind.ordered or kind.categories):
+                return  # It has no list of answers to check the values against.
             allowed = kind.categories if self.name == "choice" else ()
             if self.name not in names and (name := _question(self.name, list(asked))):
                 allowed = (kind := asked[name].kind).categories

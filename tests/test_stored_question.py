@@ -7,6 +7,7 @@ import re
 import shutil
 from pathlib import Path
 
+import pandas
 import pytest
 from msgspec.structs import replace
 
@@ -141,6 +142,33 @@ def test_figures_are_the_same_without_the_wording_or_with_no_question_at_all(jud
     assert judgeline.report(filtered) == judgeline.report(older) == [row]
 
 
+def test_a_file_that_was_reordered_keeps_its_wording(judge, jsonl):
+    results = judge(map(pair, range(3)), rubric=RUBRIC)
+    judgeline.save(results, "results.jsonl")
+
+    assert judgeline.load(jsonl(lines("results.jsonl")[::-1])) == results[::-1]
+
+
+def test_older_and_newer_results_that_went_through_pandas_give_their_figures(judge):
+    results = judge([*map(pair, range(6)), {"id": 6, "input": "No output."}])
+    results[:3] = [replace(result, question=None, index=None) for result in results[:3]]
+    frame = pandas.DataFrame(judgeline.as_dicts(results))
+    frame.to_json("again.jsonl", orient="records", lines=True)
+
+    (row,), (again,) = judgeline.report(results), judgeline.report("again.jsonl")
+
+    assert (again["n"], again["agreement"]) == (7, row["agreement"])
+    assert [one.index for one in judgeline.load("again.jsonl")] == [None] * 3 + [3, 4, 5, 6]
+
+
+def test_an_older_result_opens_with_a_users_own_fields_of_the_new_names(judge, jsonl):
+    (row,) = judgeline.as_dicts(judge([pair(0)]))
+
+    (result,) = judgeline.load(jsonl([row | {"question": "Why?", "index": "first"}]))
+
+    assert (result.winner, result.question, result.index) == (1, None, None)
+
+
 def test_a_kind_of_answer_that_is_not_known_is_refused(judge):
     (row,) = judgeline.as_dicts(judge([one(0)]))
 
@@ -177,8 +205,9 @@ def test_the_manuals_new_kind_of_answer_takes_two_files(cli, provider, jsonl):
         assert done.returncode == 0, done.stderr
         return done
 
+    cases = [one(0, label="50%"), *map(one, range(1, 6))]
     options = ("-m", "openai/judge", "--base-url", provider.url, "--price", "1,1")
-    run("run", jsonl(map(one, range(6))), *options, "--scale", "chance", "-o", "results.jsonl")
+    run("run", jsonl(cases), *options, "--scale", "chance", "-o", "results.jsonl")
     sheet = csv.DictReader(run("review", "results.jsonl").stdout.lstrip("\ufeff").splitlines())
     rows = "".join(f"{row['case']},50%\n" for row in sheet)
     Path("rater.csv").write_text(f"case,label\n{rows}", "utf-8")
@@ -186,6 +215,9 @@ def test_the_manuals_new_kind_of_answer_takes_two_files(cli, provider, jsonl):
     (row,) = run("report", "labelled.jsonl", "--json", "--html", "page.html").rows
 
     assert lines("results.jsonl")[0]["question"] == {"kind": "chance", "scale": [0, 1]}
+    assert {one["id"]: one["label"] for one in lines("results.jsonl")}[0] == 0.5
     assert (row["mean_score"], row["brier"]) == pytest.approx((0.8, 0.09))
     page = Path("page.html").read_text("utf-8")
-    assert [words in page for words in ("Brier score", "about 80%", "about 50%")] == [True] * 3
+    assert [words in page for words in ("Brier score", "about 80%", "about 50%", "as 70%")] == [
+        True
+    ] * 4

@@ -160,6 +160,7 @@ def _field(
             "column": label_column(None if in_rubric else criterion),
             "choices": kind.options(),
             "scale": None if in_rubric else scale,
+            "wanted": kind.wanted() if kind.labelled_in_words else None,
         }
     )
 

@@ -93,7 +93,7 @@ async def _vote(brief: Brief, view: View) -> Vote:
         return replace(vote, error=Problem("unparsed", why))
     try:
         reply = await brief.ask(_follow_up(brief, call, vote))
-        vote = replace(vote, follow_up=without_thinking(reply.text))
+        vote = replace(vote, follow_up=without_thinking(reply.text), served_by=reply.served_by)
         if reply.finish in DECLINED:
             return replace(vote, error=DECLINED[reply.finish])
         answered = kind.read(replace(vote, text=vote.follow_up), reply, shown, weighted)

@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Self
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ...records import PASSES, Problem, Reply, Result, StoredQuestion, Text, Value, Vote
+from ...records import PASSES, Problem, Reply, Result, StackError, StoredQuestion, Text, Value, Vote
 from ..parsing.reader import Found, Unreadable
 
 PLAIN_ANSWER = "no log-probabilities fit the answer, so it is not weighted"
@@ -25,6 +25,7 @@ class Kind(Struct, frozen=True, kw_only=True, cache_hash=True):
     """A kind of answer: how it is asked for, read, pooled, stored, labelled and rewarded.
 
     Where a method has a body here, it is that of one score for one output, of which more is better.
+    A subclass must have a `name`, `question`, `request`, `read`, `stand_in` and `check`.
     `pattern` is the user's own way to read a reply.
     """
 
@@ -35,6 +36,9 @@ class Kind(Struct, frozen=True, kw_only=True, cache_hash=True):
 
     about_the_instruction: ClassVar[bool] = True
     """Whether the usual question is how well the instruction was carried out."""
+
+    labelled_in_words: ClassVar[bool] = False
+    """Whether labels are text that `read_label` reads, in the page and in the input too."""
 
     @classmethod
     def from_scale(cls, text: str) -> Self | None:
@@ -104,7 +108,7 @@ class Kind(Struct, frozen=True, kw_only=True, cache_hash=True):
 
     def field(self) -> tuple[str, dict[str, Any], str]:
         """The name, schema and meaning of the answer in a structured reply."""
-        raise NotImplementedError
+        raise StackError(f"Answers of the kind {self.name} have no schema. Remove --structured.")
 
     def code(self, value: Any) -> Any:
         """What that field holds for an example's label."""

@@ -12,6 +12,7 @@ from ..parsing.answers import numbers
 from ..parsing.logprobs import alternatives
 from ..parsing.reader import Found, Unreadable
 from .base import NO_ANSWER, PLAIN_ANSWER, Ends, Kind, arbitrary_share, check_whole
+from .categories import PassFail
 
 _RANGE = re.compile(r"(-?\d+(?:\.\d+)?) ?(?:-|–|to|\.\.) ?(-?\d+(?:\.\d+)?)")
 MOST_OPTIONS = 11
@@ -35,7 +36,10 @@ class Scale(Kind, frozen=True):
         return cls(float(ends[1]), float(ends[2]))
 
     @classmethod
-    def restored(cls, stored: StoredQuestion, outputs: int) -> Self:
+    def restored(cls, stored: StoredQuestion, outputs: int) -> Kind:
+        """Raters pass or fail an output on a scale from 0 to 1, or give a number between."""
+        if cls is Scale and stored.scale == (0, 1):
+            return PassFail()
         return cls(*stored.scale or (-math.inf, math.inf))
 
     @property

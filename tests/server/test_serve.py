@@ -227,6 +227,7 @@ async def test_cases_that_miss_the_deadline_keep_their_places(serve, provider):
     results = (await post(client, ratings(7, 5, 2), deadline=1)).json()["results"]
     found = [(one["index"], one["score"] or one["error"]["kind"]) for one in results]
     assert found == [(0, 7), (0, 7), (1, "deadline"), (1, "deadline"), (2, 2), (2, 2)]
+    assert {one["question"]["kind"] for one in results} == {"scale"}
 
 
 def test_another_address_needs_a_token(cli):

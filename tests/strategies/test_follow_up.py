@@ -28,6 +28,18 @@ def test_the_judge_is_asked_again_once_and_both_replies_are_kept(judge, hesitant
     assert (again.winner, again.usage.calls, again.usage.cache_hits) == (1, 0, 2)
 
 
+def test_a_vote_names_the_model_that_gave_its_verdict(judge, provider):
+    def answer(request):
+        request.body["model"] = "judge-v2" if following_up(request) else "judge-v1"
+        return "Output (a)" if following_up(request) else REASONS
+
+    provider.answer = answer
+
+    (result,) = judge([pair(0)], orders="first")
+
+    assert result.votes[0].served_by == "judge-v2"
+
+
 def test_a_follow_up_can_be_turned_off_and_made_later(judge, hesitant):
     (alone,) = judge([pair(0)], orders="first", no_follow_up=True)
     (offline,) = judge([pair(0)], orders="first", offline=True)

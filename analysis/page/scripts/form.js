@@ -23,20 +23,21 @@ function choiceButtons({ choices }, given, answer, { wordFor, withKeys }) {
   );
 }
 
-function numberField({ scale: [min, max] = [] }, given, answer) {
+// A number, unless the question says in `wanted` what to write.
+function typedField({ scale: [min, max] = [], wanted }, given, answer) {
   const field = html("input", {
-    type: "number",
+    type: wanted ? "text" : "number",
     step: "any",
     min,
     max,
     value: given,
-    "aria-label": "Score",
+    "aria-label": wanted ? "Label" : "Score",
   });
   function submit(event) {
     event.preventDefault();
     answer(field.value);
   }
-  const hint = html("small", known(min) && `from ${min} to ${max}`);
+  const hint = html("small", wanted ?? (known(min) && `from ${min} to ${max}`));
   return html("form", { submit }, field, html("button", "Enter"), hint);
 }
 
@@ -62,7 +63,7 @@ function labelForm(item, { answered, current, wordFor = (choice) => choice }) {
       given && button("Remove", () => answer(""), { class: "quiet" }),
       question.choices
         ? choiceButtons(question, given, answer, options)
-        : numberField(question, given, answer),
+        : typedField(question, given, answer),
     );
   });
   return html("div.form", fields);

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from math import isnan, nan
 from typing import Any, ClassVar, NamedTuple
 
-from ....records import Value, Vote
+from ....records import UsageError, Value, Vote
 from ....strategies.kinds.base import Kind
 from ....strategies.kinds.questionnaire import Questionnaire
 from ...judgment import Answer, Judgment
@@ -135,7 +135,7 @@ class KindFigures:
 
     def followed(self, judgment: Judgment, suite: Suite) -> Followed:
         """For a result that is `ok`, and has passed `check_can_stop`."""
-        raise NotImplementedError
+        raise UsageError(f"Stopping early follows one figure, and {self.name} have none.")
 
 
 def _numbers(kind: Kind, values: Iterable[Value]) -> list[float]:

@@ -70,6 +70,7 @@ class Ratings(KindFigures):
             name, categories = part.criterion, part.kind.categories
             if categories:
                 yield CHOICE, names[name, categories], *self.answer_fields(part, ())
+            if not part.kind.ordered:
                 part = replace(part, kind=ANY_SCORE, value=part.score)
             if part.scale or not categories:
                 votes = pooled and [vote for vote in pooled if vote.criterion == name]
