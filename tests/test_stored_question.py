@@ -218,6 +218,5 @@ def test_the_manuals_new_kind_of_answer_takes_two_files(cli, provider, jsonl):
     assert {one["id"]: one["label"] for one in lines("results.jsonl")}[0] == 0.5
     assert (row["mean_score"], row["brier"]) == pytest.approx((0.8, 0.09))
     page = Path("page.html").read_text("utf-8")
-    assert [words in page for words in ("Brier score", "about 80%", "about 50%", "as 70%")] == [
-        True
-    ] * 4
+    expected = ("Brier score", "about 80%", "about 50%", "such as 70%")
+    assert [words for words in expected if words not in page] == []

@@ -30,8 +30,9 @@ def test_the_judge_is_asked_again_once_and_both_replies_are_kept(judge, hesitant
 
 def test_a_vote_names_the_model_that_gave_its_verdict(judge, provider):
     def answer(request):
-        request.body["model"] = "judge-v2" if following_up(request) else "judge-v1"
-        return "Output (a)" if following_up(request) else REASONS
+        if not following_up(request):
+            return REASONS
+        return Response(200, completion(request, "Output (a)") | {"model": "judge-v2"})
 
     provider.answer = answer
 
