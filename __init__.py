@@ -33,7 +33,6 @@ from .rewards.function import AsyncReward, Reward, async_reward, reward
 from .session import Cases, OnProgress, Session, log
 from .strategies import layers
 from .strategies.brief import Brief, Judge, Layer, Note, Verdict
-from .tasks.results import load_results
 
 __version__ = "0.1.0"
 __all__ = [
@@ -180,4 +179,6 @@ def save(results: Iterable[Result], path: _Path) -> None:
 
 def load(path: _Path) -> list[Result]:
     """Read results: judgeline's own, AlpacaEval's annotations or FastChat's judgments."""
+    from .tasks.results import load_results
+
     return list(load_results([Path(path)], log.warning))

@@ -14,7 +14,6 @@ from collections.abc import (
 )
 from typing import Any, Self, TypeVar
 
-from .analysis.stopping import Stopper
 from .config.engine import EngineOptions
 from .config.inputs import InputOptions
 from .config.run import StopOptions
@@ -26,7 +25,6 @@ from .engine.runner import Indexed, Runner, as_async, checked
 from .engine.source import from_loop, threaded
 from .engine.usage import Progress, Totals
 from .records import Case, Problem, Result, RunStopped, UsageError
-from .suites import benchmarks
 from .tasks.plan import Plan, run_name
 
 T = TypeVar("T")
@@ -65,7 +63,12 @@ class Job:
         self._plan, self._settings, self._options = plan, settings, options
         self._on_progress, self._on_end = on_progress, on_end
         stopping = settings.of(StopOptions)
-        self._stopper = Stopper(stopping, benchmarks.suites()) if stopping.wanted() else None
+        self._stopper = None
+        if stopping.wanted():
+            from .analysis.stopping import Stopper
+            from .suites.benchmarks import suites
+
+            self._stopper = Stopper(stopping, suites())
         self._cases = plan.cases(engine.notice)
         self._totals = Totals()
         self._caller: Caller | None = None
