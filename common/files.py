@@ -60,7 +60,8 @@ class FileWriter:
         """Where to write until the end. None means the file itself."""
         if self.path and str(self.path.parent) in _OPEN_FILES:
             return None  # Whoever holds the file open would not see one that took its place.
-        return path.with_name(f"{path.name[:50]}.{os.getpid()}.partial")  # Names have a limit.
+        # The file's own name may already be as long as a name can be.
+        return path.with_name(f"judgeline-{os.urandom(6).hex()}.partial")
 
     def _create(self, path: Path) -> io.BufferedIOBase:
         return path.open("wb")

@@ -37,3 +37,13 @@ def test_an_open_file_that_is_named_by_its_descriptor_gets_the_content(opened):
         write_file(Path(f"/dev/fd/{file.fileno()}"), b"page")
         assert file.read() == b"page"
     assert not os.listdir("folder")
+
+
+def test_long_names_that_begin_alike_can_be_written_at_once():
+    first, second = (Path("x" * 250 + ending) for ending in ("a.csv", "b.csv"))
+
+    with FileWriter(first) as one, FileWriter(second) as other:
+        one.write(b"first")
+        other.write(b"second")
+
+    assert (first.read_bytes(), second.read_bytes()) == (b"first", b"second")
