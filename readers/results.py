@@ -78,7 +78,9 @@ def _rewritten(row: dict[str, Any]) -> Result:
 
 def _whole_questions(path: str | Path) -> dict[str, StoredQuestion]:
     """The questions whose wording a file holds, by id. A pipe cannot be read again for them."""
-    rows = RowFile(path).numbered(_parse) if Path(path).is_file() else ()
+    if path == "-" or not Path(path).is_file():
+        return {}
+    rows = RowFile(path).numbered(_parse)
     questions = (row.question for _, row in rows if isinstance(row, Result))
     return {one.id: one for one in questions if one and one != one.abridged()}
 

@@ -149,6 +149,16 @@ def test_a_file_that_was_reordered_keeps_its_wording(judge, jsonl):
     assert judgeline.load(jsonl(lines("results.jsonl")[::-1])) == results[::-1]
 
 
+def test_a_pipe_that_lacks_the_wording_is_read_once_beside_a_file_named_like_it(judge, cli):
+    judgeline.save(judge(map(pair, range(400)), rubric=RUBRIC), "results.jsonl")
+    _, *rest = Path("results.jsonl").read_text("utf-8").splitlines(keepends=True)
+    Path("-").touch()
+
+    (row,) = cli("report", "-", "--json", stdin="".join(rest)).rows
+
+    assert row["n"] == 399
+
+
 def test_older_and_newer_results_that_went_through_pandas_give_their_figures(judge):
     results = judge([*map(pair, range(6)), {"id": 6, "input": "No output."}])
     results[:3] = [replace(result, question=None, index=None) for result in results[:3]]
