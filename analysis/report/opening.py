@@ -8,18 +8,16 @@ import numpy as np
 
 from ..stats.rows import ReportRow
 from .across import Entry, board_of
-from .cautions import unfit
 from .columns import Table
 from .document.blocks import Sentence
+from .extremes import of_benchmark, of_groups
 from .figures import measures
+from .judges import of_judges
 from .kinds import figures_of
 from .leaderboard import Leaderboard
-from .names import group_name, judge_name, namer
+from .names import namer
 from .paired import paired
-from .wording import counted, gap, listed, main_figure, shown, to_settle, with_interval
-
-MOST = 4
-"""So many judges or candidates get sentences of their own. The tables have the rest."""
+from .wording import MOST, counted, gap, listed, main_figure, shown, to_settle, with_interval
 
 
 def leader(board: Leaderboard) -> str:
@@ -87,18 +85,12 @@ def _of_row(table: Table, row: ReportRow) -> Iterator[str]:
         yield from kind.weakest(row)
 
 
-def _benchmark(rows: Sequence[ReportRow], names: Sequence[str]) -> str:
-    name, row = max(zip(names, rows, strict=True), key=lambda one: one[1]["benchmark_score"])
-    text = f"{name} scores {with_interval(row, 'benchmark_score')} on {row['suite']}"
-    return f"{text}, the highest of the {len(rows):,}." if len(rows) > 1 else f"{text}."
-
-
 def _of_models(entries: Sequence[Entry], boards: Sequence[Leaderboard]) -> Iterator[str]:
     """For the rows of one judge, which differ in their models alone."""
     tables, rows = zip(*entries, strict=True)
     board, kind = board_of(rows[0], boards), figures_of(rows[0]["kind"])
     if scored := [row for row in rows if "benchmark_score" in row]:
-        yield _benchmark(scored, [row.get("candidate", "The candidate") for row in scored])
+        yield of_benchmark(scored, [row.get("candidate", "The candidate") for row in scored])
     elif board and len(board.models) > 2:
         yield leader(board)
         if len(rows) == 1:
@@ -108,60 +100,6 @@ def _of_models(entries: Sequence[Entry], boards: Sequence[Leaderboard]) -> Itera
             yield from _duel(tables, [row.get("candidate", "The rest") for row in rows], rows[0])
         for table, row in entries[:MOST]:
             yield from _of_row(table, row)
-
-
-def _of_groups(whole: ReportRow, rows: Sequence[ReportRow]) -> Iterator[str]:
-    """Groups that are numbers, such as steps, make a trend. Others have a highest and a lowest."""
-    name, title, _ = main_figure(whole)
-    rows = [own for row in rows if name in (own := main_figure(row, whole)[2])]
-    if len(rows) < 2:
-        return
-
-    def at(row: ReportRow) -> str:
-        return f"{with_interval(row, name)} at {group_name(row['group'])}"
-
-    values = [value for row in rows for value in row["group"].values()]
-    if len(values) == len(rows) and all(type(value) in (int, float) for value in values):
-        yield f"The {title} goes from {at(rows[0])} to {at(rows[-1])}."
-    else:
-        low, *_, high = sorted(rows, key=lambda row: row[name])
-        yield f"Among the groups, the {title} runs from {at(low)} to {at(high)}."
-
-
-def _against_labels(row: ReportRow) -> str | None:
-    if "accuracy" in row:
-        return f"matches {with_interval(row, 'accuracy')} of the labels"
-    if "mean_error" in row:
-        return f"is off the labels by {with_interval(row, 'mean_error')} on average"
-    if "kendall_tau" in row:
-        return f"has a rank correlation of {with_interval(row, 'kendall_tau')} with the labels"
-    own = row.get("criteria", {})
-    if errors := {name: own[name]["mean_error"] for name in own if "mean_error" in own[name]}:
-        worst = max(errors, key=errors.__getitem__)
-        error = with_interval(own[worst], "mean_error")
-        return f'is furthest from the labels on "{worst}", where it is off by {error} on average'
-    return None
-
-
-def _of_judges(entries: Sequence[Entry], recommendations: Sequence[str]) -> Iterator[str]:
-    rows = [row for _, row in entries]
-    yield from recommendations[:MOST]
-    tested = [r for table, r in entries if table.suite.tests_judges and "benchmark_score" in r]
-    name = namer(rows) if len(rows) > 1 else judge_name
-    if tested:
-        yield _benchmark(tested, [name(row) for row in tested])
-    labelled = [(row, said) for row in rows if (said := _against_labels(row))]
-    if not (recommendations or tested):
-        for row, said in labelled[:MOST]:
-            named = len(rows) > 1 and "candidate" in row
-            where = f" on the outputs of {row['candidate']}" if named else ""
-            doubt = " It is not shown to be better than chance." if unfit(row) else ""
-            yield f"The judge {judge_name(row)} {said}{where}.{doubt}"
-    if not labelled and any(row["ok"] and "suite" not in row for row in rows):
-        yield (
-            "No label checks the judge, so these figures include any bias that it has. "
-            "`judgeline review` writes a sample to label."
-        )
 
 
 def opening(
@@ -183,9 +121,9 @@ def opening(
         prefix = f"By {name(key.row())}: " if len(judges) > 1 else ""
         said += [prefix + text for text in _of_models(entries, boards)]
     if len(overall) == 1:
-        said += _of_groups(overall[0][1], groups)
+        said += of_groups(overall[0][1], groups)
     models = [Sentence("outputs", text) for text in said]
-    judge = [Sentence("judge", text) for text in _of_judges(overall, recommendations)]
+    judge = [Sentence("judge", text) for text in of_judges(overall, recommendations)]
     # A sweep of judges over outputs that have no authors is there to choose a judge.
     unnamed = not boards and not any("candidate" in row for _, row in overall)
     return [*judge, *models] if (recommendations and unnamed) or not by_judge else [*models, *judge]

@@ -5,6 +5,9 @@ from collections.abc import Sequence
 from ..stats.rows import ReportRow
 from .catalogue import declared, figures_in
 
+MOST = 4
+"""So many judges or candidates get sentences of their own. The tables have the rest."""
+
 
 def shown(name: str, value: float | None, unit: str = "%") -> str:
     """A value of the figure `name`, in the format that it was declared with."""

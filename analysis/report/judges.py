@@ -1,0 +1,46 @@
+"""Sentences on the judges: how well they match the labels, and which one to choose."""
+
+from collections.abc import Iterator, Sequence
+
+from ..stats.rows import ReportRow
+from .across import Entry
+from .cautions import unfit
+from .extremes import of_benchmark
+from .names import judge_name, namer
+from .wording import MOST, with_interval
+
+
+def _against_labels(row: ReportRow) -> str | None:
+    if "accuracy" in row:
+        return f"matches {with_interval(row, 'accuracy')} of the labels"
+    if "mean_error" in row:
+        return f"is off the labels by {with_interval(row, 'mean_error')} on average"
+    if "kendall_tau" in row:
+        return f"has a rank correlation of {with_interval(row, 'kendall_tau')} with the labels"
+    own = row.get("criteria", {})
+    if errors := {name: own[name]["mean_error"] for name in own if "mean_error" in own[name]}:
+        worst = max(errors, key=errors.__getitem__)
+        error = with_interval(own[worst], "mean_error")
+        return f'is furthest from the labels on "{worst}", where it is off by {error} on average'
+    return None
+
+
+def of_judges(entries: Sequence[Entry], recommendations: Sequence[str]) -> Iterator[str]:
+    rows = [row for _, row in entries]
+    yield from recommendations[:MOST]
+    tested = [r for table, r in entries if table.suite.tests_judges and "benchmark_score" in r]
+    name = namer(rows) if len(rows) > 1 else judge_name
+    if tested:
+        yield of_benchmark(tested, [name(row) for row in tested])
+    labelled = [(row, said) for row in rows if (said := _against_labels(row))]
+    if not (recommendations or tested):
+        for row, said in labelled[:MOST]:
+            named = len(rows) > 1 and "candidate" in row
+            where = f" on the outputs of {row['candidate']}" if named else ""
+            doubt = " It is not shown to be better than chance." if unfit(row) else ""
+            yield f"The judge {judge_name(row)} {said}{where}.{doubt}"
+    if not labelled and any(row["ok"] and "suite" not in row for row in rows):
+        yield (
+            "No label checks the judge, so these figures include any bias that it has. "
+            "`judgeline review` writes a sample to label."
+        )
