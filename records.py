@@ -123,12 +123,17 @@ def final(text: Text) -> str:
 
 
 class Label(Struct, frozen=True, omit_defaults=True):
-    """What one rater said of a case. `random` is false if the case was picked for being hard."""
+    """What one rater said of a case.
+
+    `random` is false if the case was picked for being hard. `from_input` is true if the label came
+    with the user's rows, and not from a review sheet, so that we do not know how it was picked.
+    """
 
     value: int | float | str
     rater: str = ""
     criterion: str | None = None
     random: bool = True
+    from_input: bool = False
 
 
 class Problem(Struct, frozen=True, gc=False):

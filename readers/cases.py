@@ -110,6 +110,7 @@ class Converter:
             input=text_of(case.input, "input", "input", origin),
             outputs=outputs,
             label=self._labels.label(case.label, len(outputs), tuple(case.models)),
+            labels=tuple(replace(label, from_input=True) for label in case.labels),
             **known | lists,
         )
 

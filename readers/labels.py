@@ -18,6 +18,7 @@ _BLANKS = ("-", "na", "n/a", "#n/a", "nan", "<na>", "null", "none")
 _TIES = ("tie", "tiebothbad", "draw", "equal")
 _OUTPUT = re.compile(r"(?:output|response|answer|model)?(?:([1-9][0-9]?)|([a-z]))")
 _COMPARISON = re.compile(r"\[*([ab]) ?(>>?|<<?|=) ?(?!\1)[ab]\]*")
+_RESULT_FIELDS = {"v", "judge", "status"}
 _ADVICE = "Translate the labels with --map-labels, or leave them out with --field label=none."
 
 
@@ -58,22 +59,32 @@ class LabelReader:
         return _rating(text, self.categories)
 
     def labels(
-        self, value: Any, count: int, models: tuple[str, ...] = (), criterion: str | None = None
+        self,
+        value: Any,
+        count: int,
+        models: tuple[str, ...],
+        in_result: bool,
+        criterion: str | None = None,
     ) -> list[Label]:
-        """Raters' answers: a list, one for each criterion, or labels as results hold them."""
+        """Raters' answers: a list, one for each criterion, or labels as results hold them.
+
+        Those `in_result` are being judged again, and keep what they say of their origin.
+        """
         if isinstance(value, Mapping) and criterion is None:
             return [
                 label
                 for name, said in value.items()
-                for label in self.labels(said, count, models, str(name))
+                for label in self.labels(said, count, models, in_result, str(name))
             ]
         labels = []
         for rater, said in enumerate(value if isinstance(value, list | tuple) else [value], 1):
-            said = said if isinstance(said, Mapping) and "value" in said else {"value": said}
+            if not (isinstance(said, Mapping) and "value" in said):
+                said = {"value": said, "from_input": True}
             if (label := self.label(said["value"], count, models)) is not None:
                 about, who = said.get("criterion") or criterion, str(said.get("rater", rater))
                 random = said.get("random") is not False
-                labels.append(Label(label, who, about and str(about), random))
+                from_input = not in_result or said.get("from_input") is True
+                labels.append(Label(label, who, about and str(about), random, from_input))
         return labels
 
     def read(
@@ -91,9 +102,10 @@ class LabelReader:
         in_cell = isinstance(row, TableRow)
         if isinstance(raters, str) and (_is_list(raters) or (in_cell and "," in raters)):
             raters = from_cell(raters)
+        in_result = row.keys() >= _RESULT_FIELDS
         try:
             label = self.label(given, count, models)
-            labels = () if raters is None else tuple(self.labels(raters, count, models))
+            labels = () if raters is None else tuple(self.labels(raters, count, models, in_result))
         except ZeroBasedLabel:
             if self._zero_based is False and not self._ahead.complete:
                 raise UsageError(

@@ -145,6 +145,16 @@ def test_usual_layouts_are_recognised_in_files_and_in_dicts(row, expected):
         assert {field: getattr(result, field) for field in expected} == expected
 
 
+def test_labels_know_whether_they_came_with_the_input():
+    row = {"input": "i", "output": "o", "labels": [4, {"value": 5, "rater": "ann"}]}
+    stored = [{"value": 4, "from_input": True}, {"value": 5, "rater": "ann"}]
+    judged_again = row | {"v": 1, "judge": "j", "status": "ok", "labels": stored}
+
+    origins = [[one.from_input for one in case.labels] for case in read([row, judged_again])]
+
+    assert origins == [[True, True], [True, False]]
+
+
 def test_several_raters_labels_are_kept():
     (result,) = read([{"input": "i", "output": "o", "labels": {"tone": [4, None, 5]}}])
     assert [(label.value, label.rater, label.criterion) for label in result.labels] == [
