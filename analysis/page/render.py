@@ -18,6 +18,7 @@ from ..report.document.blocks import (
     Opening,
     Plot,
     Section,
+    Sentence,
 )
 from . import plots
 from .markup import (
@@ -26,6 +27,7 @@ from .markup import (
     TableCell,
     capital,
     caption,
+    cases_address,
     element,
     figure_link,
     joined,
@@ -61,10 +63,17 @@ def _card(title: str, content: Content, control: Content = "", kind: str = "") -
     return element(f"section.card.{kind}", heading, content, aria_label=title)
 
 
+def _with_link(sentence: Sentence) -> Markup:
+    if sentence.cases is None:
+        return element("p", _sentence(sentence.text))
+    link = element("a.evidence", sentence.link, href=cases_address(sentence.cases))
+    return element("p", _sentence(sentence.text), " ", link)
+
+
 def _opening(block: Opening) -> Markup:
     parts = []
     for about, sentences in itertools.groupby(block.sentences, lambda sentence: sentence.about):
-        paragraphs = (element("p", _sentence(sentence.text)) for sentence in sentences)
+        paragraphs = map(_with_link, sentences)
         parts.append(element("div", element("h2", f"The {about}"), paragraphs))
     return element("section.card.opening", parts, caption(block.caption), aria_label="Conclusion")
 

@@ -68,8 +68,12 @@ class Line(NamedTuple):
 
 
 class Sentence(NamedTuple):
+    """A page follows it with a link called `link` to its `cases`. An empty filter passes all."""
+
     about: Literal["outputs", "judge"]
     text: str
+    cases: Filter | None = None
+    link: str = "See the cases"
 
 
 class Opening(NamedTuple):
