@@ -21,6 +21,7 @@ from .leaderboard import Contests, Leaderboard
 from .names import namer
 from .opening import opening
 from .recommend import recommend
+from .sides import as_judged
 from .suite import Suite, Suites, no_suites
 
 _OF_ONE_PAIRING = re.compile(r"win_rate|^(wins|losses|ties|anytime_valid|sources)$|^labels_")
@@ -56,7 +57,7 @@ def _pooled(tables: Sequence[Table]) -> list[Table]:
     for key, own in by_judge.items():
         baselines = {table.key.baseline for table in own}
         if len(baselines) > 1 and len(baselines | {table.key.candidate for table in own}) > 2:
-            whole = joined(key, own)
+            whole = as_judged(joined(key, own))
             own = [replace(whole, flags=whole.flags | {"pooled"})]
         found += own
     return found

@@ -107,7 +107,7 @@ def _bias(table: Table, row: ReportRow) -> Iterator[str]:
         rate = row["first_rate"]
         votes = f"{max(rate, 1 - rate):.0%} of its votes go to the output shown "
         votes += "first" if rate > 0.5 else "second"
-        if table.cases["reversed"].any():
+        if 0 < table.cases["reversed"].sum() < table.cases["decided"].sum():
             yield f"The judge mostly follows position: {votes}."
         else:
             yield (

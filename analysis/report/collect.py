@@ -30,6 +30,7 @@ from .kinds import figures_of
 from .kinds.base import Names
 from .merging import plan_of
 from .rewards import rewards_of
+from .sides import Sides, flipped
 from .suite import Suite, Suites, no_suites
 
 MAX_ROWS = 10_000
@@ -56,7 +57,7 @@ class _Growing:
         part = tuple(str(meta.get(name)) for name in suite.breakdowns.values())
         self.cases += CASE.pack(
             *self.kind.fields(judgment), cluster, identity, self.kind.outputs > 0,
-            STATUSES.index(result.status), names[part], names[result.source],
+            STATUSES.index(result.status), names[part], names[result.source], False,
             nan if usage.cost is None else usage.cost,
             nan if usage.full_cost is None else usage.full_cost,
         )  # fmt: skip
@@ -155,7 +156,7 @@ def collect(
     judgments: Iterable[Judgment], groups: Groups | None = None, suites: Suites = no_suites
 ) -> list[Table]:
     """One table for each `Key`. If pairs of models would make too many, all pairs share one."""
-    groups, names = groups or Groups(()), Names()
+    groups, names, sides = groups or Groups(()), Names(), Sides()
     growing: dict[tuple[Any, ...], _Growing] = {}
     pooled, spare = False, 0
     for judgment in judgments:
@@ -163,6 +164,8 @@ def collect(
         kind, suite = figures_of(judgment.kind.reported_as), suites(result.suite)
         if pooled and all(models):
             models = (None, None)
+        elif models[1]:
+            sides.add(models, result)
         place = (
             result.judge, result.strategy, *models, result.suite, result.setup or None,
             kind.name, kind.scale(judgment, suite), judgment.kind.categories, groups.of(judgment),
@@ -191,6 +194,8 @@ def collect(
         if pooled and whole.key.baseline:
             whole.key = whole.key.without_models()
             whole.flags.add("pooled")
+        elif sides.must_flip(whole.key.models, whole.key.suite):
+            tables[-1] = flipped(whole)
     tables = adopt_failures(regrouped(tables))
     _count_plans(tables)
     return tables

@@ -49,10 +49,11 @@ def detail_layout(columns: tuple[str, ...]) -> Layout:
 # sum of squares, or for pairs the votes for 1, tie and 2.
 ANSWER = {"value": "d", "label": "d", "truth": "d", "panel": "3d", "raters": "3d"}
 # `preference` is the number that goes with a verdict: a pair's probability, or a category's score.
+# `flipped` marks a pair whose sides were exchanged to match its row: see `sides.py`.
 CASE = Layout(
     **ANSWER, labelled="?", right="f", agree="f", preference="d", first="H", decided="H",
     reversed="H", length_1="I", length_2="I", cluster="q", case="q", read="?", status="b", part="i",
-    source="i", cost="d", full_cost="d",
+    source="i", flipped="?", cost="d", full_cost="d",
 )  # fmt: skip
 SHARED = part_layout(cost="d", tokens="q")
 """The part of a case's usage that others with its instruction do not pay again."""
