@@ -1,0 +1,261 @@
+"""The one place that decides whether a figure is shown to be above or below a given value.
+
+The evidence is weighed in this order: random labels; the judge's figure, with what the unscored
+cases could do to it; and the controls for position and length. Reports, leaderboards, `compare`,
+`rank`, `tune`, `calibrate` and the gates all take their claims from here.
+"""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from .stats.correction import MIN_LABELS
+from .stats.intervals import Z, cases_needed
+
+Numbers = Any
+"""A number, or an array with one for each of several claims, such as those of a leaderboard."""
+
+Control = Literal["position", "length"]
+Objection = Literal["labels", "changed_judge", "unscored"] | Control
+Action = Literal["judge_more", "label", "retry", "judge_again", "judge_both_orders"]
+
+ONE_SIDED = 0.9
+"""The part of its margin that the worst case must clear, which leaves a risk of 4% on one side.
+
+Only one side is tested, since the scored cases have already said which side leads.
+"""
+
+NEGLIGIBLE = 0.05
+"""A gap under this share of the scale is not worth more cases."""
+
+
+class Estimate(NamedTuple):
+    """A figure and its 95% interval. The `unscored` cases could make it `fall` or `rise` so far."""
+
+    value: Numbers
+    low: Numbers
+    high: Numbers
+    fall: Numbers = 0.0
+    rise: Numbers = 0.0
+    unscored: Numbers = 0
+
+    def within(self, bounds: Sequence[float], unscored: int) -> "Estimate":
+        """`bounds` are the figure's values if all the unscored went the worst way, and the best."""
+        fall, rise = max(self.value - bounds[0], 0), max(bounds[1] - self.value, 0)
+        return self._replace(fall=fall, rise=rise, unscored=unscored)
+
+    def at_worst(self, side: Numbers, share: float = 1) -> "Estimate":
+        """If every unscored case went against a claim that the figure is high (1) or low (-1).
+
+        How many went unscored is itself a matter of chance, which widens the interval. `share`
+        scales its margins.
+        """
+        shift = np.where(side > 0, -self.fall, self.rise)
+        chance = Z * shift / np.sqrt(np.maximum(self.unscored, 1))
+        below = np.hypot(self.value - self.low, chance)
+        above = np.hypot(self.high - self.value, chance)
+        value = self.value + shift
+        return Estimate(value, value - share * below, value + share * above)
+
+    def side(self, even: float) -> Numbers:
+        """1 if the whole interval lies above `even`, -1 if below, and otherwise 0."""
+        return np.greater(self.low, even).astype(int) - np.less(self.high, even)
+
+    def withstands_unscored(self, side: Numbers, even: float) -> Numbers:
+        return self.at_worst(side, ONE_SIDED).side(even) == side
+
+
+CONFOUNDED = Estimate(math.nan, -math.inf, math.inf)
+"""A control that cannot be worked out, as when one model was always shown first."""
+
+
+class Evidence(NamedTuple):
+    """All that is known about a figure. `even` is the value at which neither side leads.
+
+    - `judge` is the figure as the judge gave it.
+    - `labels` is the figure by random labels, and `all_labelled` says that they leave out no case.
+    - `controls` has the figure at equal position or length, where the judge may have gone by that.
+    - `changed_judge` says that more than one model answered under the judge's name.
+    """
+
+    judge: Estimate
+    even: float = 0
+    labels: Estimate | None = None
+    all_labelled: bool = False
+    controls: Mapping[Control, Estimate] = {}
+    changed_judge: bool = False
+
+    def labels_contradict(self) -> Numbers:
+        """Whether the labels show that the judge's figure is not the true one."""
+        if self.labels is None:
+            return np.False_
+        value = self.judge.value
+        return self.all_labelled | np.less(value, self.labels.low) | (value > self.labels.high)
+
+    def objections(self, side: Numbers) -> Iterator[tuple[Objection, Numbers]]:
+        """Each thing short of labels that can overturn the judge's claim, and whether it does."""
+        yield "changed_judge", self.changed_judge
+        yield "unscored", ~self.judge.withstands_unscored(side, self.even)
+        for name, control in self.controls.items():
+            yield name, control.side(self.even) != side
+
+
+class Weighed(NamedTuple):
+    """`side` is the claim that stands, and `apparent` the one that the judge's figure suggests.
+
+    Each is 1 for above, -1 for below or 0 for neither. `objection` is empty if none was upheld.
+    """
+
+    side: Numbers
+    apparent: Numbers
+    by_labels: Numbers
+    objection: Numbers
+
+
+def weigh(evidence: Evidence) -> Weighed:
+    """Decide each of the claims that the evidence holds numbers for.
+
+    Labels lead if they contradict the judge, or show a side that the judge could not. A few that
+    merely say nothing do not silence it.
+    """
+    even, labels = evidence.even, evidence.labels
+    apparent = evidence.judge.side(even)
+    names, upheld = zip(*evidence.objections(apparent), strict=True)
+    objection = np.select([one & (apparent != 0) for one in upheld], names, "")
+    side = np.where(objection == "", apparent, 0)
+    if labels is None:
+        return Weighed(side, apparent, np.zeros_like(side, bool), objection)
+    shown = labels.side(even)
+    by_labels = evidence.labels_contradict() | ((shown != 0) & (shown != side))
+    incomplete = (shown != 0) & ~labels.withstands_unscored(shown, even)
+    against = np.select(
+        [incomplete, (apparent != 0) & (shown != apparent)], ["unscored", "labels"], ""
+    )
+    return Weighed(
+        np.where(by_labels, np.where(incomplete, 0, shown), side),
+        apparent,
+        by_labels,
+        np.where(by_labels, against, objection),
+    )
+
+
+class Sample(NamedTuple):
+    """What the evidence rests on, from which the next step and its cost follow.
+
+    `width` is that of the figure's scale. `cost` and `calls` are those of one more case, with an
+    empty cache, and `cost` is None if the price is unknown.
+    """
+
+    scored: int
+    labelled: int = 0
+    width: float = 1
+    cost: float | None = None
+    calls: float = 0
+
+
+class Step(NamedTuple):
+    """What would settle a claim. It may only show that any gap is negligible: `to_rule_out`."""
+
+    action: Action
+    cases: int
+    cost: float | None = None
+    calls: int = 0
+    to_rule_out: bool = False
+
+
+class Conclusion(NamedTuple):
+    """What stands, what overturned the claim that the judge's figure suggests, and what to do.
+
+    `side` and `apparent` are as in `Weighed`. A gap is `negligible` if it is shown to be small.
+    """
+
+    side: int
+    apparent: int
+    by_labels: bool
+    overturned_by: Objection | None
+    negligible: bool
+    next_step: Step | None
+    evidence: Evidence
+
+    @property
+    def leading(self) -> Estimate:
+        """The estimate that the conclusion goes by."""
+        labels = self.evidence.labels
+        return labels if labels and self.by_labels else self.evidence.judge
+
+    def fields(self) -> dict[str, Any]:
+        """As `--json` prints it."""
+        step = self.next_step
+        return {
+            "side": self.side,
+            "basis": "labels" if self.by_labels else "judge",
+            "overturned_by": self.overturned_by,
+            "negligible": self.negligible,
+            "next_step": step and step._asdict(),
+        }
+
+
+def conclude(evidence: Evidence, sample: Sample) -> Conclusion:
+    """Weigh the evidence on one claim, and find the one step that would settle it."""
+    side, apparent, by_labels, objection = (np.asarray(one).item() for one in weigh(evidence))
+    found = Conclusion(side, apparent, by_labels, objection or None, False, None, evidence)
+    if side:
+        return found
+    if (found.by_labels or not (objection or evidence.changed_judge)) and _is_small(found, sample):
+        return found._replace(negligible=True)
+    return found._replace(next_step=_next_step(found, sample))
+
+
+def _is_small(found: Conclusion, sample: Sample) -> bool:
+    """Whether the gap is negligible by every estimate that counts, however the unscored went."""
+    evidence, reach = found.evidence, NEGLIGIBLE * sample.width
+    estimates = [found.leading, *(() if found.by_labels else evidence.controls.values())]
+    return math.isfinite(reach) and all(
+        evidence.even - reach < one.low - one.fall and one.high + one.rise < evidence.even + reach
+        for one in estimates
+    )
+
+
+def _next_step(found: Conclusion, sample: Sample) -> Step | None:
+    evidence, estimate = found.evidence, found.leading
+
+    def judging(action: Action, cases: int) -> Step:
+        cost = None if sample.cost is None else sample.cost * cases
+        return Step(action, cases, cost, math.ceil(sample.calls * cases))
+
+    gap = abs(estimate.value - evidence.even)
+    swing = estimate.fall if estimate.value >= evidence.even else estimate.rise
+    if evidence.changed_judge and not found.by_labels:
+        return judging("judge_again", sample.scored)
+    # More cases would fail as often, so they cannot settle what the failures leave open.
+    if found.overturned_by == "unscored" or swing >= max(gap / 2, NEGLIGIBLE * sample.width / 2):
+        return judging("retry", int(estimate.unscored))
+    if evidence.controls.get("position") is CONFOUNDED and not found.by_labels:
+        return judging("judge_both_orders", sample.scored)
+    if found.overturned_by in evidence.controls:
+        needed = _cases_to_settle(evidence.judge, evidence.even, sample.scored, sample.width)
+        wanted = max(needed[0] if needed else 0, 2 * sample.labelled, 3 * MIN_LABELS)
+        return Step("label", max(min(wanted, sample.scored) - sample.labelled, 1))
+    size = sample.labelled if found.by_labels else sample.scored
+    if not (needed := _cases_to_settle(estimate, evidence.even, size, sample.width)):
+        return None
+    more, to_rule_out = int(float(f"{max(needed[0] - size, 2):.2g}")), needed[1]
+    step = Step("label", more) if found.by_labels else judging("judge_more", more)
+    return step._replace(to_rule_out=to_rule_out)
+
+
+def _cases_to_settle(
+    estimate: Estimate, even: float, size: int, width: float
+) -> tuple[int, bool] | None:
+    """How many cases in all would show the gap, or else that it is negligible, and which it is."""
+    gap, error = abs(estimate.value - even), (estimate.high - estimate.low) / 2 / Z
+    if not math.isfinite(error):
+        return None
+    room = NEGLIGIBLE * width - gap
+    ways = [(cases_needed(size, gap, error), False)]
+    if 0 < room < math.inf:
+        ways.append((cases_needed(size, room, error), True))
+    possible = [(cases, ruling_out) for cases, ruling_out in ways if cases is not None]
+    return min((way for way in possible if way[0] <= 1000 * size), default=None)

@@ -1,0 +1,99 @@
+"""What overturned a claim and what would settle it, in words."""
+
+from typing import NamedTuple
+
+from ..conclusion import CONFOUNDED, NEGLIGIBLE, Conclusion, Estimate, Step
+from .catalogue import declared, dollars, percent
+from .wording import between, shown
+
+
+class Terms(NamedTuple):
+    """How to speak of a claim.
+
+    `figure` names the declared figure in whose format its numbers are written. `unit` is what was
+    counted, and `width` that of the scale. A `difference` of shares is in points.
+    """
+
+    figure: str
+    unit: str = "cases"
+    width: float = 1
+    difference: bool = False
+
+    def estimate(self, one: Estimate) -> str:
+        if not self.difference:
+            ends = between(self.figure, (one.low, one.high))
+            return f"{shown(self.figure, one.value)} (95% interval {ends})"
+        low, high = (shown(self.figure, end, "") for end in (one.low, one.high))
+        return f"{shown(self.figure, one.value, ' points')} (95% interval {low} to {high})"
+
+    def count(self, number: int) -> str:
+        return f"1 {self.unit.removesuffix('s')}" if number == 1 else f"{number:,} {self.unit}"
+
+    @property
+    def negligible(self) -> str:
+        if declared(self.figure).format is percent:
+            return "five points"
+        return f"{shown(self.figure, NEGLIGIBLE * self.width)}, a twentieth of the scale"
+
+
+def objection(found: Conclusion, terms: Terms) -> str:
+    """Why the claim that the judge's figure suggests does not stand, if it does not."""
+    name, subject = found.overturned_by, "the gap" if terms.difference else "it"
+    if name is None:
+        return ""
+    if name == "labels":
+        return f"The judge alone puts {subject} at {terms.estimate(found.evidence.judge)}."
+    if name == "changed_judge":
+        return "More than one model answered as the judge, and that alone could make such a gap."
+    if name == "unscored":
+        estimate = found.leading
+        worst = estimate.at_worst(estimate.side(found.evidence.even))
+        return (
+            f"The {terms.count(int(estimate.unscored))} that went unscored could overturn that: at "
+            f"the worst, {subject} is {terms.estimate(worst)}."
+        )
+    if (control := found.evidence.controls[name]) is not CONFOUNDED:
+        equal = "at equal length" if name == "length" else "with the positions evened out"
+        return f"The lead goes with {name}: {equal}, {subject} is {terms.estimate(control)}."
+    habit = "the longer" if name == "length" else "shown in the same place"
+    return (
+        f"The lead may go with {name}: one side was nearly always {habit}, so {name} and quality "
+        "cannot be told apart."
+    )
+
+
+def _price(step: Step) -> str:
+    if step.cost:
+        return f", for about {dollars(step.cost)}"
+    return f", in about {step.calls:,} calls" if step.calls > 1 else ""
+
+
+def advice(found: Conclusion, terms: Terms) -> str:
+    """The next step and its cost, for a claim that is not settled."""
+    if found.side:
+        return ""
+    if found.negligible:
+        return f"Any gap is under {terms.negligible}."
+    if not (step := found.next_step):
+        return f"No gap shows at all, so more {terms.unit} would only narrow the interval."
+    cases, price = terms.count(step.cases), _price(step)
+    if step.action == "retry":
+        return (
+            f"The failures prevent settling it, and more {terms.unit} would fail as often. Mend "
+            f"their cause and run the same command again, which judges the other {cases}{price}."
+        )
+    if step.action == "judge_again":
+        return f"To settle it, judge the {cases} again with one fixed version of the model{price}."
+    if step.action == "judge_both_orders":
+        return f"To settle it, judge the {cases} with --orders both{price}."
+    if step.action == "label" and not found.by_labels:
+        return f"To settle it, label about {cases} at random: `judgeline review` draws them."
+    more = f"{step.cases:,} more {'labelled ' if step.action == 'label' else ''}{terms.unit}"
+    if step.to_rule_out:
+        return f"About {more} would show whether any gap is under {terms.negligible}{price}."
+    return f"If the gap is as large as it looks, about {more} would settle it{price}."
+
+
+def explanation(found: Conclusion, terms: Terms) -> str:
+    """The sentences that follow a claim, with a space before them. None follow one that stands."""
+    return "".join(f" {text}" for text in (objection(found, terms), advice(found, terms)) if text)
