@@ -223,6 +223,7 @@ declare("tokens_alone", "tokens with no cache", count, "run", omit_zero=True)
 declare("rating", "rating", count, "leaderboard")
 declare("comparisons", "comparisons", count, "leaderboard")
 
+declare_breakdown("versions", "Served by", "served_by")
 declare_breakdown("sources", "File", "source")
 declare_breakdown("subsets", "Subset", "meta.subset")
 declare_breakdown("types", "Type", "meta.instruction_id_list")

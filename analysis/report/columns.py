@@ -12,6 +12,7 @@ import msgspec
 import numpy as np
 
 from ...records import Usage
+from ..served import Served
 from ..stats.intervals import Array
 from ..stats.rows import ReportRow
 
@@ -53,7 +54,7 @@ ANSWER = {"value": "d", "label": "d", "truth": "d", "panel": "3d", "raters": "3d
 CASE = Layout(
     **ANSWER, labelled="?", right="f", agree="f", preference="d", first="H", decided="H",
     reversed="H", length_1="I", length_2="I", cluster="q", case="q", read="?", status="b", part="i",
-    source="i", flipped="?", cost="d", full_cost="d",
+    source="i", flipped="?", served="i", cost="d", full_cost="d",
 )  # fmt: skip
 SHARED = part_layout(cost="d", tokens="q")
 """The part of a case's usage that others with its instruction do not pay again."""
@@ -116,7 +117,7 @@ class SuiteRules(Protocol):
 class Table:
     """The results behind one row.
 
-    A case's `part` and `source` and a part's `name` index `names`, and `of` indexes `cases`.
+    A case's `part`, `source` and `served` and a part's `name` index `names`. `of` indexes `cases`.
     `usage` sums calls and tokens. `runs` names the runs that they came from, and `plans` counts
     the results of those that knew their size. `held` counts each plan's distinct cases in all
     tables. `repeats` of the results are cases that another run in the same file judged too.
@@ -140,6 +141,13 @@ class Table:
     @property
     def scale(self) -> tuple[float, float] | None:
         return self.key.scale
+
+    @property
+    def served(self) -> Served:
+        """The models that answered these cases."""
+        codes, counts = np.unique(self.cases["served"], return_counts=True)
+        found = zip(codes.tolist(), counts.tolist(), strict=True)
+        return Served({self.names[code]: count for code, count in found})
 
     @property
     def details(self) -> Array:

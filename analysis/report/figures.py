@@ -1,10 +1,13 @@
 """The figures of one row: counts and cost, and those of its kind of answer and its suite."""
 
+from collections import defaultdict
 from collections.abc import Mapping
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
+from ..served import changes, served_name
 from ..stats.intervals import Array, figure
 from ..stats.rows import ReportRow
 from ..stats.sequences import anytime_interval
@@ -52,6 +55,21 @@ def _sources(table: Table) -> ReportRow:
         return {}
     masks = ((name, table.cases["source"] == code) for name, code in sources)
     return {"sources": {name: _of_part(table.where(among)) for name, among in masks}}
+
+
+def _served(table: Table) -> ReportRow:
+    """Who answered. If the judge changed, the headline under each model that stood behind it."""
+    served = table.served
+    row: ReportRow = {"served_by": known} if (known := served.counts()) else {}
+    if not (changed := changes(served)):
+        return row
+    codes = defaultdict(list)
+    for code in np.unique(table.cases["served"]).tolist():
+        if name := served_name(pair for pair in table.names[code] if pair[0] in changed):
+            codes[name].append(code)
+    masks = ((name, np.isin(table.cases["served"], codes[name])) for name in sorted(codes))
+    parts = {name: _of_part(table.where(among)) for name, among in islice(masks, MOST_SOURCES)}
+    return row | {"judge_changed": True, "versions": parts}
 
 
 def _weakest(row: ReportRow) -> ReportRow:
@@ -120,7 +138,7 @@ def figures(table: Table, suite: Suite) -> ReportRow:
         row["labelled"] = labelled
     row |= figures_of(table.key.kind).figures(table)
     row |= _weakest(row) | _sources(table) | check_figures(table) | reward_figures(table)
-    row |= _cost(table)
+    row |= _cost(table) | _served(table)
     for key in suite.breakdowns:
         row[key] = {name: _of_part(one, suite.part_figures(one)) for name, one in table.split(key)}
     return _with_stopping(table, _with_missing(table, suite.figures(table, row)))

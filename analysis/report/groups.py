@@ -7,6 +7,7 @@ import msgspec
 
 from ...records import UsageError
 from ..judgment import Judgment
+from ..served import served_name, served_pairs
 from .columns import KEY_FIELDS
 
 Group = tuple[bytes, ...]
@@ -43,6 +44,8 @@ def _field(judgment: Judgment, name: str) -> Any:
         value = _entry(value, step)
     if value is None:
         value = _entry(meta, name)
+    if value is None and name == "served_by":
+        return served_name(served_pairs(judgment.result))
     if value is None and name in _UNLESS_IN_CASE:
         return judgment.field(name) or None
     return value

@@ -1,0 +1,60 @@
+"""A provider that answers as another model behind the same name."""
+
+import re
+
+import pytest
+
+import judgeline
+from fakes import Response, completion
+
+CASES = [{"id": id, "input": f"Task {id}.", "output": f"Answer {id}."} for id in range(10)]
+SCORES = {"old": "4", "new": "8", None: "6"}
+
+
+def serve(provider, version_of):
+    """Each version of a model gives its own score. With no version, the reply names no model."""
+
+    def answer(request):
+        version = version_of(int(re.search(r"Task (\d+)", request.prompt)[1]), request.model)
+        body = completion(request, SCORES[version])
+        name = "modelVersion" if request.protocol == "gemini" else "model"
+        served = version and f"{request.model}-{version}"
+        return Response(200, body | {name: served, "system_fingerprint": f"fp{request.number}"})
+
+    provider.answer = answer
+
+
+def changing_at(first_new):
+    return lambda id, model: "old" if id < first_new else "new"
+
+
+@pytest.mark.parametrize("options", [{}, {"samples": 3}, {"strategy": "cot"}])
+def test_a_row_names_a_change_and_has_the_figure_of_each_model(provider, judge, options):
+    serve(provider, changing_at(4))
+    (row,) = judgeline.report(judge(CASES, scale="1-10", **options))
+    assert row["served_by"] == {"openai/judge": {"judge-new": 6, "judge-old": 4}}
+    assert row["judge_changed"] is True
+    figures = {name: (own["n"], own["mean_score"]) for name, own in row["versions"].items()}
+    assert figures == {"judge-new": (6, 8), "judge-old": (4, 4)}
+
+
+def test_results_are_grouped_by_the_model_that_served_them(provider, judge):
+    serve(provider, changing_at(4))
+    rows = judgeline.report(judge(CASES, scale="1-10"), by="served_by")
+    figures = {row["group"]["served_by"]: row["mean_score"] for row in rows}
+    assert figures == {"judge-new": 8, "judge-old": 4}
+    assert not any("judge_changed" in row for row in rows)
+
+
+def test_a_jury_and_replies_that_name_no_model_are_no_change(provider, judge, caplog):
+    serve(provider, lambda id, model: None if id < 3 else "old" if model == "a" else "new")
+    (row,) = judgeline.report(judge(CASES, scale="1-10", model="jury(openai/a,openai/b)"))
+    assert row["served_by"] == {"openai/a": {"a-old": 7}, "openai/b": {"b-new": 7}}
+    assert "judge_changed" not in row
+    assert not caplog.messages
+
+
+def test_a_change_in_one_juror_is_a_change(provider, judge):
+    serve(provider, lambda id, model: "new" if model == "b" and id > 6 else "old")
+    (row,) = judgeline.report(judge(CASES, scale="1-10", model="jury(openai/a,openai/b)"))
+    assert {name: own["n"] for name, own in row["versions"].items()} == {"b-new": 3, "b-old": 7}
