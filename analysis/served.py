@@ -5,6 +5,7 @@ records the model that served it. A vote that does not, such as one from an olde
 evidence of a change.
 """
 
+import functools
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 
@@ -36,9 +37,13 @@ def _gather(votes: Iterable[Vote], found: list[tuple[str, str]]) -> None:
             _gather(vote.members, found)
 
 
-def served_name(pairs: Iterable[tuple[str, str]]) -> str | None:
-    """The models that answered, as the name of a group. None if that was not recorded."""
-    return " + ".join(sorted({served for _, served in pairs})) or None
+@functools.lru_cache(1024)
+def versions(pairs: ServedPairs) -> dict[str, str]:
+    """For each model that one result asked, who answered. Several are joined, as in "v1 + v2"."""
+    found = defaultdict(list)
+    for asked, served in sorted(pairs):
+        found[asked].append(served)
+    return {asked: " + ".join(served) for asked, served in found.items()}
 
 
 class Served:

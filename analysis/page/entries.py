@@ -15,6 +15,7 @@ from ..labelling.codes import Picked, code_of, suffix_of
 from ..labelling.picking import Blind
 from ..labelling.review import label_column
 from ..report.names import DEFAULT_SETUP
+from ..served import served_pairs, versions
 
 CHARACTERS = 30_000
 IMAGE_BYTES = 4_000_000
@@ -33,12 +34,14 @@ class Origin(NamedTuple):
     source: str | None
     models: tuple[str, ...]
     group: bytes
+    served_by: tuple[str, ...]
 
     @classmethod
     def of(cls, judgment: Judgment, group: bytes) -> "Origin":
         result = judgment.result
         run = result.judge, result.strategy, *judgment.pairing, result.suite
-        return cls(*run, result.setup or DEFAULT_SETUP, result.source, judgment.models, group)
+        setup, served = result.setup or DEFAULT_SETUP, versions(served_pairs(result)).values()
+        return cls(*run, setup, result.source, judgment.models, group, tuple(served))
 
 
 @functools.lru_cache(1024)

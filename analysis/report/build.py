@@ -24,7 +24,9 @@ from .recommend import recommend
 from .sides import as_judged
 from .suite import Suite, Suites, no_suites
 
-_OF_ONE_PAIRING = re.compile(r"win_rate|^(wins|losses|ties|anytime_valid|sources|versions)$|^labels_")
+_OF_ONE_PAIRING = re.compile(
+    r"win_rate|^(wins|losses|ties|anytime_valid|sources|versions)$|^labels_"
+)
 
 
 def _entries(tables: Sequence[Table], suites: Suites) -> list[Entry]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..served import changes, served_name
+from ..served import changes, versions
 from ..stats.intervals import Array, figure
 from ..stats.rows import ReportRow
 from ..stats.sequences import anytime_interval
@@ -65,8 +65,9 @@ def _served(table: Table) -> ReportRow:
         return row
     codes = defaultdict(list)
     for code in np.unique(table.cases["served"]).tolist():
-        if name := served_name(pair for pair in table.names[code] if pair[0] in changed):
-            codes[name].append(code)
+        for asked, name in versions(table.names[code]).items():
+            if asked in changed:
+                codes[name].append(code)
     masks = ((name, np.isin(table.cases["served"], codes[name])) for name in sorted(codes))
     parts = {name: _of_part(table.where(among)) for name, among in islice(masks, MOST_SOURCES)}
     return row | {"judge_changed": True, "versions": parts}

@@ -7,7 +7,7 @@ import msgspec
 
 from ...records import UsageError
 from ..judgment import Judgment
-from ..served import served_name, served_pairs
+from ..served import served_pairs, versions
 from .columns import KEY_FIELDS
 
 Group = tuple[bytes, ...]
@@ -45,7 +45,7 @@ def _field(judgment: Judgment, name: str) -> Any:
     if value is None:
         value = _entry(meta, name)
     if value is None and name == "served_by":
-        return served_name(served_pairs(judgment.result))
+        return ", ".join(versions(served_pairs(judgment.result)).values()) or None
     if value is None and name in _UNLESS_IN_CASE:
         return judgment.field(name) or None
     return value

@@ -23,6 +23,7 @@ const FACETS = new Map([
   ["model", (item) => item.models ?? item.source],
   ["outcome", outcomeFor],
   ...ORIGIN.map((field) => [field, (item) => item[field]]),
+  ["served_by", (item) => item.served_by],
   ["verdict", (item, answer) => answer.verdict],
   ["label", (item, answer) => answer.label],
 ]);
