@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from .clusters import clustered
 from .intervals import Array, correlation, figure, mean, wilson
 from .rows import ReportRow
 
@@ -23,7 +24,7 @@ def kappa(values: Array, labels: Array, clusters: Array) -> ReportRow:
         return {}
     value = (same.mean() - chance) / (1 - chance)
     terms = same - (1 - value) * (right_shares[said] + said_shares[right])
-    ends = wilson(same.mean(), (terms - terms.mean()) / size, np.ones(size), clusters[known])
+    ends = wilson(same.mean(), clustered((terms - terms.mean()) / size, clusters[known]))
     low, high = (max(float((end - chance) / (1 - chance)), -1.0) for end in ends)
     return figure("kappa", value, (low, high))
 

@@ -8,7 +8,8 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from .intervals import Array, Interval, Z, by_cluster, clipped, figure, student, unseen
+from .clusters import Spread, clustered
+from .intervals import Array, Interval, Z, clipped, figure
 from .rows import ReportRow
 
 MIN_LABELS = 10
@@ -59,26 +60,31 @@ def corrected_shares(
     }
 
 
+def _limited(whole: Spread, of_labels: Spread, reach: float) -> Spread:
+    """The labels are the smaller sample, so they set the floor, the skew and the count."""
+    variance = whole.variance + max(of_labels.floor(reach) - of_labels.variance, 0)
+    share = min(of_labels.variance / variance, 1) if variance else 0
+    effective = min(whole.effective, of_labels.effective)
+    return Spread(variance, of_labels.count, effective, of_labels.skew * share**1.5)
+
+
 def _corrected(
     name: str, truth: Array, values: Array, clusters: Array, scale: Interval, trust: float
 ) -> ReportRow:
     labelled, values = ~np.isnan(truth), _filled(values)
-    count = len(np.unique(clusters[labelled]))
     truth, seen, rest = truth[labelled], values[labelled], values[~labelled]
     misses = truth - trust * seen
     value = trust * rest.mean() + misses.mean()
-
-    def variance(influence: Array, among: Array) -> float:
-        return float((by_cluster(influence, among) ** 2).sum())
-
     influence = np.empty(len(values))
     influence[labelled] = (misses - misses.mean()) / len(seen)
     influence[~labelled] = trust * (rest - rest.mean()) / len(rest)
-    floor = unseen(count, 1 if scale == (0, 1) else max(value - scale[0], scale[1] - value))
-    short = max(floor - variance(influence[labelled], clusters[labelled]), 0.0)
-    together = variance(influence, clusters) + short
-    alone = variance((truth - truth.mean()) / len(seen), clusters[labelled])
-    interval = student(value, together, count)
+    weights = np.where(labelled, 1 / len(seen), trust / len(rest))
+    reach = 1 if scale == (0, 1) else max(value - scale[0], scale[1] - value)
+    of_labels = clustered(influence[labelled], clusters[labelled])
+    spread = _limited(clustered(influence, clusters, weights), of_labels, reach)
+    interval = spread.interval(value, (reach, reach))
+    together = spread.variance
+    alone = clustered((truth - truth.mean()) / len(seen), clusters[labelled]).variance
     value = np.clip(value, *scale)
     interval = clipped(value, interval, scale)
     saved = min(max(len(seen) * (alone / together - 1), 0), len(rest)) if together else 0

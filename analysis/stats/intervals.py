@@ -1,21 +1,16 @@
-"""Means and 95% intervals, clustered by instruction.
-
-A case's *influence* is its first-order share of an estimate's error. Summed within each cluster and
-squared, influences give the cluster-robust variance, so repeating a case adds no certainty.
-"""
+"""Means, shares and differences with 95% intervals, clustered by instruction."""
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy.special import ndtri, stdtr, stdtrit
+from scipy.special import ndtri, stdtr
 
+from .clusters import UNSEEN, Spread, cluster_codes, clustered, effective_count, quantile
+from .clusters import Array as Array
+from .clusters import Interval as Interval
 from .rows import ReportRow
-
-Array = NDArray[Any]
-Interval = tuple[float, float]
 
 ANY = (-math.inf, math.inf)
 Z = float(ndtri(0.975))
@@ -23,23 +18,10 @@ Z = float(ndtri(0.975))
 FEW = 30
 """Intervals from fewer instructions than this are rough."""
 
-UNSEEN = 2
-"""How many extreme cases a sample with little spread is assumed to have missed."""
-
-
-def _codes(clusters: Array) -> Array:
-    """Number the clusters from zero. This takes half the memory of `np.unique`'s inverse."""
-    order = np.argsort(clusters)
-    ordered = clusters[order]
-    new = np.concatenate([[False], ordered[1:] != ordered[:-1]])[: len(order)]
-    codes = np.empty(len(order), np.int32)
-    codes[order] = np.cumsum(new, dtype=np.int32)
-    return codes
-
 
 def by_cluster(values: Array, clusters: Array) -> Array:
     """The sum of `values` in each cluster, in the order of the clusters' numbers."""
-    return np.bincount(_codes(clusters), values)
+    return np.bincount(cluster_codes(clusters), values)
 
 
 def cluster_means(values: Array, clusters: Array) -> tuple[Array, Array]:
@@ -50,33 +32,10 @@ def cluster_means(values: Array, clusters: Array) -> tuple[Array, Array]:
 
 
 def student(value: float, variance: float, count: int) -> Interval | None:
-    """Student's interval for an estimate from `count` clusters."""
+    """Student's interval for an estimate from `count` equal clusters."""
     if count < 2:
         return None
-    half = stdtrit(count - 1, 0.975) * math.sqrt(variance * count / (count - 1))
-    return value - half, value + half
-
-
-def _stretched(value: float, interval: Interval, sums: Array) -> Interval:
-    """Stretch Student's interval on the side of a long tail, by Hall's (1992) transformation.
-
-    `sums` has each cluster's influence.
-    """
-    variance = (sums**2).sum()
-    if variance < 1e-18 or abs(skew := (sums**3).sum() / variance**1.5) < 1e-6:
-        return interval
-    quantile = stdtrit(len(sums) - 1, 0.975)
-    error = (interval[1] - value) / quantile
-    low, high = (
-        value - error * (np.cbrt(1 + skew * (side * quantile - skew / 6)) - 1) * 3 / skew
-        for side in (1, -1)
-    )
-    return min(low, interval[0]), max(high, interval[1])
-
-
-def unseen(count: int, reach: float) -> float:
-    """The least variance of a mean of `count` clusters, where a case could lie `reach` from it."""
-    return UNSEEN * (reach / count) ** 2 if math.isfinite(reach) else 0.0
+    return Spread(variance * count / (count - 1), count, count).interval(value)
 
 
 def clipped(value: float, interval: Interval | None, scale: Interval) -> Interval | None:
@@ -85,16 +44,33 @@ def clipped(value: float, interval: Interval | None, scale: Interval) -> Interva
     return min(max(interval[0], scale[0]), value), max(min(interval[1], scale[1]), value)
 
 
-def wilson(share: float, influence: Array, weights: Array, clusters: Array) -> Interval:
-    """Wilson's interval at the effective sample size. For independent yes or no it is Wilson's."""
-    codes = _codes(clusters)
-    sizes = np.bincount(codes, weights)
-    count = sizes.sum() ** 2 / (sizes**2).sum()
-    widest = share * (1 - share) / count
-    spread = (np.bincount(codes, influence) ** 2).sum() / widest if widest > 1e-18 else 1.0
-    pull = Z**2 / count * (spread * count + UNSEEN) / (count + UNSEEN)
+def _wilson(share: float, size: float) -> Interval:
+    """Wilson's interval for `size` independent answers of yes or no."""
+    pull = Z**2 / size
     half = math.sqrt(max(pull * share * (1 - share), 0) + pull**2 / 4)
-    low, high = ((share + pull / 2 + side * half) / (1 + pull) for side in (-1, 1))
+    return (share + pull / 2 - half) / (1 + pull), (share + pull / 2 + half) / (1 + pull)
+
+
+def wilson(share: float, spread: Spread) -> Interval:
+    """Wilson's interval at the effective sample size. For independent yes or no it is Wilson's.
+
+    The variance is greatest if each cluster is all yes or all no. `ratio` is the part of that which
+    the sample shows, and it is moved towards 1 as if a few such clusters had been missed.
+    """
+    count, size = spread.count, spread.effective
+    variance = 0.0
+    if count > 1:
+        # Wilson's interval has no t. Only the degrees of freedom lost to unequal clusters widen it.
+        lost = quantile(spread.degrees) / quantile(count - 1)
+        variance = spread.variance * (count - 1) / count * lost**2
+    greatest = share * (1 - share) / size
+    ratio = variance / greatest if greatest > 1e-18 else 1.0
+    low, high = _wilson(share, size * (size + UNSEEN) / (ratio * size + UNSEEN))
+    if count > 1:
+        # Probabilities that mostly agree can hide rare cases at the far end, as any score can.
+        lowest, highest = _wilson(share, size)
+        low = min(low, max(share - Z * spread.tail_error(-1, share), lowest))
+        high = max(high, min(share + Z * spread.tail_error(1, 1 - share), highest))
     return min(max(low, 0.0), share), max(min(high, 1.0), share)
 
 
@@ -121,8 +97,8 @@ def mean(
     """The mean of the known values, and the bounds that the NaNs among them could move it to.
 
     On the scale from 0 to 1 it is a share, with Wilson's interval. On others it has Student's,
-    with a floor and within the scale, unless that is only `guessed`. Values with a long tail are
-    `skewed`.
+    with a floor and within the scale, unless that is only `guessed`. Values are `skewed` if one
+    end of their scale is that of a long tail, and each side then has a floor of its own.
     """
     known = ~np.isnan(values)
     if not known.any():
@@ -132,16 +108,15 @@ def mean(
     values, clusters, weights = values[known].astype(float), clusters[known], weights[known]
     total, size = (values * weights).sum(), weights.sum()
     value = total / size
-    influence = (values - value) * weights / size
+    spread = clustered((values - value) * weights / size, clusters, weights)
     if scale == (0, 1):
-        row = figure(name, value, wilson(value, influence, weights, clusters))
+        row = figure(name, value, wilson(value, spread))
     else:
-        sums = by_cluster(influence, clusters)
         low, high = ends = ANY if guessed else scale
-        variance = max((sums**2).sum(), unseen(len(sums), max(value - low, high - value)))
-        interval = student(value, variance, len(sums))
-        if skewed and interval:
-            interval = _stretched(value, interval, sums)
+        below, above = value - low, high - value
+        if not skewed:
+            below = above = max(below, above)
+        interval = spread.interval(value, (below, above), skewed)
         row = figure(name, value, clipped(value, interval, ends))
     if bounds and row:
         row[f"{name}_bounds"] = [float((total + missing * end) / (size + missing)) for end in scale]
@@ -154,14 +129,15 @@ def correlation(name: str, statistic: Callable[[Array], float], clusters: Array)
     Blocks of whole clusters are left out in turn, and the interval is built on Fisher's scale.
     """
     value = statistic(np.ones(len(clusters), bool))
-    names, codes = np.unique(clusters, return_inverse=True)
-    count = min(len(names), 50 if len(clusters) < 20_000 else 10)
+    codes = cluster_codes(clusters)
+    count = min(int(codes.max()) + 1, 50 if len(clusters) < 20_000 else 10)
     if count < 4 or not abs(value) < 1 - 1e-9:
         return figure(name, value)
     blocks = codes % count
     others = np.array([statistic(blocks != block) for block in range(count)])
-    variance = others.var() * (count - 1) ** 2 / count / (1 - value**2) ** 2
-    interval = student(math.atanh(value), variance, count)
+    variance = others.var() * (count - 1) / (1 - value**2) ** 2
+    spread = Spread(variance, count, effective_count(np.bincount(blocks)))
+    interval = spread.interval(math.atanh(value))
     return figure(name, value, interval and (math.tanh(interval[0]), math.tanh(interval[1])))
 
 
@@ -182,13 +158,11 @@ class Difference(NamedTuple):
 def difference(differences: Array, clusters: Array, width: float) -> Difference | None:
     """`width` is that of the scale, and infinite if it is not known."""
     size, value = len(differences), float(differences.mean())
-    sums = by_cluster(differences - value, clusters) / size
-    count, variance = len(sums), float((sums**2).sum())
-    variance = max(variance, unseen(count, width))
-    if not (interval := clipped(value, student(value, variance, count), (-width, width))):
+    spread = clustered((differences - value) / size, clusters)
+    if not (interval := clipped(value, spread.interval(value, (width, width)), (-width, width))):
         return None
-    error = math.sqrt(variance * count / (count - 1))
-    p = 2 * stdtr(count - 1, -abs(value) / error) if error else float(value == 0)
+    error = spread.error(-1 if value > 0 else 1, width)  # On the side that faces zero.
+    p = 2 * stdtr(spread.degrees, -abs(value) / error) if error else float(value == 0)
     needed = cases_needed(size, value, error)
     if needed is not None and p > 0.05:  # The formula is for large samples, and flatters tiny ones.
         needed = max(needed, size + 1)

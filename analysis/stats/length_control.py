@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import expit, logit
 
-from .intervals import Array, by_cluster
+from .clusters import clustered
+from .intervals import Array
 from .logistic import RIDGE, chance_figure, fit_logistic
 from .rows import ReportRow
 
@@ -49,6 +50,6 @@ def length_controlled(
     value = chances.mean()
     lever = inverse @ (level * (design.T @ (chances * (1 - chances))) / size)
     influence = (chances - value) / size + (design @ lever) * (wins - expit(design @ theta))
-    sums = by_cluster(influence, clusters)
-    variance = ((sums**2).sum() + RIDGE * lever @ lever) / (value * (1 - value)) ** 2
-    return chance_figure(name, logit(value), variance, len(sums))
+    slope = value * (1 - value)  # Of the chance against its logit.
+    spread = clustered(influence / slope, clusters).plus(RIDGE * lever @ lever / slope**2)
+    return chance_figure(name, logit(value), spread)

@@ -7,14 +7,12 @@ import numpy as np
 from scipy import sparse
 from scipy.special import expit
 
-from .intervals import Array, figure, student, unseen
+from .clusters import Spread, quantile
+from .intervals import Array, clipped, figure
 from .rows import ReportRow
 
 RIDGE = 0.01
 """A faint penalty, which keeps a fit finite, and its interval wide, if one side always wins."""
-
-REACH = 2
-"""How far a win lies from a tie on the logit scale, to first order. Ties alone have no spread."""
 
 MOST_STEPS = 200
 
@@ -52,7 +50,17 @@ def fit_logistic(
     return theta, np.linalg.inv(curvature)
 
 
-def chance_figure(name: str, logit: float, variance: float, clusters: int) -> ReportRow:
-    """A fitted chance, with Student's interval built on the logit scale."""
-    ends = student(logit, max(variance, unseen(clusters, REACH)), clusters)
-    return figure(name, expit(logit), ends and (expit(ends[0]), expit(ends[1])))
+def chance_figure(name: str, logit: float, spread: Spread) -> ReportRow:
+    """A fitted chance, with Student's interval built on the logit scale, as `spread` is.
+
+    That scale already stretches the interval away from 0 and 1. The floor is set on the chance
+    itself, so that it holds where one side never won and the logit has no useful variance.
+    """
+    chance = float(expit(logit))
+    if spread.count < 2:
+        return figure(name, chance)
+    errors = quantile(spread.degrees)
+    margin = errors * math.sqrt(spread.variance)
+    low = min(expit(logit - margin), chance - errors * math.sqrt(spread.floor(chance)))
+    high = max(expit(logit + margin), chance + errors * math.sqrt(spread.floor(1 - chance)))
+    return figure(name, chance, clipped(chance, (low, high), (0, 1)))

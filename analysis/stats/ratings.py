@@ -12,12 +12,16 @@ import numpy as np
 from scipy import sparse
 from scipy.special import expit, ndtr, stdtrit
 
-from .intervals import UNSEEN, Array
-from .logistic import REACH, RIDGE, Observations, fit_logistic
+from .clusters import UNSEEN, Spread
+from .intervals import Array
+from .logistic import RIDGE, Observations, fit_logistic
 
 ELO = 400 / math.log(10)
 RISK = 0.05
 MIXTURE = 12  # Makes a confidence sequence narrowest at a few hundred prompts.
+
+REACH = 2
+"""How far a win lies from a tie on the logit scale, to first order. Ties alone have no spread."""
 
 
 class Games(NamedTuple):
@@ -54,6 +58,8 @@ class Fit(NamedTuple):
     """Strengths in logits, with a mean of zero, and their covariance clustered by prompt.
 
     `prompts` counts the prompts that each model was compared on, and `clusters` all of them.
+    `balance` is the effective share of a model's prompts: 1 if each has as many of its games.
+    `from_ridge` is the part of each strength's variance that comes from the penalty.
     """
 
     strengths: Array
@@ -61,6 +67,8 @@ class Fit(NamedTuple):
     covariance: Array
     prompts: Array
     clusters: int
+    balance: Array
+    from_ridge: Array
 
 
 def tally(chunks: Chunks, size: int) -> Array:
@@ -81,8 +89,10 @@ def fit_pairings(won: Array, ridge: float) -> tuple[Array, Array]:
     return fit_logistic(lambda: observations, len(won), ridge)
 
 
-def _by_prompt(chunks: Chunks, size: int, theta: Array) -> tuple[sparse.csr_array, Array]:
-    """Each prompt's pull on each coefficient, and the number of prompts that each model met."""
+def _by_prompt(
+    chunks: Chunks, size: int, theta: Array
+) -> tuple[sparse.csr_array, sparse.csr_array]:
+    """Each prompt's pull on each coefficient, and how many games each model played on it."""
     prompts = np.empty(0, np.int64)
     for games in chunks():
         prompts = np.union1d(prompts, games.clusters)
@@ -93,7 +103,20 @@ def _by_prompt(chunks: Chunks, size: int, theta: Array) -> tuple[sparse.csr_arra
         member = sparse.csr_array((games.weight(), places), (len(prompts), len(games.wins)))
         pulls = pulls + member @ sparse.diags_array(games.wins - expit(design @ theta)) @ design
         met = met + member @ abs(design)
-    return pulls, np.bincount(met.indices, minlength=size)[:size]
+    return pulls, met[:, :size]
+
+
+def _left_out(played: sparse.csr_array, prompts: Array) -> Array:
+    """How much more each prompt would move the fit if it were left out than its pull shows.
+
+    This is the jackknife of `clusters.clustered`, relative to equal prompts, which `margin` allows
+    for. A prompt has one factor, the mean over its games, so that its pulls still sum to zero.
+    """
+    rows, models = played.tocoo().coords
+    rest = 1 - played.data / played.sum(axis=0)[models]
+    factors = np.divide(1 - 1 / prompts[models], rest, np.ones(len(rest)), where=rest > 1e-12)
+    totals = np.bincount(rows, played.data * factors, played.shape[0])
+    return np.asarray(totals / played.sum(axis=1).clip(1e-12))
 
 
 def fit(games: Games | Chunks, size: int, ridge: float = RIDGE) -> Fit:
@@ -112,23 +135,31 @@ def fit(games: Games | Chunks, size: int, ridge: float = RIDGE) -> Fit:
         theta, inverse = fit_pairings(tally(chunks, size), ridge)
     else:
         theta, inverse = fit_logistic(observations, size + features.shape[1], ridge)
-    pulls, prompts = _by_prompt(chunks, size, theta)
+    pulls, played = _by_prompt(chunks, size, theta)
+    prompts = np.bincount(played.indices, minlength=size)
+    pulls.data *= np.repeat(_left_out(played, prompts), np.diff(pulls.indptr))
+    squares = prompts * np.bincount(played.indices, played.data**2, size)
+    balance = np.divide(played.sum(axis=0) ** 2, squares, np.ones(size), where=squares > 0)
     centred = inverse[:size] - inverse[:size].mean(axis=0)
     covariance = centred @ ((pulls.T @ pulls).toarray() + ridge * np.eye(len(theta))) @ centred.T
     strengths = theta[:size] - theta[:size].mean()
-    return Fit(strengths, theta[size:], covariance, prompts, pulls.shape[0])
+    from_ridge = ridge * (centred**2).sum(axis=1)
+    return Fit(strengths, theta[size:], covariance, prompts, pulls.shape[0], balance, from_ridge)
 
 
-def margin(variances: Array, prompts: Array, risk: float, sequential: bool) -> Array:
+def margin(
+    variances: Array, prompts: Array, effective: Array, risk: float, sequential: bool
+) -> Array:
     """Half the width of intervals that each miss with a chance of `risk`.
 
     Every interval of a leaderboard comes from here. `sequential` says that the games were chosen,
     or the run was stopped, in the light of earlier games. The interval is then an asymptotic
     confidence sequence, by Robbins's normal mixture, which holds at every look at once.
+    The `prompts` behind each variance are worth `effective` equal ones.
     """
-    degrees = np.maximum(prompts - 1, 1)
-    variances = np.maximum(variances, UNSEEN * (REACH / (degrees + 1)) ** 2) * prompts / degrees
-    distinct, codes = np.unique(degrees, return_inverse=True)
+    others = np.maximum(prompts - 1, 1)
+    variances = np.maximum(variances, UNSEEN * (REACH / (others + 1)) ** 2) * prompts / others
+    distinct, codes = np.unique(np.maximum(effective - 1, 1), return_inverse=True)
     tails = risk / 2
     if sequential:
         mixed = distinct / MIXTURE
@@ -143,7 +174,13 @@ def _evidence(found: Fit) -> Array:
 
 
 def strength_margins(found: Fit, sequential: bool = False, risk: float = RISK) -> Array:
-    return margin(np.diag(found.covariance), _evidence(found), risk, sequential)
+    """Only the penalty places a model that never won or never lost, and it places it too far out.
+
+    With three times the penalty's variance, the interval reaches back to about three upsets, which
+    a sample misses one time in twenty. Which model is ahead is in no such doubt.
+    """
+    variances, prompts = np.diag(found.covariance) + 2 * found.from_ridge, _evidence(found)
+    return margin(variances, prompts, prompts * found.balance, risk, sequential)
 
 
 def gap_variances(covariance: Array) -> Array:
@@ -152,11 +189,19 @@ def gap_variances(covariance: Array) -> Array:
     return np.asarray(np.add.outer(own, own) - 2 * covariance)
 
 
+def gap_spread(found: Fit, model: int, baseline: int) -> Spread:
+    """The spread of a model's lead, where it played only against the baseline."""
+    count = int(found.prompts[model])
+    variance = gap_variances(found.covariance)[model, baseline] * count / max(count - 1, 1)
+    return Spread(variance, count, count * found.balance[model])
+
+
 def gap_margins(found: Fit, sequential: bool, risk: float, claims: int | None = None) -> Array:
     """For the gap between each two strengths. `claims` share the risk: by default, all pairs."""
     variances, prompts = gap_variances(found.covariance), _evidence(found)
     share = risk / (claims or math.comb(len(prompts), 2))
-    return margin(variances, np.minimum.outer(prompts, prompts), share, sequential)
+    fewest, effective = (np.minimum.outer(one, one) for one in (prompts, prompts * found.balance))
+    return margin(variances, fewest, effective, share, sequential)
 
 
 def shown_better(found: Fit, sequential: bool = False, risk: float = RISK) -> Array:

@@ -33,11 +33,11 @@ def off_scale(ratings: Array, known: Interval | None) -> int:
     return int(((ratings["label"] < low - 1e-9) | (ratings["label"] > high + 1e-9)).sum())
 
 
-def _against_labels(ratings: Array, known: Interval | None, scale: Interval) -> ReportRow:
+def _against_labels(ratings: Array, known: Interval | None, ends: Interval) -> ReportRow:
     clusters, scores, labels = ratings["cluster"], ratings["value"], ratings["label"]
     if off := off_scale(ratings, known):
         return {"labels_off_scale": off} | ranks(scores, labels, clusters)
-    low, high = ends = scale if known or scale == (0, 1) else ANY
+    low, high = ends
     row = corrected("corrected_mean_score", ratings, scores, ends)
     row |= mean("label_mean_score", ratings["truth"], clusters, scale=ends, bounds=False)
     errors = abs(scores - labels)
@@ -47,7 +47,8 @@ def _against_labels(ratings: Array, known: Interval | None, scale: Interval) -> 
     return row | ranks(scores, labels, clusters)
 
 
-def rating_figures(ratings: Array, known: Interval | None) -> ReportRow:
+def rating_figures(ratings: Array, known: Interval | None, lowest: float = 0) -> ReportRow:
+    """`lowest` is below zero for a rubric with faults, whose scores lie from there to 1."""
     clusters, scores, labels = ratings["cluster"], ratings["value"], ratings["label"]
     scale = scale_of(np.concatenate([scores, labels]), known)
     row = mean("mean_score", scores, clusters, scale=scale, guessed=not known)
@@ -57,5 +58,8 @@ def rating_figures(ratings: Array, known: Interval | None) -> ReportRow:
     if count > 1:
         row |= figure("score_sd", math.sqrt(max(square - total**2 / count, 0) / (count - 1)))
     if not np.isnan(labels).all():
-        row |= _against_labels(ratings, known, scale)
+        ends = scale if known or scale == (0, 1) else ANY
+        if lowest < 0:
+            ends = min(lowest, scale[0]), max(1, scale[1])
+        row |= _against_labels(ratings, known, ends)
     return row | panels(ratings, counted=False)

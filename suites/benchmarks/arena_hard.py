@@ -321,7 +321,7 @@ def _control_style(pool: list[tuple[Array, ReportRow]]) -> None:
     import numpy as np
 
     from ...analysis.stats.logistic import chance_figure
-    from ...analysis.stats.ratings import Games, fit, gap_variances
+    from ...analysis.stats.ratings import Games, fit, gap_spread
 
     games = np.concatenate([own for own, _ in pool])
     models = np.repeat(np.arange(1, len(pool) + 1), [len(own) for own, _ in pool])
@@ -331,8 +331,7 @@ def _control_style(pool: list[tuple[Array, ReportRow]]) -> None:
     features /= np.where(spread > 1e-12, spread, math.inf)
     played = Games(models * 0, models, games["won"], games["cluster"], weights, features)
     found = fit(played, len(pool) + 1, ridge=1e-4)  # The official fit has no penalty.
-    variances = gap_variances(found.covariance)
     for model, (_, row) in enumerate(pool, 1):
-        gap, prompts = found.strengths[model] - found.strengths[0], int(found.prompts[model])
-        row |= chance_figure("style_controlled_win_rate", gap, variances[0, model], prompts)
+        gap = found.strengths[model] - found.strengths[0]
+        row |= chance_figure("style_controlled_win_rate", gap, gap_spread(found, model, 0))
         row["style_effects"] = dict(zip(STYLE, found.effects.tolist(), strict=True))

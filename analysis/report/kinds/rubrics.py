@@ -27,32 +27,52 @@ RECURRING = 5
 """A criterion that is in fewer cases than this, and not in all, has no figures of its own."""
 
 VERDICT = part_layout(fault="?", value="f", label="f")
-SCORE = part_layout(low="d", high="d", passed="f", answered="f")
+SCORE = part_layout(low="d", high="d", worst="f", passed="f", answered="f")
 """The score on the criteria of one tag, or on all if the name is None.
 
 `low` and `high` are what the unanswered ones could make it, and are equal if there are none.
+`worst` is the lowest possible score, with every fault and nothing else.
 """
 
 CriteriaMet = Sequence[tuple[Criterion, float | None]]
 
 
 def _score(verdicts: CriteriaMet) -> tuple[float, ...]:
-    low = high = possible = passed = answered = 0.0
+    low = high = worst = possible = passed = answered = 0.0
     for criterion, met in verdicts:
         points = criterion.points
-        possible += max(points, 0)
+        possible, worst = possible + max(points, 0), worst + min(points, 0)
         if met is None:
             low, high = low + min(points, 0), high + max(points, 0)
         else:
             low, high = low + met * points, high + met * points
             passed, answered = passed + (1 - met if points < 0 else met), answered + 1
-    return (*((low / possible, high / possible) if possible else (nan, nan)), passed, answered)
+    if not possible:
+        return nan, nan, nan, passed, answered
+    return low / possible, high / possible, worst / possible, passed, answered
 
 
-def _mean(scores: Array, clusters: Array) -> ReportRow:
+def _lowest(values: Array, scores: Array) -> float:
+    """How low a case that the sample missed could score, even if no fault was seen.
+
+    Where rubrics differ, this is the root mean square of their lowest possible scores, so that one
+    odd rubric does not set the floor for all.
+    """
+    worst = scores["worst"][~np.isnan(scores["worst"])].astype(float)
+    possible = -np.sqrt((worst**2).mean()) if len(worst) else 0
+    return float(np.fmin.reduce(values, initial=possible))
+
+
+def _mean(values: Array, clusters: Array, scores: Array) -> ReportRow:
     """Faults give scores a long tail below zero, and none is above 1."""
-    lowest = np.fmin.reduce(scores, initial=0)
-    return mean("mean_score", scores, clusters, scale=(lowest, 1), skewed=True, bounds=False)
+    scale = _lowest(values, scores), 1
+    return mean("mean_score", values, clusters, scale=scale, skewed=True, bounds=False)
+
+
+def _whole(table: Table) -> Array:
+    """Each case's score on all of its criteria."""
+    scores = table.parts(SCORE)
+    return np.asarray(scores[scores["name"] == table.names.index(None)])
 
 
 def _bounds(scores: Array, unread: int = 0) -> list[float]:
@@ -67,7 +87,7 @@ def _tag(scores: Array) -> ReportRow:
     clusters, answered = scores["cluster"], scores["answered"]
     complete = np.where(scores["low"] == scores["high"], scores["low"], nan)
     row: ReportRow = {"n": len(scores), "ok": int((~np.isnan(complete)).sum())}
-    if found := _mean(complete, clusters):
+    if found := _mean(complete, clusters, scores):
         row |= found | {"mean_score_bounds": _bounds(scores)}
     passed = np.where(answered > 0, scores["passed"] / np.maximum(answered, 1), nan)
     return row | mean("pass_rate", passed, clusters, weights=answered, bounds=False)
@@ -119,15 +139,16 @@ class Rubrics(Ratings):
         return min(super().ends(table)[0], 0), 1
 
     def main(self, table: Table) -> ReportRow:
-        scores = table.parts(SCORE)
-        whole = scores[scores["name"] == table.names.index(None)]
+        whole = _whole(table)
         unread = len(table.cases) - int((~np.isnan(whole["low"])).sum())
-        row = _mean(table.cases["value"], table.cases["cluster"])
+        row = _mean(table.cases["value"], table.cases["cluster"], whole)
         return row and row | {"mean_score_bounds": _bounds(whole, unread)}
 
     def figures(self, table: Table) -> ReportRow:
         verdicts = table.parts(VERDICT)
-        row = rating_figures(table.cases, None) | self.main(table) | mean_length(table.cases)
+        lowest = _lowest(table.cases["value"], _whole(table))
+        row = rating_figures(table.cases, None, lowest)
+        row |= self.main(table) | mean_length(table.cases)
         met, labels = verdicts["value"].round(), _labels(verdicts)
         row |= yes_or_no(met, labels, verdicts["cluster"], ("met", "not met"))
         tags = _recurring(table, table.parts(SCORE), 1)
@@ -143,7 +164,8 @@ class Rubrics(Ratings):
         right = 1 - abs(verdicts["value"].round() - _labels(verdicts))
         labelled = ~np.isnan(right)
         accuracy = Measure(table.owners(verdicts, labelled), right[labelled], unit="criteria")
-        score = Measure(table.cases, table.cases["value"], 1 - self.ends(table)[0])
+        values = table.cases["value"]
+        score = Measure(table.cases, values, 1 - _lowest(values, _whole(table)))
         return super().measures(table) | {"mean_score": score, "accuracy": accuracy}
 
     def summary(self, row: ReportRow) -> str:
