@@ -3,21 +3,24 @@
 import contextlib
 import functools
 import math
-import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ..records import PASSES, Label, Notice, UsageError
+from ..strategies.parsing.labels import (
+    as_typed,
+    category_in,
+    check_unambiguous,
+    number_in,
+    output_in,
+    says_nothing,
+)
 from .fields import Layout, Schema
 from .limits import RowError
 from .rows import Lookahead
 from .tables import TableRow
-from .values import Row, from_cell, is_blank, simple
+from .values import Row, from_cell, is_blank
 
-_BLANKS = ("-", "na", "n/a", "#n/a", "nan", "<na>", "null", "none")
-_TIES = ("tie", "tiebothbad", "draw", "equal")
-_OUTPUT = re.compile(r"(?:output|response|answer|model)?(?:([1-9][0-9]?)|([a-z]))")
-_COMPARISON = re.compile(r"\[*([ab]) ?(>>?|<<?|=) ?(?!\1)[ab]\]*")
 _RESULT_FIELDS = {"v", "judge", "status"}
 _ADVICE = "Translate the labels with --map-labels, or leave them out with --field label=none."
 
@@ -101,6 +104,7 @@ class LabelReader:
             given, raters = None, given
         in_cell = isinstance(row, TableRow)
         if isinstance(raters, str) and (_is_list(raters) or (in_cell and "," in raters)):
+            _check_unambiguous(raters)
             raters = from_cell(raters)
         in_result = row.keys() >= _RESULT_FIELDS
         try:
@@ -160,15 +164,15 @@ def parse_translation(given: Iterable[str] | Mapping[Any, Any]) -> dict[str, str
     return {_spelling(old): _spelling(new) for old, _, new in pairs}
 
 
-def _number(text: str) -> float:
+def _check_unambiguous(text: str) -> None:
     try:
-        return float(text.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
-    except ValueError:
-        return math.nan
+        check_unambiguous(text)
+    except ValueError as error:
+        raise RowError(f"label {error}") from None
 
 
 def _is_number(value: Any) -> bool:
-    return type(value) is int or math.isfinite(_number(str(value)))
+    return type(value) is int or math.isfinite(number_in(str(value)))
 
 
 def _is_below_one(value: Any) -> bool:
@@ -182,7 +186,7 @@ def _is_below_one(value: Any) -> bool:
         return any(map(_is_below_one, [value["value"]] if "value" in value else value.values()))
     if isinstance(value, list | tuple):
         return any(map(_is_below_one, value))
-    return _number(str(value)) < 1
+    return number_in(str(value)) < 1
 
 
 def _spelling(value: Any) -> str:
@@ -190,29 +194,21 @@ def _spelling(value: Any) -> str:
     if type(value) is int:
         return str(value)
     text = str(value).strip().lower()
-    number = _number(text)
+    number = number_in(text)
     return str(int(number)) if number.is_integer() and abs(number) < 1e15 else text
 
 
 @functools.lru_cache(1024)
 def _winner(text: str, count: int, models: tuple[str, ...]) -> int | str | None:
-    if text in _BLANKS:
+    if says_nothing(text):
         return None
-    if _number(text) < 1:
+    if number_in(text) < 1:
         raise ZeroBasedLabel(
             f"label is {text!r}, but outputs count from 1. If the file counts from 0, use "
             "--map-labels 0=1,1=2,2=tie. If 0 is a tie, use --map-labels 0=tie,1=1,2=2."
         )
-    if count == 2 and (compared := _COMPARISON.fullmatch(text)):
-        if compared[2] == "=":
-            return "tie"
-        return 1 if (compared[1] == "a") == compared[2].startswith(">") else 2
-    if simple(text) in _TIES:
-        return "tie"
-    if named := _OUTPUT.fullmatch(text if _is_number(text) else simple(text)):
-        number = int(named[1]) if named[1] else ord(named[2]) - ord("a") + 1
-        if number <= count:
-            return number
+    if named := output_in(text, count, numbered=True):
+        return named
     authors = [number for number, model in enumerate(models, 1) if model.lower() == text]
     if len(authors) == 1:
         return authors[0]
@@ -222,16 +218,15 @@ def _winner(text: str, count: int, models: tuple[str, ...]) -> int | str | None:
 
 @functools.lru_cache(1024)
 def _rating(text: str, categories: tuple[str, ...]) -> float | str | None:
-    for spelling in (_spelling,) if _is_number(text) else (_spelling, simple):
-        named = [name for name in categories if spelling(name) == spelling(text)]
-        if len(named) == 1 and spelling(text):
-            return named[0]
-    if text in _BLANKS:
+    if (category := category_in(text, categories)) is not None:
+        return category
+    if says_nothing(text):
         return None
-    if math.isfinite(number := _number(text)):
+    _check_unambiguous(text)
+    if math.isfinite(number := number_in(text)):
         return int(number) if number.is_integer() and abs(number) < 1e15 else number
-    if text in PASSES:
-        return PASSES[text]
+    if as_typed(text) in PASSES:
+        return PASSES[as_typed(text)]
     if categories:
         allowed = f"one of {', '.join(categories)}"
     else:

@@ -7,7 +7,7 @@ import msgspec
 
 from ...config.analysis import ReviewOptions
 from ...records import Image, Notice, Result, Text, UsageError, no_notice
-from ...strategies.kinds.best import letter
+from ...strategies.parsing.labels import letter
 from ..judgment import Judgment
 from ..texts import digest, written_out, written_part
 from .codes import suffix_of

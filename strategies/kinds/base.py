@@ -3,7 +3,6 @@
 import math
 import re
 import statistics
-import unicodedata
 import zlib
 from collections.abc import Sequence
 from typing import Any, ClassVar, Self
@@ -12,11 +11,11 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ...records import PASSES, Problem, Reply, Result, StackError, StoredQuestion, Text, Value, Vote
+from ..parsing.labels import as_typed, check_unambiguous, number_in
 from ..parsing.reader import Found, Unreadable
 
 PLAIN_ANSWER = "no log-probabilities fit the answer, so it is not weighted"
 NO_ANSWER = Problem("unparsed", "The judge gave a vote with no winner, score or choice.")
-_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?")
 
 Ends = tuple[float, float]
 
@@ -244,11 +243,10 @@ class Kind(Struct, frozen=True, kw_only=True, cache_hash=True):
 
         None if it holds no label. A `ValueError` says what is wrong with one that it holds.
         """
-        text = as_typed(cell)
-        score = float(text.replace(",", ".")) if _NUMBER.fullmatch(text) else math.nan
-        if not math.isfinite(score):
+        check_unambiguous(cell)
+        if math.isnan(score := number_in(cell)):
             # On any other scale, "yes" would be 1, the lowest score.
-            return PASSES.get(text) if self.ends in (None, (0, 1)) else None
+            return PASSES.get(as_typed(cell)) if self.ends in (None, (0, 1)) else None
         low, high = self.ends or (score, score)
         if not low <= score <= high:
             raise ValueError(f"{score:g} is off the scale {low:g}-{high:g}.")
@@ -263,12 +261,6 @@ class Unasked(Kind, frozen=True):
 
     def number(self, value: Value) -> float:
         return math.nan
-
-
-def as_typed(cell: str) -> str:
-    """Without case, underscores or the apostrophe that keeps a spreadsheet from running it."""
-    text = unicodedata.normalize("NFKC", cell)  # East Asian keyboards type full-width digits.
-    return " ".join(text.removeprefix("'").replace("_", " ").casefold().split())
 
 
 def one_of(options: Sequence[str]) -> str:

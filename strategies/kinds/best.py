@@ -4,15 +4,15 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from statistics import fmean, multimode
-from string import ascii_uppercase
 from typing import Any, Literal, Self
 
 from msgspec.structs import replace
 
 from ...records import WINS, Reply, Result, StoredQuestion, Text, Value, Vote
 from ..parsing.answers import LETTERS, Pick, labels
+from ..parsing.labels import letter, output_in
 from ..parsing.logprobs import alternatives
-from .base import NO_ANSWER, PLAIN_ANSWER, Ends, Kind, any_of, as_typed, check_whole, either, one_of
+from .base import NO_ANSWER, PLAIN_ANSWER, Ends, Kind, any_of, check_whole, either, one_of
 
 MatchWinner = int | Literal["tie"]
 """The number of an output of the case, or a tie."""
@@ -243,14 +243,8 @@ class Best(Kind, frozen=True):
         return one_of(self.options())
 
     def read_label(self, cell: str, order: Sequence[int]) -> Value:
-        meanings: list[Value] = [*order, "tie"]
-        return dict(zip(map(as_typed, self.options()), meanings, strict=True)).get(as_typed(cell))
-
-
-def letter(place: int) -> str:
-    """A, B, C and so on from place 0, and after Z as a spreadsheet names its columns."""
-    rounds, last = divmod(place, len(ascii_uppercase))
-    return (letter(rounds - 1) if rounds else "") + ascii_uppercase[last]
+        place = output_in(cell, len(order), numbered=False)
+        return order[place - 1] if isinstance(place, int) else place
 
 
 def winner_of(votes: Sequence[Vote]) -> MatchWinner:

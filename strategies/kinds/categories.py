@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from ...records import PASSES, Problem, Reply, Result, StoredQuestion, Text, Value, Vote
 from ..parsing.answers import names, spaced
+from ..parsing.labels import category_in
 from ..parsing.logprobs import alternatives
 from ..parsing.reader import Found, Reader, Unreadable
 from .base import (
@@ -20,7 +21,6 @@ from .base import (
     Kind,
     any_of,
     arbitrary_share,
-    as_typed,
     check_whole,
     either,
     one_of,
@@ -221,9 +221,7 @@ class Categories(Named, frozen=True):
         return one_of(self.names)
 
     def read_label(self, cell: str, order: Sequence[int]) -> Value:
-        if cell in self.names:
-            return cell
-        return next((name for name in self.names if as_typed(name) == as_typed(cell)), None)
+        return category_in(cell, self.names)
 
 
 class Grades(Named, frozen=True):
@@ -313,4 +311,5 @@ class Met(Categories, frozen=True):
         with contextlib.suppress(ValueError):
             if (score := Kind.read_label(self, cell, order)) in (0, 1):
                 return int(score)
-        return {"met": 1, "not met": 0}.get(as_typed(cell))
+        said = category_in(cell, ("met", "not met"))
+        return None if said is None else int(said == "met")
