@@ -9,6 +9,7 @@ from typing import Literal
 from msgspec import Struct
 
 from ..analysis.judgment import Judgment
+from ..common.scores import with_exact_ties
 from ..config.judging import JudgeOptions
 from ..config.service import RewardOptions
 from ..records import Problem, Result, RunStopped, UsageError
@@ -67,7 +68,7 @@ def marks_within(result: Result, count: int) -> list[Mark]:
 
     Two get the probabilities that each is better. The scores of more are spread from 0 to 1.
     """
-    scores: Sequence[float | None] = Judgment.of(result).output_scores or [None] * count
+    scores = with_exact_ties(Judgment.of(result).output_scores or [None] * count)
     if count > 2 and (known := [score for score in scores if score is not None]):
         low, spread = min(known), max(known) - min(known)
         scaled = {score: (score - low) / spread if spread else NEUTRAL for score in known}
@@ -112,7 +113,10 @@ class Failures:
         That mean is of all the others, so that the advantage is exactly zero.
         """
         lowest = min((mark.reward for mark in group if mark.reward is not None), default=0.0)
-        known = [lowest if mark.cause == "completion" else mark.reward for mark in group]
+        # A trainer divides by the group's spread, which would magnify a rounding error.
+        known = with_exact_ties(
+            [lowest if mark.cause == "completion" else mark.reward for mark in group]
+        )
         others = [reward for reward in known if reward is not None]
         mean = fmean(others) if others else self._without_a_group(group[0])
         return [mean if reward is None else reward for reward in known]

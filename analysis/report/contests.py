@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from ...common.scores import compare_scores
 from ...common.spool import Spool
 from ...records import WINS
 from ..judgment import Judgment
@@ -63,7 +64,7 @@ class Contest:
             outputs = zip(numbers, judgment.output_scores, looks, strict=False)
             for (one, ours, look), (other, theirs, its) in itertools.combinations(outputs, 2):
                 if one != other and ours is not None and theirs is not None:
-                    wins = 0.5 if ours == theirs else theirs > ours
+                    wins = (compare_scores(theirs, ours) + 1) / 2
                     self._games.add((prompt, one, other, wins, look, its))
 
     def ratings(self) -> Array:
@@ -74,8 +75,7 @@ class Contest:
         starts = np.flatnonzero(np.concatenate([[True], new])[: len(given)])
         means, samples = given[starts], np.diff(starts, append=len(given))
         if len(means) < len(given):
-            # Means of the same scores in another order can differ in the last bit, yet are ties.
-            means["score"] = (np.add.reduceat(given["score"], starts) / samples).round(10)
+            means["score"] = np.add.reduceat(given["score"], starts) / samples
             means["style"] = np.add.reduceat(given["style"], starts) / samples[:, None]
         return means
 
@@ -95,7 +95,7 @@ class Contest:
                 if not (same := first["prompt"] == second["prompt"]).any():
                     break
                 first, second = first[same], second[same]
-                wins = (np.sign(second["score"] - first["score"]) + 1) / 2
+                wins = (compare_scores(second["score"], first["score"]) + 1) / 2
                 features = contrast(first["style"], second["style"]) if self.control else None
                 yield Games(first["model"], second["model"], wins, first["prompt"], None, features)
 

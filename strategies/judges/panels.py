@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from ...common.scores import compare_scores, with_exact_ties
 from ...records import Problem, StackError, Vote
 from ..brief import Brief, Judge, Verdict, attempt, confidence_of, pool
 from ..concurrency import together
@@ -61,15 +62,19 @@ def _sure(verdict: Verdict, tier: Tier) -> bool:
                 "A tier of the cascade has a threshold, but its one vote has no confidence, so it "
                 "would pass on every case. Add --logprobs or --samples."
             )
-        return confidence is not None and confidence >= tier.threshold
+        return confidence is not None and compare_scores(confidence, tier.threshold) >= 0
     groups = [group for group in _groups(verdict.votes) if len(group) > 1]
     if not groups:
         raise StackError(
             "A tier of the cascade gives one vote, which cannot disagree with itself. Add "
             "--samples, or --logprobs and a threshold, as in cascade(A>=0.9,B)."
         )
-    said = [{(vote.winner, vote.score, vote.choice) for vote in group} for group in groups]
-    return all(len(answers) == 1 for answers in said) and verdict.confidence in (None, 1)
+    return all(map(_unanimous, groups)) and verdict.confidence in (None, 1)
+
+
+def _unanimous(votes: Sequence[Vote]) -> bool:
+    scores = with_exact_ties([vote.score for vote in votes])
+    return len(set(scores)) == len({(vote.winner, vote.choice) for vote in votes}) == 1
 
 
 def cascade(tiers: Sequence[Tier]) -> Judge:

@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Self
 from msgspec import Struct
 from msgspec.structs import replace
 
+from ...common.scores import compare_scores
 from ...records import PASSES, Problem, Reply, Result, StackError, StoredQuestion, Text, Value, Vote
 from ..parsing.labels import as_typed, check_unambiguous, number_in
 from ..parsing.reader import Found, Unreadable
@@ -153,7 +154,10 @@ class Kind(Struct, frozen=True, kw_only=True, cache_hash=True):
             return vote
         low, high = self.ends or (0, 0)
         near = (high - low) / 20
-        agreeing = max(sum(abs(score - other) <= near for other in scores) for score in scores)
+        agreeing = max(
+            sum(compare_scores(abs(score - other), near) <= 0 for other in scores)
+            for score in scores
+        )
         return replace(
             vote, score=statistics.fmean(scores), confidence=agreeing / len(vote.members)
         )

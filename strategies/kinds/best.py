@@ -8,6 +8,7 @@ from typing import Any, Literal, Self
 
 from msgspec.structs import replace
 
+from ...common.scores import compare_scores, with_exact_ties
 from ...records import WINS, Reply, Result, StoredQuestion, Text, Value, Vote
 from ..parsing.answers import LETTERS, Pick, labels
 from ..parsing.labels import letter, output_in
@@ -157,7 +158,8 @@ class Best(Kind, frozen=True):
         ).most_common()
         winner = leader or "tie"
         if others and others[0][1] == most:
-            winner = "tie" if preference in (None, 0.5) else 1 + round(preference or 0)
+            lean = 0 if preference is None else compare_scores(preference, 0.5)
+            winner = "tie" if not lean else 2 if lean > 0 else 1
         agreed = [member for member in sound if member.winner == winner]
         support = sum(self._support(member, winner) for member in sound) / len(vote.members)
         return replace(
@@ -279,6 +281,7 @@ def ranked(vote: Vote, scores: Sequence[float | None]) -> Vote:
 
 
 def _top(scores: Sequence[float | None]) -> tuple[int, ...]:
+    scores = with_exact_ties(scores)
     top = max((score for score in scores if score is not None), default=None)
     return tuple(number for number, score in enumerate(scores, 1) if score == top)
 

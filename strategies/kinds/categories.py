@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Self
 
 from msgspec.structs import replace
 
+from ...common.scores import compare_scores
 from ...records import PASSES, Problem, Reply, Result, StoredQuestion, Text, Value, Vote
 from ..parsing.answers import names, spaced
 from ..parsing.labels import category_in
@@ -184,7 +185,7 @@ class Categories(Named, frozen=True):
             for category, members in backing.items()
         }
         leader, second, *_ = sorted(strength, key=strength.__getitem__, reverse=True)
-        if strength[leader] == strength[second]:
+        if not any(map(compare_scores, strength[leader], strength[second])):
             split = f"The votes are split evenly between {leader.name} and {second.name}."
             return replace(vote, error=Problem("split", f"{split} Add a juror or a sample."))
         support = strength[leader][1] / len(vote.members)

@@ -13,6 +13,7 @@ from ...analysis.judgment import Judgment
 from ...analysis.report.catalogue import declare, percent
 from ...analysis.report.suite import Detail
 from ...analysis.stats.rows import ReportRow
+from ...common.scores import with_exact_ties
 from ...readers.rows import typed_rows
 from ...records import Case, UsageError
 from ...strategies.brief import View
@@ -145,8 +146,8 @@ class RewardBench2(Benchmark):
         """A failed rating loses to any other. With no verdict at all, every output is level."""
         result = judgment.result
         rated = any(len(vote.order) == 1 for vote in result.votes)
-        scores = judgment.output_scores if rated or judgment.ok else ()
-        scores = scores or (None,) * (len(result.lengths) or 4)
+        scores: Sequence[float | None] = judgment.output_scores if rated or judgment.ok else ()
+        scores = with_exact_ties(scores or (None,) * (len(result.lengths) or 4))
         if result.meta.get("subset") != TIES:
             ends = (FAILED, FAILED), (-math.inf, math.inf), (math.inf, -math.inf)
             yield "", (*(_credit(scores, *one) for one in ends), math.nan, math.nan)
