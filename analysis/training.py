@@ -1,21 +1,23 @@
 """Results as training data in TRL's formats: the best output, or the best against the worst."""
 
+import functools
 import hashlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from operator import attrgetter
 from typing import Any, NamedTuple
 
 import msgspec
 
-from ..common.sorting import merged_on_disk
+from ..common.scores import compare_scores
+from ..common.sorting import groups_on_disk, merged_on_disk, sorted_on_disk
 from ..common.spool import Spool
 from ..config.curating import ExportOptions
 from ..records import Case, Image, Message, Notice, Result, Text, ToolCall, ToolResult, loads
+from . import contradictions
 from .judgment import Judgment
+from .served import Served, change_sentence, changes, served_pairs
 
 _encode, _decode = msgspec.json.Encoder().encode, msgspec.json.Decoder(Result).decode
-_score = attrgetter("score")
 _WHY_NOTHING = {
     "failed": "The judging failed. See `judgeline report`, and run it again.",
     "inconsistent": "The verdict followed the order of the outputs. Try -s rules+swap.",
@@ -23,6 +25,9 @@ _WHY_NOTHING = {
     "without a score": "Categories rank outputs only if they have values. Try `judgeline filter`.",
     "alone with their instruction": "A preference needs two ratings that share an instruction. "
     "For single outputs, use --format sft.",
+    "against their labels": "To follow the judge all the same, add --ignore-labels.",
+    "judged both ways": "Other verdicts on the same two outputs say the opposite.",
+    "scored as the judge changed": "Judge them again, with a new --cache.",
     "below the margin": "Lower --min-margin.",
     "below the gap": "Lower --min-gap. The scores of a tournament run from 0 to 1.",
     "below the score": "Lower --min-score.",
@@ -30,12 +35,13 @@ _WHY_NOTHING = {
 
 
 class Scored(NamedTuple):
-    """An output, with its score and the judgment that gave it."""
+    """An output, with its score and the judgment that gave it, in which it has this `number`."""
 
     text: Text
     score: float
     model: str | None
     judgment: Judgment
+    number: int
 
 
 class Extremes(NamedTuple):
@@ -48,7 +54,17 @@ class Extremes(NamedTuple):
 
     @property
     def gap(self) -> float:
-        return round(self.best.score - self.worst.score, 9)
+        return self.best.score - self.worst.score
+
+
+class Candidate(NamedTuple):
+    """A row that is exported unless another prefers the same two outputs the other way round."""
+
+    place: int
+    chosen: bytes
+    row: dict[str, Any]
+    scorer: tuple[str, str, str]
+    doubts: list[str]
 
 
 class Export:
@@ -57,6 +73,8 @@ class Export:
     def __init__(self, options: ExportOptions) -> None:
         self._supervised, self._min_score = options.format == "sft", options.min_score
         self._min_margin, self._min_gap = options.min_margin, options.min_gap
+        self._heeds_labels = not options.ignore_labels
+        self._served = Served()
         self._left_out: Counter[str] = Counter()
         self._doubts: Counter[str] = Counter()
         self._scorers: set[tuple[str, str, str]] = set()
@@ -65,27 +83,53 @@ class Export:
 
     def rows(self, results: Iterable[Result], notice: Notice) -> Iterator[Any]:
         """At the end, `notice` is told what was left out."""
-        for extremes in self._all_extremes(results):
-            if flaw := self._flaw(extremes):
-                self._left_out[flaw] += 1
-                continue
-            row = _example(extremes) if self._supervised else _preference(extremes)
-            self._count(extremes, row)
-            yield row
+        for _, candidate in sorted_on_disk(self._undisputed(self._candidates(results))):
+            self._kept += 1
+            self._scorers.add(candidate.scorer)
+            self._forms.add(type(candidate.row["prompt"]))
+            self._doubts.update(candidate.doubts)
+            yield candidate.row
         for line in self._summary():
             notice(line)
+
+    def _candidates(self, results: Iterable[Result]) -> Iterator[tuple[bytes, Candidate]]:
+        """Each under a name for its instruction and its two outputs, whichever is the better."""
+        for place, extremes in enumerate(self._all_extremes(results)):
+            if flaw := self._flaw(extremes) or self._contradiction(extremes):
+                self._left_out[flaw] += 1
+                continue
+            best, worst = extremes.best, extremes.worst
+            row = _example(extremes) if self._supervised else _preference(extremes)
+            result, chosen = best.judgment.result, _digest(best.text)
+            scorer = result.judge, result.strategy, result.setup
+            name = _digest((_shown(best.judgment), sorted([chosen, _digest(worst.text)])))
+            yield name, Candidate(place, chosen, row, scorer, [*self._doubts_on(extremes)])
+
+    def _undisputed(
+        self, candidates: Iterable[tuple[bytes, Candidate]]
+    ) -> Iterator[tuple[int, Candidate]]:
+        """Training on two outputs both ways round teaches nothing, so all such rows go."""
+        for _, group in groups_on_disk(candidates):
+            alike = list(group)
+            if len({one.chosen for one in alike}) > 1:
+                self._left_out["judged both ways"] += len(alike)
+            else:
+                yield from ((one.place, one) for one in alike)
 
     def _all_extremes(self, results: Iterable[Result]) -> Iterator[Extremes]:
         """Ratings wait on disk, until all that share an instruction are known."""
         with Spool("the ratings", _encode, _decode) as ratings:
             for judgment in map(Judgment.of, results):
+                self._served.add(judgment.result)
                 if flaw := _unusable(judgment):
                     self._left_out[flaw] += 1
                 elif judgment.kind.shows == 1:
                     ratings.append(judgment.result)
                 else:
                     yield _extremes(judgment)
-            yield from merged_on_disk(((_group(one), one) for one in ratings), _among)
+            versions = changes(self._served)
+            changed = {(asked, served) for asked in versions for served in versions[asked]}
+            yield from merged_on_disk(((_group(one, changed), one) for one in ratings), _among)
 
     def _flaw(self, extremes: Extremes) -> str | None:
         judgment = extremes.best.judgment
@@ -93,28 +137,42 @@ class Export:
         if not (self._supervised and judgment.kind.shows == 1 and not self._min_gap):
             if extremes.size == 1:
                 return "alone with their instruction"
-            level = judgment.value == "tie" if is_pair else not extremes.gap
+            equal = not compare_scores(extremes.best.score, extremes.worst.score)
+            level = judgment.value == "tie" if is_pair else equal
             if level or extremes.best.text == extremes.worst.text:
                 return "tied"
-        if is_pair and _margin(judgment) < self._min_margin:
+        if is_pair and _is_below(_margin(judgment), self._min_margin):
             return "below the margin"
-        if self._min_gap and extremes.gap < self._min_gap:
+        if self._min_gap and _is_below(extremes.gap, self._min_gap):
             return "below the gap"
-        low = self._min_score is not None and extremes.best.score < self._min_score
+        low = self._min_score is not None and _is_below(extremes.best.score, self._min_score)
         return "below the score" if low else None
 
-    def _count(self, extremes: Extremes, row: dict[str, Any]) -> None:
+    def _contradiction(self, extremes: Extremes) -> str | None:
+        best, worst = extremes.best, extremes.worst
+        if contradictions.lost_their_match(best.judgment, best.number, worst.number):
+            return "judged both ways"
+        return "against their labels" if self._heeds_labels and self._opposed(extremes) else None
+
+    def _opposed(self, extremes: Extremes) -> bool:
+        """Whether the labels speak against the row."""
+        chosen, rejected = extremes.best.judgment, extremes.worst.judgment
+        if chosen.kind.shows > 1:
+            return contradictions.label_opposes_choice(chosen, extremes.best.number)
+        if contradictions.labels_oppose_example(chosen, self._min_score):
+            return True
+        return rejected is not chosen and contradictions.labels_oppose_ratings(
+            chosen, rejected, ties_count=not self._supervised
+        )
+
+    def _doubts_on(self, extremes: Extremes) -> Iterator[str]:
         judgment = extremes.best.judgment
-        result, outputs = judgment.result, judgment.kind.shows
-        self._kept += 1
-        self._scorers.add((result.judge, result.strategy, result.setup))
-        self._forms.add(type(row["prompt"]))
-        if outputs > 1 and judgment.label() not in (None, *judgment.best):
-            self._doubts["contradict their label. The rows follow the judge all the same."] += 1
-        if outputs == 2 and result.consistent is None and not extremes.rated:
-            self._doubts["were judged in one order only, so position may have decided them."] += 1
+        if not self._heeds_labels and self._opposed(extremes):
+            yield "contradict their label. The rows follow the judge all the same."
+        if judgment.kind.shows == 2 and judgment.result.consistent is None and not extremes.rated:
+            yield "were judged in one order only, so position may have decided them."
         if extremes.size == 1 and self._min_score is None:
-            self._doubts["had no rival, and were kept at any score. See --min-score."] += 1
+            yield "had no rival, and were kept at any score. See --min-score."
 
     def _summary(self) -> Iterator[str]:
         left_out = self._left_out.most_common()
@@ -129,8 +187,10 @@ class Export:
         if len(self._scorers) > 1:
             yield (
                 f"The rows come from {len(self._scorers)} judges and strategies, or setups, so a "
-                "pair may appear more than once, and both ways round. Filter them before training."
+                "pair may appear more than once. Filter them before training."
             )
+        if changed := changes(self._served):
+            yield f"{change_sentence(changed)} No row sets one's score against another's."
         if len(self._forms) > 1:
             yield "Some rows are conversations and some plain text. TRL takes one form at a time."
 
@@ -140,17 +200,36 @@ def _unusable(judgment: Judgment) -> str | None:
         return "failed"
     if judgment.value is None or all(score is None for score in judgment.output_scores):
         return "without a score"
-    return "inconsistent" if judgment.result.consistent is False else None
+    if judgment.result.consistent is False:
+        return "inconsistent"
+    by_scores = judgment.kind.shows != 2 or judgment.ratings
+    changed = by_scores and contradictions.judge_changed(judgment)
+    return "scored as the judge changed" if changed else None
 
 
-def _group(result: Result) -> bytes:
-    """Ratings can be compared if one judge gave them, with the same things in view."""
-    judgment = Judgment.of(result)
+def _is_below(score: float, least: float) -> bool:
+    return bool(compare_scores(score, least) < 0)
+
+
+def _digest(value: Any) -> bytes:
+    return hashlib.sha256(_encode(value)).digest()[:16]
+
+
+def _shown(judgment: Judgment) -> tuple[Any, ...]:
+    """What the outputs were written for."""
     case = judgment.case()
     asked = case.input.strip() if isinstance(case.input, str) else case.input
-    shown = (asked, case.context, case.images)
-    judged = (result.judge, result.strategy, result.setup, judgment.scale, case.criteria)
-    return hashlib.sha256(_encode((shown, case.tools, judged))).digest()[:16]
+    return asked, case.context, case.images, case.tools
+
+
+def _group(result: Result, changed: set[tuple[str, str]]) -> bytes:
+    """Ratings can be compared if one judge gave them, with the same things in view.
+
+    `changed` has the models that answered under a name that more than one answered under.
+    """
+    judgment, pairs = Judgment.of(result), served_pairs(result)
+    judge = (result.judge, result.strategy, result.setup, sorted(pairs & changed))
+    return _digest((_shown(judgment), judge, judgment.scale, result.criteria))
 
 
 def _margin(pair: Judgment) -> float:
@@ -168,15 +247,30 @@ def _extremes(judgment: Judgment) -> Extremes:
     if len(models) != len(outputs):
         models = [None] * len(outputs)
     entries = [
-        Scored(text, score, model, judgment)
-        for text, score, model in zip(outputs, scores, models, strict=False)
+        Scored(text, score, model, judgment, number)
+        for number, (text, score, model) in enumerate(zip(outputs, scores, models, strict=False), 1)
         if score is not None
     ]
     if is_pair:
         best, worst = entries if judgment.value == 1 else entries[::-1]
     else:
-        best, worst = max(entries, key=_score), min(entries, key=_score)
+        best, worst = functools.reduce(_better, entries), functools.reduce(_worse, entries)
     return Extremes(best, worst, len(entries), rated)
+
+
+def _order(one: Scored, other: Scored) -> int:
+    """By their scores. Between outputs of one case that tie, the label decides."""
+    label = one.judgment.label() if one.judgment is other.judgment else None
+    by_label = (one.number == label) - (other.number == label)
+    return int(compare_scores(one.score, other.score)) or by_label
+
+
+def _better(first: Scored, second: Scored) -> Scored:
+    return second if _order(second, first) > 0 else first
+
+
+def _worse(first: Scored, second: Scored) -> Scored:
+    return second if _order(second, first) < 0 else first
 
 
 def _among(ratings: Iterator[Result]) -> Extremes:
@@ -185,7 +279,7 @@ def _among(ratings: Iterator[Result]) -> Extremes:
     best = worst = next(entries)
     size = 1
     for entry in entries:
-        best, worst, size = max(best, entry, key=_score), min(worst, entry, key=_score), size + 1
+        best, worst, size = _better(best, entry), _worse(worst, entry), size + 1
     return Extremes(best, worst, size, rated=True)
 
 

@@ -60,6 +60,9 @@ class ExportOptions(OptionGroup, kw_only=True):
     min_score: Annotated[
         float | None, Flag("Leave out cases whose best score is lower.", "SCORE")
     ] = None
+    ignore_labels: Annotated[
+        bool, Flag("Follow the judge even where a case's labels say otherwise.")
+    ] = False
 
     def check(self) -> None:
         if self.format == "csv" and (self.min_gap or self.min_score is not None):

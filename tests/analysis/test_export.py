@@ -8,13 +8,13 @@ import pytest
 from msgspec.structs import replace
 
 import runs
-from fakes import by_marks, error, pair
+from fakes import Response, by_marks, completion, error, pair
 from judgeline import save
 from judgeline.analysis.export import flat
 from judgeline.analysis.training import Export
 from judgeline.config.curating import ExportOptions
 from judgeline.console.sheets import check_suffix, escape, write_csv
-from judgeline.records import UsageError
+from judgeline.records import Label, UsageError, Vote
 
 
 def exported(results, **options):
@@ -106,10 +106,76 @@ def test_refused_input_leaves_an_earlier_file_alone(tmp_path):
     assert path.read_text() == "kept"
 
 
-def test_a_verdict_that_contradicts_its_label_is_exported_and_counted(judge):
-    rows, said = exported(judge([pair(0, label=1), pair(1, label=2), pair(2)]))
-    assert len(rows) == 3
-    assert "1 contradict their label" in said
+def test_a_verdict_that_contradicts_its_label_is_left_out_unless_labels_are_ignored(judge):
+    results = judge([pair(0, label=1), pair(1, label=2), pair(2), pair(3, label="tie")])
+
+    rows, said = exported(results)
+    every, warned = exported(results, ignore_labels=True)
+
+    assert [row["id"] for row in rows] == ["0", "2"]
+    assert "Left out: 2 against their labels." in said
+    assert len(every) == 4
+    assert "2 contradict their label" in warned
+
+
+def rating(task, mark, **fields):
+    return {"input": f"Task {task}.", "output": f"<q={mark}>", **fields}
+
+
+@pytest.mark.parametrize(
+    ("labels", "kept"),
+    [((5, 1), 1), ((2, 4), 0), ((3, 3), 0), ((1, None), 0), ((None, 5), 0), ((3, None), 1)],
+)
+def test_ratings_make_no_preference_that_their_labels_deny(judge, labels, kept):
+    cases = [rating(0, mark, label=label) for mark, label in zip((4, 2), labels, strict=True)]
+    assert len(exported(judge(cases, scale="1-5"))[0]) == kept
+
+
+def test_no_example_has_a_label_below_the_least_score(judge):
+    results = judge([rating(0, 5, label=2), rating(1, 5, label=4)], scale="1-5")
+    rows, _ = exported(results, format="sft", min_score=4)
+    assert [row["prompt"] for row in rows] == ["Task 1."]
+
+
+def test_labels_on_criteria_count_by_their_points():
+    better, worse = (replace(runs.rubrics()[at], input="One task.") for at in (1, 3))
+    rude = replace(better, labels=(Label(1, "first", "Is rude"),))
+    assert [len(exported([one, worse])[0]) for one in (better, rude)] == [1, 0]
+
+
+def test_of_outputs_that_share_the_top_the_labelled_one_is_chosen(judge):
+    case = {"input": "Task.", "outputs": ["<q=8> a", "<q=8> b", "<q=2> c"], "label": 2}
+    (row,), _ = exported(judge([case], strategy="rate"))
+    assert (row["chosen"], row["rejected"]) == ("<q=8> b", "<q=2> c")
+
+
+def test_two_outputs_are_never_exported_both_ways_round(judge, provider):
+    provider.answer = lambda request: "Output (a)"
+    one = pair(0)
+    swapped = one | {"id": 9, "output_1": one["output_2"], "output_2": one["output_1"]}
+    rows, said = exported(judge([one, pair(1), swapped], orders="first"))
+    assert [row["id"] for row in rows] == ["1"]
+    assert "2 judged both ways" in said
+
+
+def test_the_leader_of_a_tournament_is_not_chosen_over_an_output_that_beat_it():
+    result = replace(runs.many_outputs()[0], output_scores=(0.67, 0.5, 0.5, 0.33))
+    upset = replace(result, votes=(Vote((1, 4), winner=4), Vote((4, 1), winner=4)))
+    assert [len(exported([one])[0]) for one in (result, upset)] == [1, 0]
+
+
+def test_scores_from_before_and_after_a_change_of_judge_are_not_compared(judge, provider):
+    def answer(request):
+        body = completion(request, by_marks(request))
+        return Response(200, body | {"model": "v2" if "<q=9>" in request.prompt else "v1"})
+
+    provider.answer = answer
+    ratings = judge([rating(0, 9), rating(0, 5), rating(0, 3)])
+    rows, said = exported([*ratings, *judge([pair(1, 9, 2)], strategy="rate")])
+
+    assert [(row["chosen"], row["rejected"]) for row in rows] == [("<q=5>", "<q=3>")]
+    assert "1 scored as the judge changed" in said
+    assert "The judge changed: openai/judge was answered by v1" in said
 
 
 def test_a_pair_in_two_files_is_exported_once(judge, cli, tmp_path):
