@@ -5,11 +5,14 @@ import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from ..analysis.judgment import Judgment
+from ..analysis.judgment import Answer, Judgment
+from ..common.scores import compare_scores
 from ..config.conditions import INEQUALITIES, SIGN, parse_comparison
 from ..readers.values import dig, simple, steps_of
-from ..records import PASSES, Case, UsageError
+from ..records import PASSES, Case, StoredQuestion, UsageError
+from ..strategies.kinds.categories import PassFail
 from ..strategies.kinds.questionnaire import Questionnaire
+from ..strategies.kinds.scale import Scale
 from ..strategies.questions import Question
 
 _OF_ONE = ("score", "choice", "confidence")
@@ -29,16 +32,51 @@ class Condition(NamedTuple):
     values: tuple[str, ...]
 
     def holds(self, judgment: Judgment) -> bool | None:
-        """None where the result does not say."""
-        found = self.found(judgment)
-        wanted = [judgment.label() if value == LABEL else value for value in self.values]
-        if not found or None in wanted:
+        """None where the result does not say, as when a jury is split between pass and fail."""
+        answer, stored = self._answer(judgment)
+        label = answer.label() if answer else None
+        label = judgment.label() if label is None else label
+        wanted = [label if value == LABEL else value for value in self.values]
+        if not (found := self.found(judgment)) or None in wanted:
             return None
+        readings = [found]
+        if answer and self._is_about_the_verdict(wanted):
+            readings = [[one] for one in _verdicts(answer, stored)] or readings
+        if answer and answer.kind.categories and LABEL in self.values:
+            readings = [[*found, answer.value]]
+        outcomes = {self._is_met(reading, wanted) for reading in readings}
+        return outcomes.pop() if len(outcomes) == 1 else None
+
+    def _answer(self, judgment: Judgment) -> tuple[Answer | None, StoredQuestion]:
+        """The answer that the condition names, if it names one, and the question as it was put."""
+        if self.name == "score":
+            return judgment, judgment.question
+        if self.name not in (*_OF_ONE, *_OF_SEVERAL) and not self.name.startswith("meta."):
+            parts = {part.criterion or "": part for part in judgment.parts()}
+            if name := _question(self.name, list(parts)):
+                asked = {one.criterion: one for one in judgment.question.parts}
+                return parts[name], asked.get(name, judgment.question)
+        return None, judgment.question
+
+    def _is_about_the_verdict(self, wanted: Sequence[Any]) -> bool:
+        """`score=pass` and `score=4` ask what the judge said. `score>=0.9` asks for the number."""
+        if self.sign in INEQUALITIES:
+            return self.values[0].lower() in PASSES
+        numbers = map(_number, wanted)
+        return all(number is not None and number.is_integer() for number in numbers)
+
+    def _is_met(self, found: Sequence[Any], wanted: Sequence[Any]) -> bool | None:
         if self.sign not in INEQUALITIES:
             equal = any(self._equal(one, other) for one in found for other in wanted)
             return equal != (self.sign == "!=")
         numbers, bound = [n for n in map(_number, found) if n is not None], _number(wanted[0])
-        return INEQUALITIES[self.sign](numbers[0], bound) if numbers and bound is not None else None
+        if not numbers or bound is None:
+            return None
+        return INEQUALITIES[self.sign](self._compare(numbers[0], bound), 0)
+
+    def _compare(self, found: float, wanted: float) -> float:
+        """The sign of the difference. A row's own numbers, such as long ids, are exact."""
+        return found - wanted if self.name.startswith("meta.") else compare_scores(found, wanted)
 
     def found(self, judgment: Judgment) -> list[Any]:
         """What the result has under this name. A category comes with its value, if it has one."""
@@ -50,17 +88,16 @@ class Condition(NamedTuple):
             found = [judgment.field(self.name)]
         elif self.name.startswith("meta."):
             found = [dig(judgment.result.meta, steps_of(self.name.removeprefix("meta.")))]
-        else:
-            parts = {part.criterion or "": part for part in judgment.parts()}
-            if name := _question(self.name, list(parts)):
-                found = [parts[name].score, parts[name].value]
+        elif part := self._answer(judgment)[0]:
+            found = [part.score, part.value]
         return [value for value in found if value is not None]
 
     def _equal(self, found: Any, wanted: Any) -> bool:
         if self.name in ("winner", "best"):
             wanted = _SIDES.get(simple(wanted), wanted)
         if (number := _number(found)) is not None:
-            return number == _number(wanted)
+            other = _number(wanted)
+            return other is not None and not self._compare(number, other)
         return _spelling(found) == _spelling(wanted)
 
     def check(self, case: Case, question: Question) -> None:
@@ -130,6 +167,25 @@ def _condition(text: str) -> Condition:
     return Condition(text, name, sign, tuple(one.strip(" '\"") for one in values))
 
 
+def _verdicts(answer: Answer, asked: StoredQuestion) -> set[int]:
+    """The answer that a weighted or averaged score stands for, or the two that it lies between.
+
+    There is none for a share, such as a rubric's. A questionnaire has the one that all its
+    questions got, if they got the same.
+    """
+    if isinstance(answer, Judgment) and asked.kind == Questionnaire.name:
+        if len({one.scale for one in asked.parts}) > 1:
+            return set()
+        each = [*map(_verdicts, answer.parts(), asked.parts)]
+        return each[0] if each and all(one == each[0] for one in each) else set()
+    in_steps = asked.kind == Scale.name and asked.scale and asked.scale[1] - asked.scale[0] > 1
+    if answer.score is None or not (in_steps or asked.kind == PassFail.name):
+        return set()
+    below = math.floor(answer.score)
+    side = compare_scores(answer.score, below + 0.5)
+    return {below, below + 1} if side == 0 else {below + (side > 0)}
+
+
 def _question(name: str, names: list[str]) -> str | None:
     """A question or criterion by its name or its text, or by its number from 1."""
     name = _QUESTION_PREFIX.sub("", name)
@@ -149,4 +205,4 @@ def _number(value: Any) -> float | None:
         number = float(PASSES.get(str(value).lower(), value))
     except (TypeError, ValueError):
         return None
-    return round(number, 9) if math.isfinite(number) else None
+    return number if math.isfinite(number) else None

@@ -110,7 +110,10 @@ class Filter:
             return "dropped", ""
         if None in met:
             text = self._conditions[met.index(None)].text
-            return "unjudged", f"id {result.id}: Its result has nothing to test {text!r} on."
+            return (
+                "unjudged",
+                f"id {result.id}: Its result does not settle {text!r}.",
+            )
         return "kept", ""
 
     def summary(self) -> list[str]:

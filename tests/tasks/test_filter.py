@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
-from fakes import by_marks, error, pair
+from fakes import Response, by_marks, completion, error, pair
 from judgeline import UsageError, save
 from judgeline.cli import app
 
@@ -165,3 +165,66 @@ def test_escape_sequences_reach_a_terminal_as_text(cli, judge, jsonl, command):
         while chunk := screen.read(4096):
             shown += chunk
     assert "\\u001b]0;title\\u0007 \\u009b2J" in shown.decode()
+
+
+def jury_of(provider, *answers):
+    """Flags for a jury whose members give these answers to every row."""
+    provider.answer = lambda request: answers[int(request.model[-1])]
+    return "-m", f"jury({','.join(f'openai/j{at}' for at in range(len(answers)))})"
+
+
+@pytest.mark.parametrize(
+    ("scale", "answers", "keep", "fate"),
+    [
+        ("pass/fail", "PASS PASS FAIL", "score=pass", "kept"),
+        ("pass/fail", "PASS PASS FAIL", "score=1", "kept"),
+        ("pass/fail", "PASS PASS FAIL", "score=label", "kept"),
+        ("pass/fail", "PASS PASS FAIL", "score>=pass", "kept"),
+        ("pass/fail", "PASS PASS FAIL", "score!=pass", "dropped"),
+        ("pass/fail", "PASS PASS FAIL", "score>=1", "dropped"),
+        ("pass/fail", "PASS FAIL FAIL", "score=fail", "kept"),
+        ("pass/fail", "PASS FAIL FAIL", "score!=fail", "dropped"),
+        ("pass/fail", "PASS FAIL", "score=pass", "unjudged"),
+        ("pass/fail", "PASS FAIL", "score!=pass", "unjudged"),
+        ("pass/fail", "PASS FAIL", "score=0.5", "kept"),
+        ("1-5", "5 5 4", "score=5", "kept"),
+        ("1-5", "5 4", "score=4,5", "kept"),
+        ("1-5", "1 1 2", "score=label", "kept"),
+        ("0-1", "0.9 0.8", "score=1", "dropped"),
+        ("0-1", "0.1 0.2", "score<=0.15", "kept"),
+    ],
+)
+def test_a_named_answer_is_the_verdict_of_a_jury(provider, cli, scale, answers, keep, fate):
+    Path("rows.jsonl").write_bytes(row := line(1, label=1))
+    files = ["-o", "kept", "--dropped", "dropped", "--unjudged", "unjudged"]
+    judge = [*jury_of(provider, *answers.split()), "--base-url", provider.url, "--scale", scale]
+    cli("filter", "rows.jsonl", *judge, *files, "--keep", keep)
+    assert Path(fate).read_bytes() == row
+
+
+@pytest.mark.parametrize("keep", ["score=pass", "safe=pass", "safe!=fail", "score!=fail"])
+def test_a_question_passes_by_its_verdict_and_so_do_all_together(provider, cli, keep):
+    questions = '[criteria.safe]\nquestion = "Safe?"\n[criteria.true]\nquestion = "True?"'
+    Path("questions.toml").write_text(f'scale = "pass/fail"\n{questions}')
+    Path("rows.jsonl").write_bytes(line(1))
+    judge = [*jury_of(provider, "PASS", "PASS", "FAIL"), "--base-url", provider.url]
+    done = cli("filter", "rows.jsonl", *judge, "--questionnaire", "questions.toml", "--keep", keep)
+    assert len(done.rows) == 1
+
+
+def test_a_pass_that_is_weighted_by_its_probability_is_kept(sift, provider):
+    def answer(request):
+        top = [{"token": "PASS", "logprob": -0.0006}, {"token": "FAIL", "logprob": -7.4}]
+        body = completion(request, "PASS")
+        body["choices"][0]["logprobs"] = {"content": [top[0] | {"top_logprobs": top}]}
+        return Response(200, body)
+
+    provider.answer = answer
+    flags = "--scale", "pass/fail", "--logprobs", "--keep"
+    assert sift(line(1), *flags, "score=pass")[0] == line(1)
+    assert sift(line(1), *flags, "score>=1")[0] == b""
+
+
+def test_a_rows_own_long_numbers_are_compared_exactly(sift):
+    early, late = line(5, at=1800000000000), line(5, at=1800000000001)
+    assert sift(early + late, "--keep", "meta.at=1800000000001")[0] == late
