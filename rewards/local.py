@@ -15,6 +15,7 @@ from ..readers.fields import parse_mapping
 from ..readers.reader import Reader
 from ..records import Case, Image, Problem, Result, Scorer, UsageError
 from ..session import Session
+from ..strategies.build import check_template_has_scale
 from ..tasks.plan import Plan
 from .grading import ONE_JUDGE
 from .marks import check_scored
@@ -38,6 +39,7 @@ class LocalJudges:
                 "Every case that is sent gets its result at once, so leave out --batch, early "
                 "stopping, and the options that select or join cases, also in judgeline.toml."
             )
+        check_template_has_scale(settings.of(JudgeOptions))
         # No method is cached: that cycle would keep a dropped reward's thread and sockets open.
         self._reader = functools.lru_cache(64)(functools.partial(_reader, session, trusted))
         self._reader(())

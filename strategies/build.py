@@ -41,7 +41,7 @@ from .layers.questionnaires import claim_by_claim, each_question
 from .model import model_of
 from .names import Named, parse_judge
 from .plugins import bound, checked, limited
-from .prompts.template import templates
+from .prompts.template import NEEDS_SCALE, Templates, templates
 from .questions import Question
 from .strategy import Strategy, name_of, strategies
 
@@ -85,8 +85,8 @@ class Builder:
     ) -> None:
         self._slots = asyncio.Semaphore(concurrency) if concurrency else None
         self.options, self.judges, self.convention = options, judges, convention
-        self.templates = templates(options.template, options.system) if options.template else None
         self.chooser = QuestionChooser(options, convention.question, convention.best)
+        self.templates = _templates(options, self.chooser)
         self.notice = functools.cache(logging.getLogger("judgeline").warning)  # Each line once.
         self.shows_reference = False
 
@@ -291,6 +291,20 @@ def _pairs_only(brief: Brief, inner: Judge) -> Awaitable[Verdict]:
     if len(brief.views[0]) == 1:
         raise StackError("These judges score on different scales. Give --scale pass/fail.")
     return inner(brief)
+
+
+def _templates(options: JudgeOptions, chooser: QuestionChooser) -> Templates | None:
+    if not options.template:
+        return None
+    has_scale = bool(chooser.chosen or chooser.questionnaire)
+    return replace(templates(options.template, options.system), has_scale=has_scale)
+
+
+def check_template_has_scale(options: JudgeOptions) -> None:
+    """Refuse at once what would fail on every case, where cases arrive only much later."""
+    given = _templates(options, QuestionChooser(options))
+    if given and not given.has_scale and given.only_rates():
+        raise UsageError(NEEDS_SCALE)
 
 
 def _passes_or_fails(brief: Brief, inner: Judge) -> Awaitable[Verdict]:

@@ -18,6 +18,11 @@ _OUTPUT = ("output", "answer", "response")
 _REFERENCE = ("reference", "reference_answer", "ref_answer")
 _OPENERS = (_INPUT, _OUTPUT, ("criterion",))
 
+NEEDS_SCALE = (
+    "--template rates one output at a time, and only you know the scale that it asks for. Give "
+    "that with --scale, such as --scale 1-5 or --scale pass/fail, or in Python as scale='1-5'."
+)
+
 Template = tuple[Message, ...]
 
 
@@ -31,6 +36,14 @@ class Templates(Struct, frozen=True):
     """One template under the name "", or FastChat's set, from which each case takes its own."""
 
     named: dict[str, Template]
+    has_scale: bool = False  # Whether the options say what a rating is, as the text does.
+
+    def only_rates(self) -> bool:
+        """Whether it has a place for one output, and none for a second or for a criterion."""
+        text = "\n".join(message.content for message in self.named.get("", ()))
+        names = {_key(match[1] or match[3] or "") for match in _PLACEHOLDER.finditer(text)}
+        others = {name + side for name in _OUTPUT for side in ("_b", "_b_1", "_2")} | {"criterion"}
+        return bool(names.intersection(_OUTPUT)) and not names & others
 
     def choose(self, case: Case, outputs: Sequence[Text]) -> Template:
         if "" in self.named:

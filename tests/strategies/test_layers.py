@@ -207,7 +207,9 @@ def test_a_published_template_runs_as_it_is(judge, provider):
 
 
 def test_a_template_may_hold_latex_and_doubled_braces(judge, provider):
-    judge([ONE], template='{orig_response} \\boxed{N} {{"score": {{"n": 1}}}} {{input}}')
+    judge(
+        [ONE], template='{orig_response} \\boxed{N} {{"score": {{"n": 1}}}} {{input}}', scale="1-10"
+    )
     assert provider.prompts == ['<q=4> Answer. \\boxed{N} {"score": {"n": 1}} Task.']
 
 
@@ -270,13 +272,17 @@ def test_a_stack_that_makes_no_sense_is_refused_before_any_call(
 
 def test_a_template_takes_a_text_from_a_nested_field_of_the_same_name(judge, provider):
     case = {"input": "Task.", "response": {"text": "<q=4>"}}
-    judge([case], template="{response}", field=["output=response.text"])
+    judge([case], template="{response}", scale="1-10", field=["output=response.text"])
     assert provider.prompts == ["<q=4>"]
 
 
 def test_a_template_takes_fields_by_the_names_of_their_columns(judge, provider):
     case = ONE | {"Grading Notes": "Strict.", "notes": "Mine."}
-    judge([case], template="{output} {Grading Notes} {grading_notes} {notes} {no such field}")
+    judge(
+        [case],
+        template="{output} {Grading Notes} {grading_notes} {notes} {no such field}",
+        scale="1-10",
+    )
     assert provider.prompts == ["<q=4> Answer. Strict. Strict. Mine. {no such field}"]
 
 

@@ -95,7 +95,9 @@ def test_several_rubrics_are_a_sweep_named_after_the_files(judge, provider):
 
 @pytest.mark.parametrize("template", ["{output} {{reference}}", "{{output}} {{ gold }}"])
 def test_a_doubled_placeholder_that_a_case_does_not_fill_is_never_sent(judge, provider, template):
-    given, lacking = judge([ONE | {"reference": "R", "gold": "R"}, ONE], template=template)
+    given, lacking = judge(
+        [ONE | {"reference": "R", "gold": "R"}, ONE], template=template, scale="1-10"
+    )
     assert (given.status, lacking.status, provider.prompts) == ("ok", "error", ["<q=4> Answer. R"])
     with pytest.raises(UsageError, match="does not fill"):
         judge([ONE], template=template)
@@ -109,8 +111,8 @@ def test_safety_goes_before_the_rules(judge, provider):
 
 @pytest.mark.parametrize(
     ("options", "notices"),
-    [({}, 1), ({"template": "{output}"}, 1), ({"strategy": ["rules", "reference"]}, 0),
-     ({"template": "{output} {reference}"}, 0)],
+    [({}, 1), ({"template": "{output}", "scale": "1-10"}, 1), ({"strategy": ["rules", "reference"]}, 0),
+     ({"template": "{output} {reference}", "scale": "1-10"}, 0)],
 )  # fmt: skip
 def test_a_reference_that_no_judge_is_shown_gets_one_notice(judge, caplog, options, notices):
     with caplog.at_level(logging.WARNING):

@@ -187,7 +187,7 @@ def test_a_note_about_the_instruction_sees_its_images_and_context(judge, provide
 
 def test_a_template_places_the_context_or_is_refused(judge, provider):
     case = Case("When?", ("<q=4>",), context=("At nine.",))
-    judge([case], template="{context}\n{output}")
+    judge([case], template="{context}\n{output}", scale="1-10")
     assert provider.prompts == ["Passage 1:\n<text>\nAt nine.\n</text>\n<q=4>"]
     with pytest.raises(UsageError, match=r"Add \{context\}"):
         judge([case], template="{output}")
