@@ -112,7 +112,7 @@ class Stopper:
 
     def _conclusion(self, track: Track) -> str:
         if track.failed == track.cases or not (followed := self._figure):
-            return f"nothing is known, as all {track.cases:,} cases failed."
+            return f"nothing is known, as all {track.cases:,} cases went unjudged."
         if winner := self.winner(track):
             state = f"output {winner} wins"
         elif self._settled(track):
@@ -123,7 +123,7 @@ class Stopper:
         ends = f"{low:.1%} to {high:.1%}" if followed.is_share else f"{low:.3f} to {high:.3f}"
         figure = f"{followed.title[0].upper()}{followed.title[1:]} is {ends}"
         level = f"{100 * (1 - self.options.stop_risk):g}%"
-        failed = f", whatever the {track.failed:,} failed would have said" if track.failed else ""
+        failed = f", whatever the {track.failed:,} unjudged would have said" if track.failed else ""
         text = f"{state} after {track.cases:,} cases. {figure} ({level}, anytime-valid){failed}."
         if (width := self.options.stop_width) is not None and not self._settled(track):
             text += f" --stop-width {width:g} was not reached: the width is {high - low:.3g}."

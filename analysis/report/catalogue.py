@@ -207,7 +207,7 @@ declare("labelled", "labelled", count, "judge", minor=True)
 
 declare("n", "cases", count, "run")
 declare("ok", "scored", count, "run")
-declare("failed", "failed", count, "run", cases=_FAILED)
+declare("unjudged", "unjudged", count, "run", cases=_FAILED)
 declare("unparsed", "unparsed", count, "run", cases=_FAILED, omit_zero=True)
 declare("error", "error", count, "run", cases=_FAILED, omit_zero=True)
 declare("missing", "missing", count, "run", omit_zero=True)

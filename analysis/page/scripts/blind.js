@@ -8,7 +8,7 @@ const QUEUES = {
   ],
   doubtful: [
     "Doubtful cases",
-    "The judge failed, wavered or was contradicted on these. Their labels show where it errs, " +
+    "The judge gave no verdict, wavered or was contradicted on these. Their labels show where it errs, " +
       "but they are no random sample and correct no figure.",
   ],
 };

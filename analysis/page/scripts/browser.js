@@ -2,7 +2,7 @@
 
 const PAGE = 12;
 const MOST_OPTIONS = 300;
-const KINDS = { "": "All", wrong: "Wrong", inconsistent: "Inconsistent", failed: "Failed" };
+const KINDS = { "": "All", wrong: "Wrong", inconsistent: "Inconsistent", failed: "Unjudged" };
 
 const narrow = (change) => changeAddress({ view: "cases", ...change, case: "", result: "" });
 const facetTitle = (name) => name.replace(/^(by|meta)\./, "");

@@ -22,7 +22,7 @@ MOST_TESTED = 4
 def _pooled(lines: Sequence[Line], figures: Sequence[Figure]) -> Line:
     """Several numbered groups in a line. Their means can be pooled, but not their intervals."""
     rows = [line.row for line in lines]
-    pooled: ReportRow = {key: sum(row[key] for row in rows) for key in ("n", "failed")}
+    pooled: ReportRow = {key: sum(row[key] for row in rows) for key in ("n", "unjudged")}
     for figure in figures:
         key, size = figure.key, figure.mean_over
         if known := [row for row in rows if key in row and row.get(size)]:
@@ -42,10 +42,10 @@ def _as_text(by: Sequence[str], whole: ReportRow, rows: Sequence[ReportRow]) -> 
     lines = []
     for row in rows[: step * MOST_LINES]:
         _, _, figures = main_figure(row, whole)
-        lines.append(Line(group_values(row["group"]), figures | {"failed": row["n"] - row["ok"]}))
+        lines.append(Line(group_values(row["group"]), figures | {"unjudged": row["n"] - row["ok"]}))
     if step > 1:
         lines = [_pooled(lines[at : at + step], means) for at in range(0, len(lines), step)]
-    counts = [declared("n"), declared("failed")]
+    counts = [declared("n"), declared("unjudged")]
     yield listing(", ".join(by), lines, [*counts, *means], [main])
     if len(lines) < len(rows):
         yield f"--json gives each of the {len(rows):,} groups, with its intervals."
