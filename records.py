@@ -445,6 +445,8 @@ class Result(Struct, kw_only=True, omit_defaults=True):
     categories_of: dict[str, tuple[str, ...]] | None = None
     index: int | None = None
     question: StoredQuestion | None = None
+    rewards: tuple[float | None, ...] = ()
+    step: int | None = None
 
 
 def cluster_of(text: Text) -> str:

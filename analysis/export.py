@@ -19,7 +19,7 @@ COLUMNS = (
 )  # fmt: skip
 OCCASIONAL = (
     "strict", "loose", "source", "run", "choice", "best", "output_scores", "models", "outputs",
-    "context", "criteria", "claims", "tools",
+    "context", "criteria", "claims", "tools", "rewards",
 )  # fmt: skip
 """These are columns only if some result has them."""
 
@@ -38,6 +38,7 @@ def _cells(result: Result) -> dict[str, str]:
         cells[column] = _cell(getattr(value, part) if part and value else value)
     extra: dict[str, Any] = {field: getattr(result, field) or None for field in OCCASIONAL}
     extra["images"] = " ".join(map(written_part, result.images)) or None
+    extra["step"] = result.step
     for field in ("meta", "scores", "choices"):
         values = getattr(result, field) or {}
         extra |= {f"{field}.{name}": value for name, value in values.items()}

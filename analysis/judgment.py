@@ -108,6 +108,15 @@ class Judgment(Answer, gc=False):
         """The candidate, and the baseline that it met. Three or more models have neither."""
         return self.result.candidate, self.result.baseline
 
+    @property
+    def tests(self) -> Any:
+        """The case's tests, if the judge ran them. To any other they are a column of the user's."""
+        result = self.result
+        if result.suite != "tests" and result.judge != "tests":  # A failed result has no suite.
+            return None
+        meta = result.meta
+        return meta.get("test_list") or ("entry_point" in meta and meta.get("test"))
+
     def key(self) -> str:
         """The same for every judge of one case, and different once a text has changed."""
         result = self.result

@@ -1,4 +1,6 @@
-"""What was asked, for results that do not say: those of earlier releases, and other tools'."""
+"""What was asked or rewarded, for results that do not say: earlier releases' and other tools'."""
+
+from collections.abc import Sequence
 
 from ..records import Result, StoredQuestion
 from ..strategies.kinds.base import Ends
@@ -46,3 +48,20 @@ def inferred_parts(result: Result) -> list[StoredQuestion]:
 
 def _scored(scale: Ends | None, criterion: str | None = None) -> StoredQuestion:
     return StoredQuestion("pass_fail" if scale == (0, 1) else "scale", scale, criterion=criterion)
+
+
+def noted_rewards(result: Result) -> Sequence[float | None]:
+    """What may be rewards in `meta`, where earlier releases' training logs had them.
+
+    Such a result has a whole `step`, and for each output a number, or None if the step was
+    stopped. It never has what only a run over files leaves.
+    """
+    meta = result.meta
+    if result.index is not None or type(meta.get("step")) is not int:
+        return ()
+    if result.question or result.planned or result.source:
+        return ()
+    given = meta.get("rewards") if len(result.lengths) > 1 else [meta.get("reward", "")]
+    if not isinstance(given, list) or len(given) != len(result.lengths):
+        return ()
+    return given if all(one is None or type(one) in (int, float) for one in given) else ()

@@ -68,6 +68,9 @@ def _rewritten(row: dict[str, Any]) -> Result:
         given.pop("question", None)  # Users added columns of these names to older results.
     if not isinstance(given.get("index"), int | float):
         given.pop("index", None)
+    if "index" not in given:  # Every result of a training log has one.
+        given.pop("rewards", None)
+        given.pop("step", None)
     for name, value in given.items():
         if isinstance(value, float) and value.is_integer() and name != "label":
             given[name] = int(value)

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import msgspec
@@ -134,9 +134,7 @@ class Grader:
                 rewards.update(zip(group, given, strict=True))
         finally:
             if self._log:
-                self._log.append(
-                    [_with_rewards(result, case, rewards, step) for case, result in judged]
-                )
+                self._log.append(list(_logged(judged, rewards, step)))
         return Grades([rewards[index] for index in range(len(rollouts))], marks)
 
     def _check(self, marks: list[Mark], step: int | None) -> None:
@@ -192,10 +190,20 @@ def _row(rollout: Rollout, answers: list[Any]) -> dict[str, Any]:
     return {**rollout.columns, "prompt": rollout.prompt, "completion": completion}
 
 
-def _with_rewards(
-    result: Result, case: list[int], rewards: dict[int, float], step: int | None
-) -> Result:
-    given = [rewards.get(index) for index in case]
-    noted = {"rewards": given} if len(given) > 1 else {"reward": given[0]}
-    result.meta = result.meta | noted | ({} if step is None else {"step": step})
-    return result
+def _logged(
+    judged: Sequence[tuple[list[int], Result]], rewards: Mapping[int, float], step: int | None
+) -> Iterator[Result]:
+    """The results with their rewards. A group that was judged again in pairs has them once.
+
+    `meta` gets a copy to browse and filter by, unless the row has a column of that name.
+    """
+    seen: set[int] = set()
+    for case, result in judged:
+        given = [rewards.get(index) for index in case]
+        result.rewards, result.step = tuple(given) if seen.isdisjoint(case) else (), step
+        seen.update(case)
+        copies: dict[str, Any] = {"rewards": given} if len(given) > 1 else {"reward": given[0]}
+        if step is not None:
+            copies["step"] = step
+        result.meta = copies | result.meta
+        yield result

@@ -18,7 +18,8 @@ _MODES = ("strict", "loose")
 
 
 def checks_of(result: Result, names: Names) -> Iterator[PartRecord]:
-    types = result.meta.get("instruction_id_list")
+    """The checks of IFEval are named by the case's list of them, which its judge went by."""
+    types = result.meta.get("instruction_id_list") if result.suite else ()
     types = re.findall(r"\w+:\w+", types) if isinstance(types, str) else types  # From a cell.
     types = types if isinstance(types, list | tuple) else ()
     strict, loose = result.strict or (), result.loose or ()

@@ -30,7 +30,7 @@ from .groups import WHOLE, Groups
 from .kinds import figures_of
 from .kinds.base import Names
 from .merging import plan_of
-from .rewards import rewards_of
+from .rewards import drop_users_columns, rewards_of
 from .sides import Sides, flipped
 from .suite import Suite, Suites, no_suites
 
@@ -50,11 +50,11 @@ class _Growing:
     def add(self, judgment: Judgment) -> None:
         result, table = judgment.result, self.table
         meta, usage, names, suite = result.meta, result.usage, self.names, self.suite
-        case = f"{self.count}th" if result.id is None else f"{result.id} {meta.get('turn')}"
-        # Coding tasks that share their text are told apart by their tests.
-        tests = meta.get("test_list") or ("entry_point" in meta and meta.get("test")) or ""
-        cluster = cluster_number(f"{result.cluster or case}{tests}")
+        case = f"{self.count}th" if result.id is None else str(result.id)
+        cluster = cluster_number(result.cluster or case)
         identity = hash((None if result.id is None else case, cluster))
+        if tests := judgment.tests:  # They tell apart coding tasks that share their text.
+            cluster = cluster_number(f"{result.cluster or case}{tests}")
         part = tuple(str(meta.get(name)) for name in suite.breakdowns.values())
         self.cases += CASE.pack(
             *self.kind.fields(judgment), cluster, identity, self.kind.outputs > 0,
@@ -67,8 +67,8 @@ class _Growing:
         parts = self.kind.parts(judgment, names)
         if result.strict is not None or suite.checked:
             parts = [*parts, *checks_of(result, names)]
-        if "step" in meta:
-            parts = [*parts, *rewards_of(result, names)]
+        if result.rewards or "step" in meta:
+            parts = [*parts, *rewards_of(judgment, names)]
         for layout, *fields in parts:
             self.parts[layout] += layout.pack(self.count, cluster, *fields)
         for name, numbers in suite.details(judgment):
@@ -198,6 +198,7 @@ def collect(
             whole.flags.add("pooled")
         elif sides.must_flip(whole.key.models, whole.key.suite):
             tables[-1] = flipped(whole)
+    drop_users_columns(tables)
     tables = adopt_failures(regrouped(tables))
     _count_plans(tables)
     return tables

@@ -35,6 +35,8 @@ def _entry(value: Any, name: str) -> Any:
 
 def _field(judgment: Judgment, name: str) -> Any:
     meta = judgment.result.meta
+    if name == "step" and judgment.result.step is not None:
+        return judgment.result.step  # The trainer's. A column of that name is `meta.step`.
     if name in meta:
         return meta[name]
     if name in _OWN_FIELDS:
