@@ -111,7 +111,8 @@ def test_safety_goes_before_the_rules(judge, provider):
 
 @pytest.mark.parametrize(
     ("options", "notices"),
-    [({}, 1), ({"template": "{output}", "scale": "1-10"}, 1), ({"strategy": ["rules", "reference"]}, 0),
+    [({}, 1), ({"template": "{output}", "scale": "1-10"}, 1),
+     ({"strategy": ["rules", "reference"]}, 0),
      ({"template": "{output} {reference}", "scale": "1-10"}, 0)],
 )  # fmt: skip
 def test_a_reference_that_no_judge_is_shown_gets_one_notice(judge, caplog, options, notices):
