@@ -64,6 +64,31 @@ def pairs():
     ]
 
 
+def swapped(result):
+    """The same pair and the same verdicts, with its models on the other sides."""
+    other = {1: 2, 2: 1}
+    return replace(
+        result,
+        candidate=result.baseline,
+        baseline=result.candidate,
+        output_1=result.output_2,
+        output_2=result.output_1,
+        lengths=result.lengths[::-1],
+        winner=other.get(result.winner, result.winner),
+        label=other.get(result.label, result.label),
+        votes=tuple(
+            replace(vote, order=vote.order[::-1], winner=other.get(vote.winner, vote.winner))
+            for vote in result.votes
+        ),
+    )
+
+
+def changing_sides(results=None):
+    """The models change sides in every second row."""
+    placed = [replace(one, index=at) for at, one in enumerate(results or pairs())]
+    return [swapped(one) if one.index % 2 else one for one in placed]
+
+
 def tournament(models=6, prompts=12):
     """Each model meets the next five. The higher its number, the stronger it is."""
     draw, results = random.Random(0), []

@@ -8,8 +8,11 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
+import runs
 from fakes import pair
+from judgeline.analysis.report.build import report
 from judgeline.analysis.stopping import Stopper
+from judgeline.config.analysis import ReportOptions
 from judgeline.config.run import StopOptions
 from judgeline.records import UsageError
 from judgeline.suites.benchmarks import suites
@@ -122,6 +125,31 @@ def test_what_cannot_be_settled_is_refused_at_once(results, options, message):
 def test_senseless_options_are_refused(options):
     with pytest.raises(UsageError, match="must be above"):
         StopOptions(**options)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_models_that_change_sides_are_followed_as_the_reports_row_has_them(seed):
+    results = [replace(one, sequential=True) for one in runs.changing_sides()]
+    random.Random(seed).shuffle(results)
+
+    _, stopper = fed(results, StopOptions(stop_width=0.01))
+
+    (row,), (said,) = report(results, ReportOptions()).rows, stopper.summary()
+    assert stopper.interval(*stopper.tracks.values()) == pytest.approx(row["win_rate_ci"])
+    assert "old wins after 300 cases. The win rate of new against old is" in said
+
+
+def test_the_command_stops_on_a_file_whose_models_change_sides(cli, provider, jsonl):
+    weak_first = {"model_a": "weak", "model_b": "strong"}
+    strong_first = {"model_a": "strong", "model_b": "weak"}
+    cases = jsonl(
+        pair(i) | strong_first if i % 2 else pair(i, 3, 7) | weak_first for i in range(400)
+    )
+    done = cli(
+        "run", cases, "-m", "openai/judge", "--base-url", provider.url, "--stop-when-decided"
+    )
+    assert (done.returncode, "strong wins" in done.stderr) == (0, True)
+    assert len(provider.requests) < 200
 
 
 def test_a_sorted_file_does_not_mislead_the_command(cli, provider, jsonl):
