@@ -68,6 +68,15 @@ class Tab:
         }"""
         self.run(script, label, option)
 
+    def back(self):
+        """As the browser's button does. It returns once the page has heard of it."""
+        self.run(
+            """() => new Promise(done => {
+                addEventListener("hashchange", () => setTimeout(done), { once: true });
+                history.back();
+            })"""
+        )
+
     def settle(self):
         """A link changes the address at once, but the page hears of it in a later task."""
         self.run("() => new Promise(done => setTimeout(done))")

@@ -20,9 +20,10 @@ from ..labelling.questions import with_questions
 from ..report.build import Report
 from ..report.document.report import Medium, report_document
 from ..report.groups import Groups
-from ..report.names import group_value
+from ..report.wording import listed
 from . import sample
 from .entries import Origin, answers_of, blind_entry, judged_entry, to_json
+from .homes import Homes, named_group
 from .markup import joined
 from .plots import SHADE_STYLE
 from .render import render
@@ -55,7 +56,7 @@ class Page:
         """Pass every judgment through, and keep a bounded part to show and to label."""
         for place, (judgment, questions) in enumerate(with_questions(judgments), 1):
             key, answers = judgment.key(), answers_of(judgment)
-            group = _named_group(self._groups.spelling(self._groups.of(judgment)))
+            group = named_group(self._groups.spelling(self._groups.of(judgment)))
             origin = Origin.of(judgment, group)
             entry = functools.partial(
                 judged_entry, judgment, place, key, origin, answers, questions
@@ -68,17 +69,20 @@ class Page:
 
     def write(self, path: Path, report: Report) -> None:
         """The page may load nothing and run only our code."""
+        homes = Homes(report.homes())
+        self._tally.move_to(homes)
         medium = Medium(ROWS, PAIRINGS, self._tally.verdicts)
         style = _asset("page.css") + SHADE_STYLE
         script = "\n".join(_asset(f"scripts/{name}.js") for name in _SCRIPTS)
         page = Template(_asset("page.html")).substitute(
+            title=joined(_title(report)),
             style=style,
             style_hash=_digest(style),
             script=script,
             script_hash=_digest(script),
             report=render(report_document(report, medium)),
             rows=joined(_every_figure(report)),
-            data=to_json(self._data()).decode(),
+            data=to_json(self._data() | {"moves": homes.for_script()}).decode(),
         )
         write_file(path, page.encode())
 
@@ -94,11 +98,19 @@ class Page:
         }
 
 
-@functools.lru_cache(ROWS)
-def _named_group(group: bytes) -> bytes:
-    """A group's values in the words that the report's links have for them."""
-    values = msgspec.json.decode(group)
-    return msgspec.json.encode({name: group_value(value) for name, value in values.items()})
+def _title(report: Report) -> str:
+    """The tab's title names the models, or where they have no names, the judges."""
+    rows = report.overall
+    ranked = [row["model"] for board in report.leaderboards for row in board.models]
+    candidates = list(dict.fromkeys(row["candidate"] for row in rows if "candidate" in row))
+    baselines = list(dict.fromkeys(row["baseline"] for row in rows if "baseline" in row))
+    if len(baselines) == 1:
+        subject = f"{listed(candidates)} vs {baselines[0]}"
+    else:
+        models = list(dict.fromkeys([*ranked, *candidates, *baselines]))
+        judges = list(dict.fromkeys(row["judge"] for row in rows))
+        subject = listed(models) if models else f"Judged by {listed(judges)}"
+    return f"{subject} · judgeline report"
 
 
 def _every_figure(report: Report) -> Iterator[str]:

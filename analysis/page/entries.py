@@ -14,7 +14,9 @@ from ..judgment import Answer, Judgment
 from ..labelling.codes import Picked, code_of, suffix_of
 from ..labelling.picking import Blind
 from ..labelling.review import label_column
-from ..report.names import DEFAULT_SETUP
+from ..report.kinds import figures_of
+from ..report.names import DEFAULT_SETUP, scale_name
+from ..report.suite import no_suites
 from ..served import served_pairs, versions
 
 CHARACTERS = 30_000
@@ -31,6 +33,8 @@ class Origin(NamedTuple):
     baseline: str | None
     suite: str | None
     setup: str
+    question: str
+    scale: str | None
     source: str | None
     models: tuple[str, ...]
     group: bytes
@@ -41,7 +45,9 @@ class Origin(NamedTuple):
         result = judgment.result
         run = result.judge, result.strategy, *judgment.pairing, result.suite
         setup, served = result.setup or DEFAULT_SETUP, versions(served_pairs(result)).values()
-        return cls(*run, setup, result.source, judgment.models, group, tuple(served))
+        kind = figures_of(judgment.kind.reported_as)
+        asked = kind.name, scale_name(kind.scale(judgment, no_suites(None)), result.suite)
+        return cls(*run, setup, *asked, result.source, judgment.models, group, tuple(served))
 
 
 @functools.lru_cache(1024)
@@ -65,6 +71,7 @@ class ShownAnswer(Struct, frozen=True, omit_defaults=True, gc=False):
     points: float | None = None
     tags: tuple[str, ...] = ()
     best: tuple[int, ...] = ()
+    status: str = "ok"
 
 
 def _shown(answer: Answer, ok: bool) -> ShownAnswer:
@@ -94,7 +101,7 @@ def answers_of(judgment: Judgment) -> list[ShownAnswer]:
         parts.append(shown := _shown(part, judgment.ok))
         wrong |= "wrong" in shown.flags
     if not judgment.ok:
-        return [whole, *parts]
+        return [replace(whole, status=judgment.result.status), *parts]
     flags = ["wrong"] if wrong else []
     if judgment.result.consistent is False:
         flags.append("inconsistent")

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 
 from ..report.catalogue import Figure, percent
 from ..report.document.blocks import Line, Plot
+from ..report.wording import tied
 from .axes import Axis, extent, linear_axis, tick_text
 from .markup import (
     Content,
@@ -113,43 +114,46 @@ def intervals(plot: Plot) -> Content:
 
 
 def ranking(plot: Plot) -> Content:
-    """Lines that have a `rank`, and in `rank_ci` the ranks that they could hold."""
+    """Lines that have a `rank`, with `rank_ci` and `tied_with` as a leaderboard gives them."""
     figure, *others = plot.figures
     axis, rows = _axis(plot.lines, figure), []
     for line in plot.lines:
         best, worst = line.row["rank_ci"]
         possible = element("small", f" ({best}–{worst})") if best < worst else ""
         name = element("a", line.name, href=cases_address(line.cases))
+        badge = line.badge and element("span.badge.failed", line.badge)
+        ties = element("small.ties", tied(line.row["tied_with"])) if line.row["tied_with"] else ""
         cells = [
             TableCell("td.rank", [str(line.row["rank"]), possible]),
-            TableCell("th", [name, line.badge and element("span.badge.failed", line.badge)]),
+            TableCell("th", [name, badge, ties]),
             _bar(line, figure, axis),
             _value(line, figure),
         ]
         rows.append(cells + [TableCell("td.minor", line.texts(other)[0]) for other in others])
     rows.append([TableCell("td"), TableCell("td"), _ruler(axis, figure)])
     headers = ["Rank", "Model", "", *(capital(one.title) for one in plot.figures)]
+    ranks = "In parentheses are the possible ranks. Models that are tied are too close to call."
     return [
-        table("bars.board", headers, rows),
+        table("bars.board", headers, rows, whole=True),
         [element("p.caution", warning) for warning in plot.warnings],
-        caption("In parentheses are the possible ranks.", *_key(plot), plot.caption),
+        caption(ranks, *_key(plot), plot.caption),
     ]
 
 
 def counts(plot: Plot) -> Content:
-    """Lines that have a count, and in `shares` its share of all."""
+    """Lines that have a count, and perhaps a `share` of all."""
     figure, rows = plot.figures[0], []
     most = max(line.row[figure.key] for line in plot.lines)
     for line in plot.lines:
         bar = element("rect", width=f"{line.row[figure.key] / most:.1%}", height=14, rx=3)
-        share = element("small", f"({percent(line.row['shares'])})")
+        share = element("small", f"({percent(line.row['share'])})") if "share" in line.row else ""
         cells = [
             TableCell("th", line.name),
             TableCell("td.bar.count.hue0", element("svg", bar, aria_hidden="true")),
             TableCell("td", [figure_link(line, figure), " ", share]),
         ]
         rows.append(cells)
-    return table("bars.headless", ["", "", capital(figure.title)], rows)
+    return [table("bars.headless", ["", "", capital(figure.title)], rows), caption(plot.caption)]
 
 
 def _matrix(classes: str, corner: str, cells: Sequence[tuple[Line, TableCell]]) -> Markup:
@@ -175,21 +179,21 @@ def heat_map(plot: Plot) -> Content:
             return TableCell("td", "–")
         shade = round(SHADES * (line.row[figure.key] - low) / (high - low or 1))
         size = f"{line.row['n']:,} cases" if "n" in line.row else ""
-        hint = " · ".join(filter(None, (figure.interval(line.row), size)))
-        link = element("div", figure_link(line, figure), title=hint)
+        interval = element("small", figure.interval(line.row))
+        link = element("div", figure_link(line, figure), interval, title=size)
         return TableCell(f"td.heat.shade{shade}", link)
 
-    key = "A stronger colour is higher. Point at a cell for its 95% interval."
+    key = "A stronger colour is higher. Brackets hold the 95% interval."
     matrix = _matrix("heats", "", [(line, cell(line)) for line in plot.lines])
-    return [matrix, caption(plot.caption, key)]
+    return [matrix, caption(plot.caption, key, star_note(plot.lines, [figure]))]
 
 
 def confusion(plot: Plot) -> Content:
-    """Lines that are named for a label, in the column of a verdict, and shaded by `shares`."""
+    """Lines that are named for a label, in the column of a verdict, and shaded by `share`."""
     figure, cells = plot.figures[0], []
     for line in plot.lines:
         tone = "right" if line.name == line.column else "off"
-        content = figure_link(line, figure) if line.row[figure.key] else "0"
-        shade = round(SHADES * line.row["shares"])
+        content = figure_link(line, figure) if line.row[figure.key] else element("span.value", "0")
+        shade = round(SHADES * line.row["share"])
         cells.append((line, TableCell(f"td.heat.{tone}.shade{shade}", content)))
     return [_matrix("heats.confusion", "Label ↓ Verdict →", cells), caption(plot.caption)]

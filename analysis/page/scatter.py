@@ -70,7 +70,7 @@ def _drawing(plot: Plot, logarithmic: bool, width: int) -> Iterator[Content]:
             element("line.whisker", x1=x, y1=min(ends), x2=x, y2=max(ends)),
             line.badge and element("circle.ring", cx=x, cy=y, r=9),
             element("circle", cx=x, cy=y, r=4.5),
-            href=cases_address(line.cases_behind(upward)),
+            href=cases_address(line.cases_behind(upward) or line.cases),
         )
         points.insert(0 if line.badge else len(points), (line.name, x, y))  # First pick of places.
     yield _labels(points, width)

@@ -4,12 +4,19 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from ..report.catalogue import Filter
+from ..report.document.blocks import Line
 from ..report.document.verdicts import ANY_CRITERION, Verdicts
+from ..report.names import NONE
 from .entries import Origin, ShownAnswer, origin_fields
+from .homes import Homes
 from .sample import Sample
 
 MOST_LINES = 20_000
+
+_OTHER_SIDE: dict[str | None, str] = {"output 1": "output 2", "output 2": "output 1"}
+
+_Index = defaultdict[tuple[str, ...], Verdicts]
+"""The verdicts for each combination of the values of some fields, and then of a criterion."""
 
 
 class Tally:
@@ -18,7 +25,7 @@ class Tally:
     def __init__(self, sample: Sample) -> None:
         self._sample = sample
         self._counts: Counter[tuple[Origin, ShownAnswer]] = Counter()
-        self._indexes: dict[tuple[str, ...], defaultdict[tuple[str, ...], Verdicts]] = {}
+        self._indexes: dict[tuple[tuple[str, ...], bool], _Index] = {}
 
     @property
     def _is_exact(self) -> bool:
@@ -30,8 +37,17 @@ class Tally:
             return
         for one in answers:
             criterion = one.criterion if one.points is None else ANY_CRITERION
-            alike = ShownAnswer(one.verdict, one.label, one.flags, criterion, best=one.best)
+            alike = ShownAnswer(
+                one.verdict, one.label, one.flags, criterion, best=one.best, status=one.status
+            )
             self._counts[origin, alike] += 1
+
+    def move_to(self, homes: Homes) -> None:
+        """Once every result is in, give each count the fields of the row that it belongs to."""
+        moved: Counter[tuple[Origin, ShownAnswer]] = Counter()
+        for (origin, answer), count in self._counts.items():
+            moved[homes.moved(origin), answer] += count
+        self._counts = moved
 
     def lines(self) -> list[dict[str, Any]] | None:
         """Shaped as cases are, each with its `count`. None if the script can count the cases."""
@@ -42,14 +58,22 @@ class Tally:
             for (origin, answer), count in self._counts.items()
         ]
 
-    def verdicts(self, cases: Filter, criterion: str) -> Verdicts:
+    def verdicts(self, line: Line, criterion: str) -> Verdicts:
         """Those on one criterion, or with none on the whole, among the cases of a row."""
         if not self._is_exact:
             return Counter()
-        fields = tuple(cases)
-        if fields not in self._indexes:
-            index = self._indexes[fields] = defaultdict(Counter)
-            for (origin, answer), count in self._counts.items():
-                place = (*(getattr(origin, field) for field in fields), answer.criterion or "")
-                index[place][answer.label, answer.verdict] += count
-        return self._indexes[fields][*cases.values(), criterion]
+        wanted = tuple(line.cases), "baseline" in line.row
+        if wanted not in self._indexes:
+            self._indexes[wanted] = self._index(*wanted)
+        return self._indexes[wanted][*line.cases.values(), criterion]
+
+    def _index(self, fields: Sequence[str], by_model: bool) -> _Index:
+        """With `by_model`, "output 2" is the candidate's, on whichever side that stood."""
+        index: _Index = defaultdict(Counter)
+        for (origin, answer), count in self._counts.items():
+            label, verdict = answer.label, answer.verdict
+            if by_model and origin.baseline and origin.models[:1] != (origin.baseline,):
+                label, verdict = _OTHER_SIDE.get(label, label), _OTHER_SIDE.get(verdict, verdict)
+            place = (*(getattr(origin, field) or NONE for field in fields), answer.criterion or "")
+            index[place][label, verdict] += count
+        return index

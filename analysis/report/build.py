@@ -101,7 +101,8 @@ class Report:
                 f"The pairings would make over {MAX_ROWS:,} rows, so they share one. "
                 "--leaderboard --json gives each model's figures."
             )
-        self._whole = whole = adopt_failures(_pooled(regrouped(tables, group=WHOLE)))
+        self._ungrouped = regrouped(tables, group=WHOLE)
+        self._whole = whole = adopt_failures(_pooled(self._ungrouped))
         same = not options.by and len(whole) == len(tables)
         overall, recommendations = self._every_row if same else self._compared(whole)
         self.overall = [row for _, row in overall]
@@ -142,6 +143,25 @@ class Report:
     def rows(self) -> list[ReportRow]:
         """There are `size` of them. They are worked out on demand, as thousands take long."""
         return [row for _, row in self._every_row[0]]
+
+    def pairings(self, most: int) -> list[ReportRow]:
+        """The rows of the whole run with no pairing pooled, or none if there are over `most`."""
+        if len(self._ungrouped) > most:
+            return []
+        if not any("pooled" in row for row in self.overall):
+            return self.overall
+        if not self.by:
+            return self.rows
+        return [row for _, row in _entries(self._ungrouped, self.suites)]
+
+    def homes(self) -> dict[Key, Key]:
+        """For results that were joined to others, their own key and that of their row."""
+        unpooled = (table for table in self._whole if "pooled" not in table.flags)
+        return {
+            member: table.key._replace(group=member.group)
+            for table in (*self._tables, *unpooled)
+            for member in table.members
+        }
 
 
 def report(

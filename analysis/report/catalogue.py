@@ -21,6 +21,9 @@ Topic = Literal["benchmark", "outputs", "judge", "run", "leaderboard"]
 Filter = Mapping[str, str]
 """Picks out cases in the page, such as `{"kind": "wrong"}`. `scripts/filters.js` has the names."""
 
+ANY = "(any)"
+"""As a value in a filter, it passes the cases that have any value."""
+
 
 def percent(value: float) -> str:
     """Rounding never turns "nearly all" into "all"."""
@@ -54,8 +57,10 @@ class Figure(NamedTuple):
     title: str
     format: Callable[[float], str] = decimal
     about: Topic | None = None
-    cases: Filter = {}
-    """The cases that explain the figure, to which the page links it."""
+    cases: Filter | None = {}
+    """The cases that explain the figure, to which the page links it. None gives no link."""
+    counts: bool = False
+    """Whether it is the number or the share of those cases, so that at zero it has no link."""
     of_labels: bool = False
     """Whether a category's cases are those with its label, and not those judged to be in it."""
     minor: bool = False
@@ -155,6 +160,8 @@ def figures_in(rows: Iterable[ReportRow], *topics: Topic) -> list[Figure]:
 
 
 _WRONG, _INCONSISTENT, _FAILED = ({"kind": kind} for kind in ("wrong", "inconsistent", "failed"))
+_WON, _LOST, _TIED = ({"verdict": verdict} for verdict in ("output 2", "output 1", "tie"))
+_UNPARSED, _ERROR = {"status": "unparsed"}, {"status": "error"}
 _LOWEST_FIRST, _FURTHEST_FIRST = {"sort": "lowest"}, {"sort": "error"}
 
 declare("benchmark_score", "benchmark score", percent, "benchmark")
@@ -162,29 +169,36 @@ declare("benchmark_score", "benchmark score", percent, "benchmark")
 declare("corrected_win_rate", "corrected win rate", percent, "outputs", even=0.5)
 declare("win_rate", "win rate", percent, "outputs", even=0.5)
 declare("lc_win_rate", "length-controlled win rate", percent, "outputs", even=0.5)
-declare("corrected_mean_score", "corrected mean score", score, "outputs", on_scale=True)
+declare(
+    "corrected_mean_score",
+    "corrected mean score",
+    score,
+    "outputs",
+    cases=_LOWEST_FIRST,
+    on_scale=True,
+)
 declare("mean_score", "mean score", score, "outputs", cases=_LOWEST_FIRST, on_scale=True)
-declare("corrected_pass_rate", "corrected pass rate", percent, "outputs")
+declare("corrected_pass_rate", "corrected pass rate", percent, "outputs", cases=_LOWEST_FIRST)
 declare("pass_rate", "pass rate", percent, "outputs", cases=_LOWEST_FIRST)
-declare("met_rate", "share met", percent, "outputs")
+declare("met_rate", "share met", percent, "outputs", cases=_LOWEST_FIRST)
 declare("corrected_shares", "corrected share", percent, "outputs")
 declare("shares", "share", percent, "outputs")
 declare("shares.", "share of {}", percent, "outputs")
-declare("prompt_strict", "prompt strict", percent, "outputs")
-declare("instruction_strict", "instruction strict", percent, "outputs")
-declare("prompt_loose", "prompt loose", percent, "outputs")
-declare("instruction_loose", "instruction loose", percent, "outputs")
-declare("mean_reward", "mean reward", score, "outputs")
-declare("tie_rate", "no single best", percent, "outputs", cases={"verdict": "tie"})
+declare("prompt_strict", "prompt strict", percent, "outputs", cases=_LOWEST_FIRST)
+declare("instruction_strict", "instruction strict", percent, "outputs", cases=_LOWEST_FIRST)
+declare("prompt_loose", "prompt loose", percent, "outputs", cases=_LOWEST_FIRST)
+declare("instruction_loose", "instruction loose", percent, "outputs", cases=_LOWEST_FIRST)
+declare("mean_reward", "mean reward", score, "outputs", cases=_LOWEST_FIRST)
+declare("tie_rate", "no single best", percent, "outputs", cases=_TIED, counts=True)
 declare("label_shares", "share by labels", percent, "outputs", of_labels=True)
 declare("label_win_rate", "win rate by labels", percent, "outputs", minor=True)
 declare("label_mean_score", "mean score by labels", score, "outputs", minor=True)
 declare("label_pass_rate", "pass rate by labels", percent, "outputs", minor=True)
 declare("weighted_win_rate", "weighted win rate", percent, "outputs", minor=True)
-declare("wins", "wins", count, "outputs", cases={"verdict": "output 2"}, minor=True)
-declare("losses", "losses", count, "outputs", cases={"verdict": "output 1"}, minor=True)
-declare("ties", "ties", count, "outputs", cases={"verdict": "tie"}, minor=True)
-declare("passed", "passed", count, "outputs", cases={"min": "1"}, minor=True)
+declare("wins", "wins", count, "outputs", cases=_WON, counts=True, minor=True)
+declare("losses", "losses", count, "outputs", cases=_LOST, counts=True, minor=True)
+declare("ties", "ties", count, "outputs", cases=_TIED, counts=True, minor=True)
+declare("passed", "passed", count, "outputs", cases={"min": "1"}, counts=True, minor=True)
 declare("score_sd", "standard deviation", decimal, "outputs", minor=True)
 declare("mean_length", "mean length", count, "outputs", minor=True, mean_over="n")
 
@@ -203,22 +217,22 @@ declare("alpha", "alpha", decimal, "judge")
 declare("rater_alpha", "rater alpha", decimal, "judge")
 declare("unanimous", "unanimous", percent, "judge", minor=True)
 declare("rater_unanimous", "rater unanimous", percent, "judge", minor=True)
-declare("labelled", "labelled", count, "judge", minor=True)
+declare("labelled", "labelled", count, "judge", cases={"label": ANY}, minor=True)
 
 declare("n", "cases", count, "run")
-declare("ok", "scored", count, "run")
-declare("unjudged", "unjudged", count, "run", cases=_FAILED)
-declare("unparsed", "unparsed", count, "run", cases=_FAILED, omit_zero=True)
-declare("error", "error", count, "run", cases=_FAILED, omit_zero=True)
-declare("missing", "missing", count, "run", omit_zero=True)
+declare("ok", "scored", count, "run", cases={"status": "ok"}, counts=True)
+declare("unjudged", "unjudged", count, "run", cases=_FAILED, counts=True)
+declare("unparsed", "unparsed", count, "run", cases=_UNPARSED, counts=True, omit_zero=True)
+declare("error", "error", count, "run", cases=_ERROR, counts=True, omit_zero=True)
+declare("missing", "missing", count, "run", cases=None, omit_zero=True)
 declare("coverage", "coverage", percent, "run", cases=_FAILED, omit_zero=True)
-declare("calls", "calls", count, "run", omit_zero=True)
-declare("cache_hits", "cache hits", count, "run", omit_zero=True)
-declare("input_tokens", "input tokens", count, "run", omit_zero=True)
-declare("output_tokens", "output tokens", count, "run", omit_zero=True)
-declare("cost", "cost paid", dollars, "run", omit_zero=True)
-declare("cost_alone", "cost with no cache", dollars, "run", omit_zero=True)
-declare("tokens_alone", "tokens with no cache", count, "run", omit_zero=True)
+declare("calls", "calls", count, "run", cases=None, omit_zero=True)
+declare("cache_hits", "cache hits", count, "run", cases=None, omit_zero=True)
+declare("input_tokens", "input tokens", count, "run", cases=None, omit_zero=True)
+declare("output_tokens", "output tokens", count, "run", cases=None, omit_zero=True)
+declare("cost", "cost paid", dollars, "run", cases=None, omit_zero=True)
+declare("cost_alone", "cost with no cache", dollars, "run", cases=None, omit_zero=True)
+declare("tokens_alone", "tokens with no cache", count, "run", cases=None, omit_zero=True)
 
 declare("rating", "rating", count, "leaderboard")
 declare("comparisons", "comparisons", count, "leaderboard")

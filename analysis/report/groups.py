@@ -9,8 +9,9 @@ from ...records import UsageError
 from ..judgment import Judgment
 from ..served import served_pairs, versions
 from .columns import KEY_FIELDS
+from .names import NONE, group_value
 
-Group = tuple[bytes, ...]
+Group = tuple[str, ...]
 WHOLE = b"{}"
 """The whole run, as the `group` of a key."""
 
@@ -54,12 +55,16 @@ def _field(judgment: Judgment, name: str) -> Any:
 
 
 def _spelt(by: Sequence[str], values: Sequence[Any]) -> tuple[Group, bytes]:
-    """A CSV file has "1" where a JSON file has 1, and pandas writes 1.0."""
+    """Values that read the same are one group, since no reader could tell two apart.
+
+    A CSV file has "1" where a JSON file has 1, and pandas writes 1.0.
+    """
     spelt = {}
     for name, value in zip(by, values, strict=True):
         whole = isinstance(value, float) and value.is_integer()
         spelt[name] = msgspec.Raw(_sorted(int(value) if whole else value))
-    return tuple(bytes(value).strip(b'"') for value in spelt.values()), _encode(spelt)
+    words = (group_value(msgspec.json.decode(value)) for value in spelt.values())
+    return tuple(words), _encode(spelt)
 
 
 class Groups:
@@ -87,7 +92,7 @@ class Groups:
     def check(self) -> None:
         """Refuse a field that no result had."""
         for place, name in enumerate(self.by):
-            if self._last and all(group[place] == b"null" for group in self._spellings if group):
+            if self._last and all(group[place] == NONE for group in self._spellings if group):
                 judgment = self._last
                 known = dict.fromkeys((*judgment.result.meta, *_OWN_FIELDS[:3], "source"))
                 fields = ", ".join(repr(one) for one in known if _field(judgment, one) is not None)

@@ -3,16 +3,43 @@
 from collections.abc import Callable, Sequence
 
 from ..stats.rows import ReportRow
+from .columns import KEY_FIELDS
 
 DEFAULT_SETUP = "default"
 """What a filter of cases calls the setup of a run that has no options of its own."""
+
+NONE = "(none)"
+"""What a missing value is called, also by a filter of cases."""
 
 _ALWAYS = 6
 """The parts after these are named only where rows differ in them."""
 
 
 def group_value(value: object) -> str:
-    return "(none)" if value is None else str(value).strip() or "(empty)"
+    """A value from a user's field, as people write it: a list reads "a, b"."""
+    if isinstance(value, list | tuple):
+        text = ", ".join(map(group_value, value))
+    elif isinstance(value, dict):
+        text = ", ".join(f"{name}: {group_value(one)}" for name, one in value.items())
+    elif isinstance(value, bool):
+        text = str(value).lower()
+    else:
+        text = NONE if value is None else str(value)
+    return text.strip() or "(empty)"
+
+
+def scale_name(scale: Sequence[float] | None, suite: str | None) -> str | None:
+    """A benchmark has one scale, which its results may not record. So it goes without."""
+    return "{:g}-{:g}".format(*scale) if scale and not suite else None
+
+
+def row_fields(row: ReportRow) -> dict[str, str | None]:
+    """What was judged and how, under the names and in the words of a filter of cases."""
+    return {field: row.get(field) for field in KEY_FIELDS} | {
+        "setup": row.get("setup", DEFAULT_SETUP),
+        "question": row["kind"],
+        "scale": scale_name(row.get("scale"), row.get("suite")),
+    }
 
 
 def judge_name(row: ReportRow) -> str:
@@ -22,11 +49,19 @@ def judge_name(row: ReportRow) -> str:
 
 
 def group_name(group: ReportRow) -> str:
-    return " ".join(f"{name}={group_value(value)}" for name, value in group.items())
+    """Such as `topic "coding"` or `step 100`. Quotes show where a value that is words ends."""
+
+    def quoted(value: object) -> str:
+        text = group_value(value)
+        is_words = isinstance(value, str | list | dict) and text != "(empty)"
+        return f'"{text}"' if is_words else text
+
+    return ", ".join(f"{name} {quoted(value)}" for name, value in group.items())
 
 
 def group_values(group: ReportRow) -> str:
-    return ", ".join(map(group_value, group.values()))
+    values = [group_value(value) for value in group.values()]
+    return ("; " if any("," in value for value in values) else ", ").join(values)
 
 
 def _parts(row: ReportRow) -> tuple[str, ...]:

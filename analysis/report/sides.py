@@ -65,7 +65,8 @@ def flipped(table: Table) -> Table:
     A benchmark's own `details` are left as they are, since only it knows what they mean.
     """
     key = table.key._replace(candidate=table.key.baseline, baseline=table.key.candidate)
-    return replace(table, key=key, cases=_flipped_cases(table.cases))
+    members = [*table.members, table.key]
+    return replace(table, key=key, cases=_flipped_cases(table.cases), members=members)
 
 
 def as_judged(table: Table) -> Table:

@@ -8,6 +8,8 @@ from .catalogue import declared, figures_in
 MOST = 4
 """So many judges or candidates get sentences of their own. The tables have the rest."""
 
+MOST_TIED = 5
+
 
 def shown(name: str, value: float | None, unit: str = "%") -> str:
     """A value of the figure `name`, in the format that it was declared with."""
@@ -38,6 +40,13 @@ def listed(names: Sequence[str], most: int = 4) -> str:
     if len(names) > most:
         names = [*names[: most - 1], f"{len(names) - most + 1:,} more"]
     return " and ".join(filter(None, (", ".join(names[:-1]), names[-1])))
+
+
+def tied(models: Sequence[str]) -> str:
+    """Who a model is tied with, best first. Of many, the highest and the lowest are named."""
+    if len(models) > MOST_TIED:
+        return f"tied with {len(models):,} models, from {models[0]} down to {models[-1]}"
+    return f"tied with {listed(models, MOST_TIED)}"
 
 
 def of_name(row: ReportRow, name: str) -> ReportRow:

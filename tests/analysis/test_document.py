@@ -110,7 +110,7 @@ def test_welchs_test_names_each_pair_of_groups_once_with_the_higher_first():
 
     text = shown(results, by=["team"])
 
-    assert re.findall(r"(\w) against \S*(\w) (\S+)", text) == [("b", "a", "+2.00")]
+    assert re.findall(r'"(\w)" against \w+ "(\w)" (\S+)', text) == [("b", "a", "+2.00")]
 
 
 def test_a_long_list_of_unmet_requirements_says_how_many_it_leaves_out():

@@ -1,6 +1,8 @@
 """The HTML report in real browsers. `tab` is Chromium, and `each_tab` is Firefox too."""
 
+import itertools
 import json
+import random
 import re
 import shutil
 from collections import Counter
@@ -358,7 +360,7 @@ def test_the_policy_lets_no_other_script_run(tab):
     added = b"<script>document.title = 'changed'</script></body>"
     path.write_bytes(path.read_bytes().replace(b"</body>", added))
 
-    assert tab.open(path).run("() => document.title") == "judgeline report"
+    assert tab.open(path).run("() => document.title").endswith("judgeline report")
     assert "Content Security Policy" in tab.faults.pop().text
 
 
@@ -474,6 +476,288 @@ def test_past_the_tallys_limit_verdicts_are_charted_only_if_every_case_is_in_the
     tab.open(write([pair(id, 1 + id % 2) for id in range(300)]))
 
     assert tab.texts(".confusion td") == cells
+
+
+EVERY_LINK = """async () => {
+    const plots = [...document.querySelectorAll("template")].map(one => one.content);
+    const links = [document, ...plots].flatMap(root => [...root.querySelectorAll("a[href]")])
+        .filter(link => link.getAttribute("href").includes("view=cases"))
+        .filter(link => !link.closest("nav, #cases"));
+    const [found, counts] = [[], new Map()];
+    for (const link of links) {
+        const href = link.getAttribute("href");
+        if (!counts.has(href)) {
+            history.replaceState(null, "", href);
+            dispatchEvent(new Event("hashchange"));
+            const status = document.querySelector(".pager [role=status]").textContent;
+            counts.set(href, Number(status.match(/of ([\\d,]+)/)?.[1].replaceAll(",", "") ?? 0));
+        }
+        const title = link.closest("dd")?.previousSibling.textContent;
+        const cell = link.closest(".heats:not(.confusion)") ? "" : link.closest("td")?.dataset.name;
+        found.push([title ?? cell ?? "", link.textContent, href, counts.get(href)]);
+    }
+    return found;
+}"""
+
+
+def with_failures():
+    """Two runs of one judge, each on its own model, with every kind of failure and few labels."""
+    results = []
+    for model, id in itertools.product(("new", "newer"), range(12)):
+        one = pair(id, 2 if model == "new" else 1, label=id % 2 or None, models=("old", model))
+        if id == 0:
+            unread = replace(case(id), input="", meta={})
+            one = result_of(unread, runs.JUDGE, "rules", Problem("input", "No output."))
+        elif id < 4:
+            status = "error" if id == 1 else "unparsed"
+            one = replace(one, status=status, winner=None, votes=(), error=Problem(status, "No."))
+        results.append(replace(one, run=model))
+    return results
+
+
+def of_several_kinds():
+    """One judge's pairs, with and without models, and its ratings on two scales."""
+    named = [pair(id, 2, models=("old", "new")) for id in range(5)]
+    wider = [replace(one, scale=(1, 10)) for one in runs.ratings()[:7]]
+    return [*named, *map(pair, range(9)), *runs.ratings()[:11], *wider]
+
+
+def shared_first_places():
+    """No output has a model, the fourth is never best, and the third never alone."""
+    tops = [(1,), (2,), (1, 3)]
+    return [replace(one, models=(), best=tops[one.id % 3]) for one in runs.many_outputs()]
+
+
+def tournament_changing_sides():
+    return runs.changing_sides([replace(one, label=1) for one in runs.tournament(3, 12)])
+
+
+def two_judges_on_opposite_sides():
+    ours = runs.changing_sides()[:40]
+    return [*ours, *(replace(runs.swapped(one), judge="z/other") for one in ours[:25])]
+
+
+@pytest.mark.parametrize("by", [[], ["topic"]], ids=["whole", "by topic"])
+@pytest.mark.parametrize(
+    "run",
+    [
+        *SHOWN,
+        runs.changing_sides,
+        tournament_changing_sides,
+        two_judges_on_opposite_sides,
+        with_failures,
+        of_several_kinds,
+        shared_first_places,
+    ],
+    ids=lambda run: run.__name__,
+)
+def test_every_link_leads_to_cases_and_a_count_to_as_many_as_it_says(tab, run, by):
+    links = tab.open(write(run(), by=by)).run(EVERY_LINK)
+
+    assert [link for link in links if not link[3]] == []
+    counts = [
+        (title, int(text.replace(",", "")), href, found)
+        for title, text, href, found in links
+        if re.fullmatch(r"[\d,]+", text) and title not in ("", "Mean length", "Rating")
+    ]
+    assert counts
+    assert [one for one in counts if one[1] != one[3]] == []
+
+
+def test_a_cell_that_counts_criteria_leads_to_their_cases_and_says_how_many_they_hold(tab):
+    labels = tuple(Label(1, "first", one.criterion) for one in runs.RUBRIC)
+    tab.open(write([replace(one, labels=labels) for one in runs.rubrics()]))
+
+    tab.click(".confusion a", "69")
+
+    assert tab.text("[role=status]") == "1–12 of 36 (69 criteria)"
+
+
+@pytest.mark.parametrize("megabytes", [16, 0.05])
+def test_sides_that_change_give_the_charts_and_the_cases_of_fixed_sides(
+    each_tab, monkeypatch, megabytes
+):
+    monkeypatch.setattr(sample, "MEGABYTES", megabytes)
+    charts = f".opening, .tiles, .confusion, {card('Verdicts')}, {card('The outputs by topic')}"
+    fixed = each_tab.open(write(runs.pairs(), by=["topic"])).texts(charts)
+
+    each_tab.open(write(runs.changing_sides(), by=["topic"]))
+
+    assert each_tab.texts(charts) == fixed
+    assert each_tab.texts(f"{card('Verdicts')} tbody th") == ["old wins", "new wins"]
+    each_tab.click(f"{card('Verdicts')} a", "120")
+    assert each_tab.text("#kind-") == "All 120"
+    assert all(id % 10 < 4 for id in listed(each_tab))
+    verdicts = {re.search(r"output . \(\w+\)", one)[0] for one in each_tab.texts(".list a")}
+    assert verdicts == {"output 1 (new)", "output 2 (new)"}
+
+
+@pytest.mark.parametrize("by", [[], ["topic"]])
+def test_head_to_head_counts_both_sides_and_shows_its_intervals_also_under_by(tab, by):
+    results, cells = runs.tournament(3, 12), f"{card('Head to head')} td"
+    fixed = tab.open(write(results)).texts(cells)
+
+    tab.open(write(runs.changing_sides(results), by=by))
+
+    assert tab.texts(cells) == fixed
+    assert sum(bool(re.fullmatch(r"[\d.]+%\[.+, .+\]", cell)) for cell in fixed) == 6
+    tab.click(f"{cells} a")
+    assert tab.text("#kind-") == "All 12"
+
+
+@pytest.mark.parametrize("size", [DESKTOP, PHONE])
+def test_the_leaderboard_says_who_is_tied_and_hides_no_row(each_tab, size):
+    results = runs.tournament(45, 1)
+    top = report(results, ReportOptions()).leaderboards[0].models[0]
+
+    each_tab.open(write(results), size=size)
+
+    assert each_tab.texts(".ties")[0].startswith(f"tied with {len(top['tied_with'])} models")
+    assert each_tab.run(
+        """() => {
+            const box = document.querySelector(".board").parentNode;
+            return box.scrollHeight <= box.clientHeight + 1;
+        }"""
+    )
+
+
+@pytest.mark.parametrize(
+    ("chart", "name", "first"),
+    [
+        ("Criteria", "Says when to see a doctor", [0, 3, 6]),
+        ("Criteria", "Is rude", [0, 4, 8]),
+        ("Tags", "tone", [0, 4, 8]),
+    ],
+)
+def test_a_criterion_or_a_tag_lists_its_worst_cases_first(tab, chart, name, first):
+    tab.open(write(runs.rubrics()))
+    line = [name in text for text in tab.texts(f"{card(chart)} tbody th")].index(True)
+
+    tab.click(f"{card(chart)} tr:nth-child({line + 1}) td a")
+
+    assert listed(tab)[:3] == first
+
+
+@pytest.mark.parametrize("address", ["", "#view=summary", "#view=cases"])
+def test_back_returns_to_the_place_that_a_link_was_followed_from(each_tab, address):
+    each_tab.open(write(runs.pairs()), address)
+    each_tab.run("() => document.querySelector('.confusion').scrollIntoView({block: 'center'})")
+    place = top(each_tab, ".confusion")
+
+    each_tab.run("() => document.querySelector('.confusion a').click()")
+    each_tab.settle()
+    among_cases = top(each_tab, "#cases")
+    each_tab.run("() => document.querySelector('nav a:last-child').click()")
+    each_tab.settle()
+
+    each_tab.back()
+    assert top(each_tab, "#cases") == pytest.approx(among_cases, abs=1)
+    each_tab.back()
+    assert top(each_tab, ".confusion") == pytest.approx(place, abs=1)
+
+
+@pytest.mark.parametrize(
+    ("run", "first", "second"),
+    [
+        (runs.tournament, ("model", "model-2"), ("outcome", "won")),
+        (runs.rubrics, ("criterion", "Is rude"), ("verdict", "met")),
+        (runs.rubrics, ("tag", "safety"), ("verdict", "not met")),
+        (runs.questionnaires, ("criterion", "tone"), ("label", "score 2")),
+    ],
+)
+def test_undoing_a_filter_undoes_those_that_rest_on_it(tab, run, first, second):
+    everything = tab.open(write(run())).text("[role=status]")
+    tab.choose(*first)
+    tab.choose(*second)
+    assert tab.text("[role=status]") != everything
+
+    tab.choose(first[0], "Any")
+
+    assert tab.text("[role=status]") == everything
+
+
+def test_the_shares_of_the_verdicts_add_up_and_failures_stand_beside_them(tab):
+    tab.open(write([pair(0), pair(1, 2), pair(2, 1, 2), failed(3)]))
+
+    cells = tab.texts(f"{card('Verdicts')} td:last-child")
+    assert [cell.strip() for cell in cells] == ["1 (33.4%)", "1 (33.3%)", "1 (33.3%)", "1"]
+    tab.click(f"{card('Verdicts')} tr:last-child a")
+    assert listed(tab) == [3]
+
+
+def test_groups_and_fields_are_shown_as_people_write_them(tab):
+    tags = [["a"], "a", ["a", "b"], []]
+    results = [pair(id, 1 + id % 2, meta={"tags": tags[id % 4]}) for id in range(40)]
+
+    tab.open(write(results, by=["tags"]), "#case=2")
+
+    names = tab.texts(f"{card('The outputs by tags')} tbody th")
+    assert sorted(names) == ["(empty)", "a", "a, b"]
+    assert "tags: a, b" in tab.text("article")
+    assert not re.search(r"tags=|\[['\"]", tab.text("main .card"))
+
+
+@pytest.mark.parametrize(
+    ("run", "title"),
+    [
+        (runs.changing_sides, "new vs old"),
+        (runs.many_outputs, "ant, bee, cat and dog"),
+        (runs.ratings, "Judged by openai/judge"),
+    ],
+)
+def test_the_title_names_the_models_except_to_a_rater(tab, run, title):
+    assert tab.open(write(run())).run("() => document.title") == f"{title} · judgeline report"
+    tab.click("nav a", "Label")
+    assert tab.run("() => document.title") == "Label · judgeline"
+
+
+def test_a_control_of_direction_in_a_name_reverses_nothing_else(each_tab):
+    name = "new\u202e"
+    results = [
+        replace(pair(id, 2, meta={name: name}, models=("old", name)), id=name, output_1=name)
+        for id in range(9)
+    ]
+
+    each_tab.open(write(results, by=[name])).click(f"{card('Verdicts')} a")
+
+    assert each_tab.texts(".outputs .text")[0] == name
+    each_tab.run("() => document.querySelector('.outputs .text').remove()")
+    shown = each_tab.text("title, main")
+    assert ("\u202e" in shown, r"new\u202e wins" in shown) == (False, True)
+    assert each_tab.text("#kind-") == "All 9"
+
+
+MARKS = [
+    *["\n", "\n", "\n\n", "\r", "\u2028", " ", " ", "\n  ", "\n\t", "\\", "!", "[", "](", ")", "|"],
+    *["```", "\n```", "\n``` ", "\n~~~", "`", "*", "**", "_", "~~", "](/", "\n# ", "\n> ", "\n- "],
+    *["\n7. ", "\n---\n", "\n|-|-|\n", "\n| "],
+]
+
+
+def test_markdown_loses_no_word_of_any_text(each_tab):
+    draw = random.Random(0)
+    texts = [
+        "".join("".join(draw.choices(MARKS, k=draw.randint(1, 3))) + f"w{n}w" for n in range(12))
+        for _ in range(400)
+    ]
+    one = case(0, "Output.", context=tuple(texts))
+
+    each_tab.open(write([judged(one, score=1)]), "#markdown=on")
+
+    words = re.compile(r"w\d+w").findall
+    shown = each_tab.texts(".passages .markdown")
+    assert [
+        text for text, made in zip(texts, shown, strict=True) if words(made) != words(text)
+    ] == []
+
+
+def test_markdown_leaves_code_and_mathematics_as_they_are(tab):
+    texts = ("a[i](j)", "f(x)[0](y.z)", "[i](j)", "2**3**4", r"\(x\) and \[y\]", r"\\host\share")
+    numbered = "3. Three\n7. Seven"
+    tab.open(write([judged(case(0, numbered, context=texts), score=1)]), "#markdown=on")
+
+    assert tab.texts(".passages .markdown") == list(texts)
+    assert tab.texts(".outputs li[value='7']") == ["Seven"]
 
 
 def test_a_path_that_cannot_be_written_is_a_usage_error(tmp_path):

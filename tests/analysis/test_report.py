@@ -247,7 +247,7 @@ def test_the_text_says_whose_win_rate_it_is():
 
     assert "that of output 2 against output 1" in text_of(reported([judged(0, 2)]))
     assert "that of new against old" in text_of(reported(named[:1]))
-    assert "candidate (output 2) against its baseline" in text_of(reported(named))
+    assert "candidate against its baseline" in text_of(reported(named))
     assert "win rate" not in text_of(reported([rated(0, 4)]))
 
 

@@ -4,8 +4,10 @@ const PAGE = 12;
 const MOST_OPTIONS = 300;
 const KINDS = { "": "All", wrong: "Wrong", inconsistent: "Inconsistent", failed: "Unjudged" };
 
-const narrow = (change) => changeAddress({ view: "cases", ...change, case: "", result: "" });
-const facetTitle = (name) => name.replace(/^(by|meta)\./, "");
+const narrow = (change) =>
+  changeAddress({ view: "cases", ...withDependents(address, change), case: "", result: "" });
+const facetTitle = (name) =>
+  /^(by|meta)\./.test(name) ? name.replace(/^\w+\./, "") : name.replaceAll("_", " ");
 
 // A kind that no result has gets no button: without labels, nothing is known to be wrong.
 const allKinds = countsOf("kind", {});
@@ -34,9 +36,13 @@ function addressMenu(name, label, options, chosen = "") {
   return select;
 }
 
-// The facets that can tell any two cases apart.
+// The facets that can tell any two cases apart, or their answers on criteria.
+const hasValues = (name, filter) => countsOf(name, filter).size > 2;
+const tellsApart = (name) =>
+  hasValues(name, {}) ||
+  (["verdict", "label"].includes(name) && hasValues(name, { criterion: ANY_CRITERION }));
 const menuFacets = [...FACETS.keys()].filter(
-  (name) => name === "outcome" || (isWorthAMenu(name) && countsOf(name, {}).size > 2),
+  (name) => name === "outcome" || (isWorthAMenu(name) && tellsApart(name)),
 );
 
 function facetMenu(name, filter) {
@@ -44,6 +50,7 @@ function facetMenu(name, filter) {
   if (name === "kind" || !(chosen || menuFacets.includes(name))) return null;
   const counts = countsOf(name, filter);
   counts.delete("");
+  if (chosen === ANY) counts.set(ANY, countsOf("kind", filter).get(filter.kind ?? "") ?? 0);
   const commonest = [...counts.keys()].sort((a, b) => counts.get(b) - counts.get(a));
   const values = distinct(nodes(chosen, commonest.slice(0, MOST_OPTIONS))).sort(byName);
   if (!values.length) return null;
@@ -83,7 +90,7 @@ const varies = (read) => data.cases.some((item) => read(item) !== read(data.case
 const runFields = ["judge", "strategy", "suite", "setup"].filter((field) =>
   varies((item) => item[field]),
 );
-const modelsVary = varies((item) => item.models?.length <= 2 && item.models.join());
+const modelsVary = varies((item) => item.models?.length <= 2 && item.models.toSorted().join());
 
 function listEntry({ item, answer }, open) {
   const place = { view: "cases", case: item.id, result: item.place };
@@ -95,7 +102,7 @@ function listEntry({ item, answer }, open) {
   }
   const run = nameBy(runFields, item);
   const models = modelsVary && item.models?.join(", ");
-  const about = dotted(item.id, verdictOf(answer), groupOf(item), models, run);
+  const about = dotted(item.id, withAuthor(item, verdictOf(answer)), groupOf(item), models, run);
   return html(
     "a",
     { href: addressOf({ ...address, ...place }), click, "aria-current": item === open },
@@ -108,7 +115,8 @@ function position(filter, matches, start) {
   if (!matches.length && !isSample) return "No case matches";
   const end = Math.min(start + PAGE, matches.length);
   const here = end ? `${count(start + 1)}–${count(end)} of ${count(matches.length)}` : "None";
-  if (!isSample) return here;
+  const criteria = matches.reduce((sum, { answers }) => sum + answers.length, 0);
+  if (!isSample) return criteria > matches.length ? `${here} (${count(criteria)} criteria)` : here;
   const all = isTallied(filter) && countsOf("kind", filter).get(filter.kind ?? "");
   return `${here} in this page${all > matches.length ? `, of ${count(all)} in all` : ""}`;
 }

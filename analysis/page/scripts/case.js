@@ -11,7 +11,7 @@ function verdictOf({ verdict, score, flags }) {
 }
 
 function withAuthor(item, verdict) {
-  const author = item.models?.[verdict.match(/^output (\d+)$/)?.[1] - 1];
+  const author = item.models?.[outputIn(verdict) - 1];
   return author ? `${verdict} (${author})` : verdict;
 }
 

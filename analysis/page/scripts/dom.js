@@ -9,6 +9,12 @@ const byName = new Intl.Collator("en", { numeric: true }).compare;
 // Children may be nested arrays, and those that are false, null or empty are left out.
 const nodes = (...children) => children.flat(Infinity).filter((child) => child || child === 0);
 
+// A control such as U+202E in a name would reverse the words after it, so it is spelt out. A text
+// that has a block to itself can reach no other, and comes as a text node that stays as it is.
+const DIRECTION_CONTROL = /[\u202a-\u202e\u2066-\u2069]/g;
+const spelt = (text) =>
+  text.replace(DIRECTION_CONTROL, (control) => `\\u${control.charCodeAt(0).toString(16)}`);
+
 // An attribute that is a function is a listener, and a flag such as `open` is true or false.
 function fill(node, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) {
@@ -16,7 +22,7 @@ function fill(node, attributes, children) {
     else if (typeof value === "boolean" && !name.startsWith("aria-")) node[name] = value;
     else if (value !== undefined) node.setAttribute(name, value);
   }
-  for (const child of nodes(children)) node.append(child);
+  for (const child of nodes(children)) node.append(typeof child === "string" ? spelt(child) : child);
   return node;
 }
 

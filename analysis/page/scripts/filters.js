@@ -4,11 +4,24 @@
 // it names a criterion or a tag. A line of `data.tally` is shaped as a case, and has a `count`.
 
 const ANY_CRITERION = "*";
-const ORIGIN = ["candidate", "baseline", "judge", "strategy", "setup", "suite", "source"];
+const ORIGIN = "candidate baseline judge strategy setup suite question scale source".split(" ");
+const [ANY, NONE] = ["(any)", "(none)"];
 const MOST_VALUES = 30;
 const isSample = data.cases.length < data.seen;
 
 const own = (object, name) => (object && Object.hasOwn(object, name) ? object[name] : undefined);
+
+// A few cases count in a row whose fields are not their own, and take that row's: see homes.py.
+if (data.moves.length) {
+  const fields = Object.keys(data.moves[0].own);
+  const placeOf = (item) => JSON.stringify(fields.map((field) => item[field] ?? null));
+  const homes = new Map(data.moves.map((move) => [placeOf(move.own), move.home]));
+  for (const item of data.cases) Object.assign(item, homes.get(placeOf(item)));
+}
+
+// An output goes by its model, and by its number if it has none.
+const authorOf = ({ models = [] }, number) => models[number - 1] ?? `output ${number}`;
+const outputIn = (words) => words?.match(/^output (\d+)$/)?.[1];
 
 function outcomeFor({ models = [] }, { verdict, best }, { model }) {
   if (!model || !verdict || models.length < 2) return undefined;
@@ -22,10 +35,13 @@ const FACETS = new Map([
   ...data.by.map((by) => [`by.${by}`, (item) => item.group[by]]),
   ["model", (item) => item.models ?? item.source],
   ["outcome", outcomeFor],
-  ...ORIGIN.map((field) => [field, (item) => item[field]]),
+  ...ORIGIN.map((field) => [field, (item) => item[field] ?? NONE]),
   ["served_by", (item) => item.served_by],
   ["verdict", (item, answer) => answer.verdict],
   ["label", (item, answer) => answer.label],
+  ["winner", (item, { best }) => best?.map((number) => authorOf(item, number))],
+  ["winner_by_label", (item, { label }) => outputIn(label) && authorOf(item, outputIn(label))],
+  ["status", (item, answer) => answer.status ?? "ok"],
 ]);
 const TALLIED = new Set(FACETS.keys());
 FACETS.set("criterion", (item, answer) => answer.criterion);
@@ -43,8 +59,11 @@ for (const item of data.cases) {
 }
 for (const name of metaValues.keys()) FACETS.set(`meta.${name}`, (item) => own(item.meta, name));
 
+// These repeat what other menus offer, so they show only once a link has chosen a value.
+const ONLY_LINKED = ["candidate", "baseline", "winner", "winner_by_label", "status"];
+
 function isWorthAMenu(name) {
-  if (!name.startsWith("meta.")) return !["candidate", "baseline"].includes(name);
+  if (!name.startsWith("meta.")) return !ONLY_LINKED.includes(name);
   const values = [...metaValues.get(name.slice(5))];
   const few = values.length <= Math.min(MOST_VALUES, data.cases.length / 2);
   return few && values.every((one) => one.length <= 60) && !data.by.includes(name.slice(5));
@@ -73,9 +92,23 @@ function holdsWords(item, search) {
   return item.found;
 }
 
-const has = (values, value) => (Array.isArray(values) ? values.includes(value) : values === value);
+function has(values, value) {
+  if (value === ANY && values) return true;
+  return Array.isArray(values) ? values.includes(value) : values === value;
+}
 const FILTERS = [...FACETS.keys(), "search", "min", "max"];
 const activeIn = (filter) => FILTERS.filter((name) => filter[name]);
+
+// The change to a filter, with the undoing of all that makes no sense after it. An outcome is a
+// model's, and a verdict that was chosen for a criterion is not one that a whole case can have.
+function withDependents(filter, change) {
+  const after = { ...filter, ...change };
+  const undone = after.model ? [] : ["outcome"];
+  if ((filter.criterion || filter.tag) && !(after.criterion || after.tag)) {
+    undone.push("verdict", "label", "min", "max");
+  }
+  return { ...change, ...Object.fromEntries(undone.map((name) => [name, ""])) };
+}
 
 // A function that gives those of a case's answers that pass the filter.
 function matcher(filter) {
@@ -115,10 +148,18 @@ const ascending = (read) => (a, b) => (read(a) ?? Infinity) - (read(b) ?? Infini
 const descending = (read) => (a, b) => (read(b) ?? -Infinity) - (read(a) ?? -Infinity) || 0;
 const alphabetical = (read) => (a, b) => byName(read(a) ?? "", read(b) ?? "");
 
+// On a rubric's criteria it is the points lost that count: a fault is the worse for being met.
+function standingOf({ answers }) {
+  if (!known(answers[0].points)) return answers[0].score;
+  const scored = answers.filter(({ score }) => known(score));
+  const lost = scored.map(({ score, points }) => Math.max(points, 0) - score * points);
+  return lost.length ? -lost.reduce((sum, points) => sum + points) : undefined;
+}
+
 // Each order has a name, what it reads from a match, and how it compares that.
 const ORDERS = new Map([
-  ["lowest", ["Lowest score first", ({ answer }) => answer.score, ascending]],
-  ["highest", ["Highest score first", ({ answer }) => answer.score, descending]],
+  ["lowest", ["Lowest score first", standingOf, ascending]],
+  ["highest", ["Highest score first", standingOf, descending]],
   ["error", ["Furthest from the label", ({ answer }) => answer.error, descending]],
   ["doubt", ["Least confident first", ({ item }) => item.confidence, ascending]],
   ["verdict", ["By verdict", ({ answer }) => answer.verdict, alphabetical]],
@@ -128,11 +169,18 @@ const ORDERS = new Map([
   ["id", ["By id", ({ item }) => item.id, alphabetical]],
 ]);
 
-// The matching cases, each with its first answer that matches. One whose id is searched for leads.
+// Of several criteria that match, the one that lost the most points stands for the case.
+function matchOf(item, answers) {
+  const worstFirst = ascending((answer) => standingOf({ answers: [answer] }));
+  const inRubric = answers.length > 1 && known(answers[0].points);
+  return { item, answers, answer: inRubric ? answers.toSorted(worstFirst)[0] : answers[0] };
+}
+
+// The matching cases, each with its answers that match. One whose id is searched for leads.
 function matchesOf(filter) {
   const match = matcher(filter);
   const matches = data.cases
-    .map((item) => ({ item, answer: match(item)[0] }))
+    .map((item) => matchOf(item, match(item)))
     .filter(({ answer }) => answer);
   if (ORDERS.has(filter.sort)) {
     const [, read, compare] = ORDERS.get(filter.sort);

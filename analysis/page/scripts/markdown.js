@@ -4,10 +4,11 @@
 const MAX_NESTING = 12;
 const INLINE = new RegExp(
   [
-    /\\(?<escaped>[\\`*_[\]()#|~>+.!-])/,
+    /\\(?<escaped>[`*_#|~>+.!-])/, // Not \( or \[, which open LaTeX.
     /(?<ticks>`{1,3})(?<code>[^`\n].*?)\k<ticks>/,
-    /!?\[(?<link>[^[\]\n]*)\]\((?<target>[^()\s]+)\)/,
-    /\*\*(?<strong>\S(?:.*?\S)?)\*\*(?!\*)/,
+    // In code such as a[i](j) or 2**3**4, the marks follow a word or a bracket.
+    /(?<![\w\])])!?\[(?<link>[^[\]\n]*)\]\((?<target>(?:\w+:|www\.|\.{0,2}\/|#)[^()\s]+)\)/,
+    /(?<!\w)\*\*(?<strong>\S(?:.*?\S)?)\*\*(?!\*)/,
     /~~(?<del>\S(?:.*?\S)?)~~/,
     /(?<![\w*])(?<mark>[*_])(?<em>[^\s*_](?:[^*_\n]*[^\s*_])?)\k<mark>(?!\w)/,
   ]
@@ -35,8 +36,8 @@ function inline(text, depth = 0) {
   return [parts, text.slice(done)];
 }
 
-const FENCE = /^\s*(`{3,}|~{3,})[^`]*$/;
-const HEADING = /^#{1,6}\s+(.*)/;
+const FENCE = /^\s*(`{3,}|~{3,})([^`]*)$/;
+const HEADING = /^#{1,6}\s+(.*)/s;
 const RULE = /^(-{3,}|\*{3,}|_{3,})\s*$/;
 const QUOTE = /^ {0,3}> ?/;
 const ITEM = /^ ?(?:[-*+]|(\d{1,9})[.)]) +/;
@@ -49,23 +50,25 @@ function takeWhile(lines, test) {
   return lines.splice(0, end < 0 ? lines.length : end);
 }
 
+// Words on the line of the opening fence stand over the code, and those after the closing one follow.
 function codeBlock(lines) {
-  const fence = lines.shift().match(FENCE)[1];
-  const code = takeWhile(lines, (line) => !line.trim().startsWith(fence));
-  lines.shift();
-  return html("pre", code.join("\n"));
+  const [, fence, language] = lines.shift().match(FENCE);
+  const closing = new RegExp(`^\\s*${fence}+(\\s+|$)`);
+  const code = takeWhile(lines, (line) => !closing.test(line));
+  if (lines.length) lines[0] = lines[0].replace(closing, "");
+  return [language.trim() && html("p.language", language), html("pre", code.join("\n"))];
 }
 
 function listBlock(lines, depth) {
   const [, start] = lines[0].match(ITEM);
   const items = [];
   while (ITEM.test(lines[0] ?? "") && !lines[0].match(ITEM)[1] === !start) {
-    const [marker] = lines[0].match(ITEM);
+    const [marker, value] = lines[0].match(ITEM);
     const first = lines.shift().slice(marker.length);
     const indent = new RegExp(`^( {1,${marker.length}}|\t)`);
     const rest = takeWhile(lines, (line) => /^( {2}|\t|$)/.test(line));
     const inner = [first, ...rest.map((line) => line.replace(indent, ""))];
-    items.push(html("li", blocks(inner, depth + 1)));
+    items.push(html("li", { value }, blocks(inner, depth + 1)));
   }
   return html(start ? "ol" : "ul", { start }, items);
 }

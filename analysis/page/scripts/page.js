@@ -5,6 +5,7 @@ const VIEWS = { summary: "Summary", cases: "Cases", label: "Label" };
 const reportView = document.getElementById("report");
 const casesSection = fill(document.getElementById("cases"), {}, [browserCard()]);
 const labelView = html("div.stack");
+const reportTitle = document.title;
 const isLabelling = () => address.view === "label";
 
 // The report leaves the document while a rater labels, so that no verdict can be glimpsed.
@@ -12,6 +13,7 @@ function show() {
   const [state, focused] = [address, document.activeElement.id];
   const [main, view] = [document.querySelector("main"), isLabelling() ? labelView : reportView];
   if (!main.contains(view)) main.replaceChildren(view);
+  document.title = isLabelling() ? "Label · judgeline" : reportTitle;
   if (isLabelling()) showBlind(labelView, state);
   else showCases(state);
   document.getElementById(focused)?.focus({ preventScroll: true });
@@ -20,8 +22,13 @@ function show() {
   }
 }
 
-function arrive() {
-  show();
+// `place` is how far the page was scrolled when the reader left this address, if they have been here.
+function arrive(place) {
+  // A figure such as an accuracy leads to the wrong cases. If none is wrong, it leads to them all.
+  const { kind } = address;
+  if (kind && !countsOf("kind", address).has(kind)) changeAddress({ kind: "" });
+  else show();
+  if (known(place)) return scrollTo(0, place);
   const state = address;
   if (state.view === "summary") scrollTo(0, 0);
   if (state.view !== "cases") return;
@@ -33,7 +40,7 @@ function arrive() {
 fill(document.querySelector("nav"), {}, [
   Object.entries(VIEWS).map(([view, name]) => html("a", { href: addressOf({ view }) }, name)),
 ]);
-addEventListener("hashchange", arrive);
+addEventListener("hashchange", () => arrive(placeKept()));
 addEventListener("addresschange", show);
 addEventListener("keydown", (event) => {
   if (isShortcut(event)) (isLabelling() ? blindKey : browserKey)(event);
@@ -68,4 +75,4 @@ addEventListener("beforeprint", () => {
 });
 
 document.body.classList.add("ready");
-arrive();
+arrive(placeKept());

@@ -6,7 +6,7 @@ function prose(text) {
   if (!text.trim()) return html("p.text.absent", "(empty)");
   return address.markdown
     ? html("div.text.markdown", { dir: "auto" }, markdown(text))
-    : html("div.text", { dir: "auto" }, text);
+    : html("div.text", { dir: "auto" }, new Text(text));
 }
 
 const markdownSwitch = () =>

@@ -2,7 +2,7 @@
 
 const count = (value) => value.toLocaleString("en");
 const rounded = (value) => String(Number(value.toFixed(3)));
-const plain = (value) => (typeof value === "string" ? value : JSON.stringify(value));
+const plain = (value) => (Array.isArray(value) ? value.join(", ") : value);
 const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 const dotted = (...parts) => parts.filter(Boolean).join(" · ");
 

@@ -40,6 +40,22 @@ TextBlock = Heading | Bullets | Listing | str
 """A string is a paragraph."""
 
 
+def authors_of(row: ReportRow) -> dict[str, str]:
+    """The model that "output 1" and "output 2" each stand for, in a row on two models."""
+    baseline, candidate = row.get("baseline"), row.get("candidate")
+    named = baseline and candidate and baseline != candidate
+    return {"output 1": row["baseline"], "output 2": row["candidate"]} if named else {}
+
+
+def by_author(cases: Filter, row: ReportRow) -> Filter:
+    """The filter with models in place of outputs, as a model may be on either side of a case."""
+    authors, found = authors_of(row), dict(cases)
+    for by_side, by_model in (("verdict", "winner"), ("label", "winner_by_label")):
+        if found.get(by_side) in authors:
+            found[by_model] = authors[found.pop(by_side)]
+    return found
+
+
 class Line(NamedTuple):
     """A row of figures, or a part of one, under the name that a table or a chart gives it."""
 
@@ -58,10 +74,12 @@ class Line(NamedTuple):
         value = figure.shown(self.row[figure.key])
         return value, figure.interval(self.row), figure.bounds(self.row)
 
-    def cases_behind(self, figure: Figure) -> Filter:
-        cases = {**figure.cases, **self.cases}
-        if self.row[figure.key] == 1 and isinstance(self.row[figure.key], float):
-            cases.pop("kind", None)  # At 100%, no case is wrong or failed, so all are shown.
+    def cases_behind(self, figure: Figure) -> Filter | None:
+        """None if the figure is not about cases, or there are none."""
+        share = self.row.get("label_shares" if figure.of_labels else "shares")
+        if figure.cases is None or share == 0 or (figure.counts and not self.row[figure.key]):
+            return None
+        cases = {**by_author(figure.cases, self.row), **self.cases}
         if figure.of_labels and "verdict" in cases:
             cases["label"] = cases.pop("verdict")
         return cases

@@ -83,7 +83,7 @@ def groups_section(
         if len(rows) <= MOST_TESTED:
             tests += [test for row in rows for test in _welch_tests(name, row)]
         for row in rows[: most_rows - len(lines)]:
-            cases, group = cases_of(row, fields), group_values(row["group"])
+            cases, group = {**whole.cases, **cases_of(row, ())}, group_values(row["group"])
             lines.append(Line(name, with_pass_rate(row), cases, group, whole.colour))
     blocks: list[Block] = [
         ratings_by_group(f"Ratings by {by}", report.leaderboards, fields),

@@ -4,11 +4,12 @@ import itertools
 from collections.abc import Collection, Iterator, Sequence
 
 from ...stats.rows import ReportRow
+from ..across import board_of
 from ..catalogue import declared, figures_in
 from ..leaderboard import Leaderboard
 from ..names import group_values, judge_name, namer
 from ..opening import leader
-from ..wording import counted, listed
+from ..wording import counted, listed, tied
 from .blocks import Bullets, Chart, Document, Heading, Line, Listing, Plot, TextBlock
 from .lines import cases_of, failures, lines_of, listing, plots, rows_of, varying
 
@@ -56,6 +57,18 @@ def _listing(board: Leaderboard) -> Listing:
     return Listing("Model", headers, lines)
 
 
+def _ties(board: Leaderboard) -> Iterator[TextBlock]:
+    """Each tie once, under the model that stands higher."""
+    ties, passed = [], set()
+    for row in board.models:
+        passed.add(row["model"])
+        if below := [name for name in row["tied_with"] if name not in passed]:
+            ties.append(f"{row['model']} is {tied(below)}.")
+    if ties:
+        yield "Models that are tied are too close to call:"
+        yield Bullets(ties)
+
+
 def _names(boards: Sequence[Leaderboard]) -> list[str]:
     judged = [board.judged for board in boards]
     several = len(judged) > 1 or any(row["group"] for row in judged)
@@ -67,6 +80,7 @@ def _as_text(boards: Sequence[Leaderboard]) -> Iterator[TextBlock]:
         prompts = counted(max(row["prompts"] for row in board.models), "prompt")
         yield Heading(f"Leaderboard: {name}, {prompts}")
         yield _listing(board)
+        yield from _ties(board)
         yield _effects(board)
         yield Bullets(board.warnings)
     if boards:
@@ -115,12 +129,14 @@ def _from_the_other_side(line: Line) -> Line:
     return line._replace(name=line.column, column=line.name, row=row)
 
 
-def _matrix(lines: Sequence[Line], models: Sequence[str]) -> list[Plot]:
-    """Each model against each other, in the order given. A pairing fills two cells."""
+def _matrix(lines: Sequence[Line], board: Leaderboard, title: str) -> list[Plot]:
+    """Each of the board's models against each other, best first. A pairing fills two cells."""
+    models = [row["model"] for row in board.models]
     sides = [
         line._replace(name=line.row["candidate"], column=line.row["baseline"])
         for line in lines
-        if line.row.get("candidate") in models and line.row.get("baseline") in models
+        if board_of(line.row, [board])
+        and {line.row.get("candidate"), line.row.get("baseline")} <= set(models)
     ]
     met = {(one.name, one.column): one for one in (*map(_from_the_other_side, sides), *sides)}
     cells = [
@@ -128,18 +144,20 @@ def _matrix(lines: Sequence[Line], models: Sequence[str]) -> list[Plot]:
         for name, column in itertools.product(models, repeat=2)
     ]
     caption = "The win rate of each row's model against each column's."
-    return [Plot("win rate", "heat map", cells, [declared("win_rate")], caption)] if sides else []
+    return [Plot(title, "heat map", cells, [declared("win_rate")], caption)] if sides else []
 
 
 def head_to_head(rows: Sequence[ReportRow], boards: Sequence[Leaderboard], in_text: bool) -> Chart:
-    """The rows of pairings. They make a matrix where one judge compared a few models."""
+    """The rows of pairings. They make a matrix for each judge that compared a few models."""
     lines = [line for line in lines_of(rows) if "win_rate" in line.row]
     win_rate, *counts = map(declared, ("win_rate", "wins", "losses", "ties"))
     table = listing("Head to head", lines, [win_rate, *counts], [win_rate])
-    models = [row["model"] for row in boards[0].models] if boards else []
-    one_judge = set(varying(rows_of(lines))) <= {"candidate", "baseline"}
-    matrix = _matrix(lines, models) if one_judge and len(models) <= MOST_OPPONENTS else []
-    return Chart("Head to head", matrix, [table] if in_text else [])
+    whole = [board for board in boards if not board.judged["group"]]
+    matrices = []
+    for board, name in zip(whole, _names(whole), strict=True):
+        if len(board.models) <= MOST_OPPONENTS:
+            matrices += _matrix(lines, board, name if len(whole) > 1 else "win rate")
+    return Chart("Head to head", matrices, [table] if in_text else [])
 
 
 def leaderboard_document(boards: Sequence[Leaderboard], unmet: Sequence[str] = ()) -> Document:

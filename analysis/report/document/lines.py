@@ -4,13 +4,15 @@ from collections.abc import Collection, Iterator, Sequence
 
 from ...stats.rows import ReportRow
 from ..catalogue import Figure, Filter, Topic, figures_in
-from ..columns import KEY_FIELDS
 from ..kinds import figures_of
-from ..names import DEFAULT_SETUP, group_value, namer
+from ..names import NONE, group_value, namer, row_fields
 from ..wording import as_rate, listed
 from .blocks import Callout, Line, Listing, Plot
 
 MOST_FAILURES = 20
+
+_OF_ONE_ROW = ("candidate", "baseline", "scale")
+"""A leaderboard lacks these because it spans many, as a pooled row lacks the models."""
 
 
 def failures(unmet: Sequence[str]) -> Callout:
@@ -22,13 +24,19 @@ def failures(unmet: Sequence[str]) -> Callout:
 
 def varying(rows: Sequence[ReportRow]) -> list[str]:
     """The fields that say what was judged and how, as far as these rows differ in them."""
-    return [field for field in KEY_FIELDS if len({row.get(field) for row in rows}) > 1]
+    every = [row_fields(row) for row in rows]
+    fields = every[0] if every else {}
+    return [field for field in fields if len({own[field] for own in every}) > 1]
 
 
 def cases_of(row: ReportRow, fields: Collection[str]) -> Filter:
     """The filter for a row's cases, among rows that differ in `fields` and their groups."""
-    given = {"setup": DEFAULT_SETUP} | row
-    cases = {field: given[field] for field in fields if field in given}
+    given, spans_many = row_fields(row), "pooled" in row or "n" not in row
+    cases = {
+        field: given[field] or NONE
+        for field in fields
+        if given[field] or not (spans_many and field in _OF_ONE_ROW)
+    }
     return cases | {f"by.{name}": group_value(value) for name, value in row["group"].items()}
 
 
@@ -106,5 +114,5 @@ def whose_win_rate(rows: Sequence[ReportRow]) -> str:
         if figures_of(row["kind"]).outputs == 2
     }
     if len(sides) > 1:
-        return "A win rate is that of the row's candidate (output 2) against its baseline."
+        return "A win rate is that of the row's candidate against its baseline."
     return "".join(f"The win rate is that of {ours} against {theirs}." for ours, theirs in sides)

@@ -24,7 +24,7 @@ class Medium(NamedTuple):
 
     most_rows: int = 200
     most_pairings: int = 15
-    count_answers: CountAnswers = lambda cases, criterion: Counter()
+    count_answers: CountAnswers = lambda line, criterion: Counter()
 
 
 def _basis(rows: Sequence[ReportRow]) -> str:
@@ -95,9 +95,9 @@ def _outputs(
         verdict_chart(lines, medium.count_answers),
         *breakdowns,
     ]
-    if not report.by and report.size <= medium.most_pairings:
-        pooled = len(lines) < len(every)  # Or else the pairings are the lines above.
-        blocks.append(head_to_head(report.rows, report.leaderboards, in_text=pooled))
+    pooled = len(lines) < len(every)  # Or else the pairings are the lines above.
+    pairings = report.pairings(medium.most_pairings)
+    blocks.append(head_to_head(pairings, report.leaderboards, in_text=pooled))
     return Section("The outputs", blocks)
 
 

@@ -90,8 +90,7 @@ class BestOfN(KindFigures):
         return found
 
     def cases_of_share(self, name: str) -> Filter:
-        has_no_model = name.startswith("output ")
-        return {"verdict": name} if has_no_model else {"model": name, "outcome": "won"}
+        return {"winner": name}
 
     def summary(self, row: ReportRow) -> str:
         first, *rest = row["shares"]
