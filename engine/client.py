@@ -23,6 +23,7 @@ from .calls.rate_limit import RateLimit
 from .calls.retry import Outages
 from .calls.single_flight import Claims, SingleFlight
 from .routes import Route
+from .versions import Versions
 
 SPARE_FILES = 64
 
@@ -81,6 +82,7 @@ class Client:
             )
         self._slots = asyncio.Semaphore(self.concurrency)
         self.cache = Cache(options.cache, reading=options.offline)
+        self.versions = Versions(self.cache, notice)
         self._peers = Peers(self.cache.path.parent)
         self.single_flight = SingleFlight(shared)
         self.claims = Claims(self.cache, self._peers)

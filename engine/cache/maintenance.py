@@ -2,7 +2,7 @@
 
 import sqlite3
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -40,13 +40,24 @@ def statistics(folder: Path | None) -> dict[str, Any]:
         }
 
 
-def prune(folder: Path | None, days: float | None, model: str | None) -> int:
+def prune(
+    folder: Path | None, days: float | None, model: str | None, served_by: Sequence[str] = ()
+) -> int:
     """Delete the replies that meet every condition given, and return their number."""
-    if days is None and model is None:
-        raise UsageError("Say what to prune: --older-than DAYS, --model PROVIDER/MODEL, or both.")
+    if days is None and model is None and not served_by:
+        raise UsageError(
+            "Say what to prune: --older-than DAYS, --model PROVIDER/MODEL or --served-by NAME."
+        )
+
+    def is_served(key: bytes, stored: bytes, checksum: int) -> bool:
+        reply = reply_of(key, stored, checksum)
+        return reply is not None and reply.served_by in served_by
+
     with opened(folder) as cache:
+        cache.db.create_function("is_served", 3, is_served)
         deleted = cache.db.execute(
-            "DELETE FROM replies WHERE stored <= :before AND model = coalesce(:model, model)",
+            "DELETE FROM replies WHERE stored <= :before AND model = coalesce(:model, model)"
+            + (" AND is_served(key, reply, checksum)" if served_by else ""),
             {"before": time.time() - (days or 0) * 86400, "model": model},
         ).rowcount
         if deleted:

@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import itertools
+import math
 import os
 import sqlite3
 import time
@@ -185,6 +186,16 @@ class Cache:
             self._cursor.execute("BEGIN")
             self._reading = asyncio.get_running_loop().call_soon(self.db.rollback)
         return self.get(key)
+
+    def written_at(self, key: bytes) -> tuple[float, int]:
+        """When a reply was stored, and its row, which orders those of one second."""
+        self.refresh()
+        try:
+            query = "SELECT stored, rowid FROM replies WHERE key = ?"
+            rows = self.db.execute(query, (key,)).fetchall()
+        except sqlite3.Error as error:
+            raise self.fault(error) from error
+        return rows[0] if rows else (math.inf, 0)
 
     def refresh(self) -> None:
         """Let the next read see what other processes have committed in this turn of the loop."""
