@@ -15,7 +15,6 @@ from .config.settings import JUDGING, Settings
 from .console.output import write_results
 from .engine.usage import Progress
 from .job import Job
-from .readers.rows import typed
 from .records import (
     Call,
     Case,
@@ -155,15 +154,18 @@ def report(
     control: str | Sequence[str] = (),
 ) -> list[dict[str, Any]]:
     """The rows of `judgeline report --json`, whose flags the keywords are."""
+    from .analysis.report.repeats import counting_once
     from .tasks.report import make_report
+    from .tasks.results import as_results
 
     results = load(results) if isinstance(results, str | os.PathLike) else results
-    rows = (
-        typed(row, Result, "A row", "the result") if isinstance(row, dict) else row
-        for row in results
-    )
     options = ReportOptions(by=by, control=control, leaderboard=leaderboard)
-    made = make_report(rows, options, Path(data) if data else None, log.warning)
+    folder = Path(data) if data else None
+    made = counting_once(
+        lambda read: make_report(read, options, folder, log.warning),
+        log.warning,
+        [as_results(results)],
+    )
     return [row for board in made for row in board.rows()] if isinstance(made, list) else made.rows
 
 

@@ -30,7 +30,7 @@ from .records import Result, visible
 from .suites.benchmarks import NAMES, suites
 from .tasks import plan
 from .tasks.bench import benchmark_data, of_benchmark
-from .tasks.results import load_merged, load_results
+from .tasks.results import load_results, with_results
 
 _RUN = (JudgeOptions, OutputOptions, InputOptions, EngineOptions, StopOptions, ConfigOptions)
 _TUNE = (TuneOptions, JudgeOptions, InputOptions, EngineOptions, ConfigOptions)
@@ -201,7 +201,7 @@ def report(results: Results, **flags: Any) -> None:
     data = flags.pop("data", None)
     options = ReportOptions(**flags)
     check_output(options.html, results)
-    made = make_report(load_merged(results, say), options, data, say)
+    made = with_results(lambda read: make_report(read, options, data, say), say, results)
     if isinstance(made, list):
         return print_leaderboards(made, options)
     print_report(made, options)
@@ -221,8 +221,8 @@ def compare(
     from .console.report import print_comparison
 
     options = CompareOptions(**flags)
-    other = load_results([second], say) if second else None
-    made = compare(load_results([first], say), other, options, suites())
+    sides = [[path] for path in (first, second) if path]
+    made = with_results(lambda one, other=None: compare(one, other, options, suites()), say, *sides)
     print_comparison(made, options)
     raise typer.Exit(1 if made.failures else 0)
 
@@ -257,7 +257,8 @@ def calibrate(results: Results, output: Out = None, **flags: Any) -> None:
     from .analysis.calibrate import calibrate
 
     check_output(output, results)
-    calibration = calibrate(load_merged(results, say), CalibrateOptions(**flags))
+    options = CalibrateOptions(**flags)
+    calibration = with_results(lambda read: calibrate(read, options), say, results)
     write_text(output, calibration.config)
     say(*calibration.summary())
 
@@ -271,7 +272,8 @@ def review(results: Results, output: Out = None, **flags: Any) -> None:
     check_output(output, results)
     check_suffix(output, "csv")
     check_replaceable(output, read_rows, sheets_only=True)
-    write_csv(review_sheet(load_results(results, say), ReviewOptions(**flags), say), output)
+    options = ReviewOptions(**flags)
+    write_csv(with_results(lambda read: [*review_sheet(read, options, say)], say, results), output)
 
 
 @command(app, "label results.jsonl first.csv second.csv -o labelled.jsonl")
@@ -301,8 +303,12 @@ def export(results: Results, output: Out = None, **flags: Any) -> None:
     check_suffix(output, "csv" if options.format == "csv" else "jsonl")
     if options.format == "csv":
         check_replaceable(output, read_rows, sheets_only=False)
-        return write_csv(flat(load_merged(results, say)), output)
-    write_rows(output, Export(options).rows(load_merged(results, say), say))
+        return with_results(lambda read: write_csv(flat(read), output), say, results)
+    # Training data is written as it is read. A file can be written again, but a pipe cannot.
+    once = output is None or (output.exists() and not output.is_file())
+    with_results(
+        lambda read: write_rows(output, Export(options).rows(read, say)), say, results, once=once
+    )
 
 
 @command(cache, "cache stats")
@@ -320,10 +326,14 @@ def prune(
         str | None,
         typer.Option("--model", "-m", metavar="MODEL", help="Only this model's replies."),
     ] = None,
+    served_by: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Only replies that this model served. Repeatable."),
+    ] = None,
     folder: Folder = None,
 ) -> None:
     """Delete replies."""
-    _rows({"deleted": maintenance.prune(folder, older_than, model)})
+    _rows({"deleted": maintenance.prune(folder, older_than, model, served_by or ())})
 
 
 @command(cache, "cache verify")

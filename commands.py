@@ -133,9 +133,6 @@ async def _judge(
             async with job:
                 try:
                     while results := await job.take():
-                        planned = job.size()
-                        for result in results:
-                            result.planned = planned
                         await write(results)
                 except BaseException:
                     await job.wind_down(PARTING_GRACE)  # A second interrupt ends this wait.

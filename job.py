@@ -11,6 +11,7 @@ from collections.abc import (
     Callable,
     Coroutine,
     Hashable,
+    Iterable,
 )
 from typing import Any, Self, TypeVar
 
@@ -21,11 +22,11 @@ from .config.settings import Settings
 from .engine import Engine
 from .engine.caller import Caller
 from .engine.estimate import DryRun
-from .engine.runner import Indexed, Runner, as_async, checked
+from .engine.runner import Indexed, InputCount, Runner, as_async, checked
 from .engine.source import from_loop, threaded
 from .engine.usage import Progress, Totals
 from .records import Case, Problem, Result, RunStopped, UsageError
-from .tasks.plan import Plan, run_name
+from .tasks.plan import Plan, run_name, shard_of
 
 T = TypeVar("T")
 ReportProgress = Callable[[Progress], object]
@@ -70,7 +71,7 @@ class Job:
 
             self._stopper = Stopper(stopping, suites())
         self._cases = plan.cases(engine.notice)
-        self._totals = Totals()
+        self._totals, self._count = Totals(), InputCount()
         self._caller: Caller | None = None
         self._runner: Runner | None = None
         self._ready: deque[Result] = deque()
@@ -197,13 +198,14 @@ class Job:
 
         def on_first(case: Case) -> None:
             caller.run = run_name(self._plan, self._settings.of(InputOptions), case)
+            caller.shard = shard_of(self._plan, self._settings.of(InputOptions), case)
             if self._stopper:
                 self._stopper.check(case)
 
         cases = self._cases
         if not isinstance(cases, AsyncIterable):
             cases = threaded(cases) if self._plan.may_block else as_async(cases)
-        return caller, checked(cases, scorers, on_first)
+        return caller, checked(cases, scorers, on_first, self._count)
 
     async def _start(self) -> None:
         try:
@@ -236,7 +238,23 @@ class Job:
 
     async def _fill(self, most: int) -> None:
         taken = await self._started().take(most)
+        self._note_size(taken.values())
         self._ready.extend(taken.values())
+
+    def _note_size(self, results: Iterable[Result]) -> None:
+        """Tell each result how large its run is, so that a report can tell what is missing.
+
+        A list that is returned whole needs none of this, and may be filtered at will.
+        """
+        planned, count = self.size(), self._count
+        judges = len({(one.judge, one.strategy, one.setup) for one in self._plan.scorers})
+        for result in results:
+            result.planned, result.judges = planned, judges if judges > 1 else 0
+            if planned is None and not result.sequential:
+                if count.has_ended:
+                    result.planned = count.read
+                else:
+                    result.cases_read = count.read
 
     async def _collect(self, deadline: float | None, on_results: OnResults | None) -> list[Result]:
         """The results are sorted at the end, so that no slow case holds up the others."""
@@ -260,8 +278,7 @@ class Job:
                     return _in_order(by_rank)
         except RunStopped as stop:
             stop.results = _in_order(by_rank)
-            for result in stop.results:
-                result.planned = self.size()
+            self._note_size(stop.results)
             raise
         finally:
             await self._close()

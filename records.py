@@ -383,6 +383,15 @@ class StoredQuestion(Struct, frozen=True, omit_defaults=True, cache_hash=True, g
         return StoredQuestion(self.kind, self.scale, self.categories, id=self.id)
 
 
+class Shard(Struct, frozen=True, omit_defaults=True, cache_hash=True, gc=False):
+    """Part `number` of `count`, from 1. All parts share the name `whole`, and `planned` cases."""
+
+    number: int
+    count: int
+    whole: str
+    planned: int | None = None
+
+
 class Result(Struct, kw_only=True, omit_defaults=True):
     """One case as one judge and strategy saw it, as it is stored. docs/results.md has every field.
 
@@ -447,6 +456,9 @@ class Result(Struct, kw_only=True, omit_defaults=True):
     question: StoredQuestion | None = None
     rewards: tuple[float | None, ...] = ()
     step: int | None = None
+    shard: Shard | None = None
+    judges: int = 0
+    cases_read: int = 0
 
 
 def cluster_of(text: Text) -> str:

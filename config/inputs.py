@@ -65,7 +65,8 @@ class InputOptions(OptionGroup, kw_only=True):
 
     def selects(self) -> bool:
         """Whether the cases judged differ from those read."""
-        return bool(self.limit or self.shuffle or self.shard or self.difficulty or self.balanced)
+        sharded = self.part()[1] > 1
+        return bool(self.limit or self.shuffle or sharded or self.difficulty or self.balanced)
 
     def part(self) -> tuple[int, int]:
         """Job arrays count from 0 or from 1, so N/N is the same shard as 0/N."""

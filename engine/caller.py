@@ -19,6 +19,7 @@ from ..records import (
     Result,
     RunStopped,
     Scorer,
+    Shard,
     StackError,
     UsageError,
 )
@@ -36,7 +37,7 @@ class Caller:
     """Makes the calls of one job through a client, and keeps all that is the job's alone.
 
     `options.max_cost` is the job's own cap, within the client's. `party` is whom the job works
-    for: parties take turns at a model. `run` is stamped on each result.
+    for: parties take turns at a model. `run` and `shard` are stamped on each result.
     """
 
     turnaround: tuple[float, str] | None = None  # Seconds and their cause, if no limit sets them.
@@ -50,6 +51,7 @@ class Caller:
         self.number = next(client.job_numbers)
         self.party: Hashable = self.number
         self.run = ""
+        self.shard: Shard | None = None
         self.totals = Totals()
         self.stopped: RunStopped | None = None
         self.routes: dict[str, Route] = {}
@@ -153,7 +155,7 @@ class Caller:
 
     def _finish(self, result: Result, scorer: Scorer, meter: UsageMeter) -> Result:
         result.usage, result.adjusted = meter.usage, meter.adjusted
-        result.run = self.run
+        result.run, result.shard = self.run, self.shard
         if self.options.no_texts:
             result.input = result.output = result.output_1 = result.output_2 = None
             result.reference = None
@@ -169,4 +171,6 @@ class Caller:
         request = Request(self, route, call, key, rank, meter, call.cap)
         reply = await self._stacks[call.model](request)
         meter.used(key, call, reply, route.price)
+        if reply.served_by:
+            self.client.versions.add(route, reply.served_by, key)
         return reply

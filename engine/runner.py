@@ -42,8 +42,18 @@ class _Lane:
         self.room = asyncio.Event()
 
 
+class InputCount:
+    """How many cases have been read, and whether they were all."""
+
+    read = 0
+    has_ended = False
+
+
 async def checked(
-    cases: AsyncIterable[Case], scorers: Sequence[Scorer], on_first: Callable[[Case], None]
+    cases: AsyncIterable[Case],
+    scorers: Sequence[Scorer],
+    on_first: Callable[[Case], None],
+    count: InputCount,
 ) -> AsyncIterator[Indexed]:
     """The cases, once the first sound one has shown that every strategy makes sense.
 
@@ -56,8 +66,10 @@ async def checked(
         if not tried and case.problem is None:
             tried = True
             await preflight(scorers, case)
+        count.read = index + 1
         yield index, case
         index += 1
+    count.has_ended = True
 
 
 async def as_async(cases: Iterable[Case]) -> AsyncIterator[Case]:

@@ -1,5 +1,7 @@
 """The lines of a results file: the one place that writes them, and the one that reads them back."""
 
+import contextlib
+import io
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -8,12 +10,14 @@ import msgspec
 from msgspec.structs import replace
 
 from ..records import RESULT_FORMAT, Notice, Problem, Result, StoredQuestion, UsageError, loads
+from .pipes import open_unbuffered
 from .rows import CUT, RowFile
 
 Recorded = Callable[[dict[str, Any], int, str], Result | None]
 """Reads a row that a benchmark's official tool wrote, given its number and its file's path."""
 
 _encode_lines = msgspec.json.Encoder().encode_lines
+_START = b'{"v":%d,"id":' % RESULT_FORMAT
 _decode = msgspec.json.Decoder(Result).decode
 
 
@@ -36,11 +40,34 @@ class ResultEncoder:
         return result
 
 
+class _AfterCut(dict[str, Result]):
+    """Holds the `result` that was appended to the unfinished last line of a run that was killed."""
+
+
 def _parse(line: bytes) -> Any:
     try:
         return _decode(line)
     except (msgspec.DecodeError, UnicodeError):
+        pass
+    try:
         return loads(line)
+    except ValueError:
+        start = line.rfind(_START)
+        # Two whole results on one line are no cut, and the first must not be dropped.
+        if start > 0 and _START.startswith(line[: min(start, len(_START))]):
+            with contextlib.suppress(msgspec.DecodeError, UnicodeError):
+                result = _decode(line[start:])
+                if not _is_json(line[:start]):
+                    return _AfterCut(result=result)
+        raise
+
+
+def _is_json(text: bytes) -> bool:
+    try:
+        loads(text)
+    except ValueError:
+        return False
+    return True
 
 
 def _result(row: Any, number: int, path: str, recorded: Recorded) -> Result:
@@ -71,6 +98,11 @@ def _rewritten(row: dict[str, Any]) -> Result:
     if "index" not in given:  # Every result of a training log has one.
         given.pop("rewards", None)
         given.pop("step", None)
+    if not (isinstance(shard := given.get("shard"), dict) and "whole" in shard):
+        given.pop("shard", None)
+    for name in ("judges", "cases_read"):
+        if not isinstance(given.get(name), int | float):
+            given.pop(name, None)
     for name, value in given.items():
         if isinstance(value, float) and value.is_integer() and name != "label":
             given[name] = int(value)
@@ -89,19 +121,25 @@ def _whole_questions(path: str | Path) -> dict[str, StoredQuestion]:
 
 
 def read_results(
-    paths: Iterable[str | Path], notice: Notice, recorded: Recorded
+    paths: Iterable[str | Path],
+    notice: Notice,
+    recorded: Recorded,
+    open_bytes: Callable[[str], io.RawIOBase] = open_unbuffered,
 ) -> Iterator[Result]:
     """Each result gets back the wording of its question, if another line has it.
 
-    A last line that a crash cut off is left out, with a notice.
+    A line that a crash cut off is left out, with a notice.
     """
     known: dict[str, StoredQuestion] = {}
     for path in paths:
-        file, count, searched = RowFile(path), 0, False
+        file, count, searched = RowFile(path, open_bytes=open_bytes), 0, False
         for line, row in file.numbered(_parse):
             if isinstance(row, Problem) and row.message.endswith(CUT):
                 notice(f"{path}:{line} is cut off and is left out. Run the sweep again to mend it.")
                 continue
+            if isinstance(row, _AfterCut):
+                notice(f"{path}:{line} starts with a result that was cut off and is left out.")
+                row = row["result"]
             try:
                 if isinstance(row, Problem):
                     raise UsageError(row.message)

@@ -7,7 +7,6 @@ import io
 import json
 import os
 import re
-import sys
 import zlib
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import partial
@@ -30,6 +29,7 @@ from .limits import (
     input_problem,
 )
 from .nested import nested_rows
+from .pipes import open_unbuffered
 from .tables import IsFieldName, Verbatim, csv_rows
 from .workbooks import WORKBOOK, workbook_rows
 
@@ -75,7 +75,8 @@ def typed(row: dict[str, Any], shape: type[T], where: str, what: str) -> T:
 class RowFile:
     """A file of rows, a dataset's folder, or - for standard input.
 
-    `place` is --rows. Without it, the `usual_places` are tried in a JSON document.
+    `place` is --rows. Without it, the `usual_places` are tried in a JSON document. `open_bytes`
+    opens the file.
     """
 
     def __init__(
@@ -84,8 +85,9 @@ class RowFile:
         is_field: IsFieldName = is_known,
         place: str | None = None,
         usual_places: Sequence[str] = (),
+        open_bytes: Callable[[str], io.RawIOBase] = open_unbuffered,
     ) -> None:
-        self.path, self._is_field = str(path), is_field
+        self.path, self._is_field, self._open_bytes = str(path), is_field, open_bytes
         self._place, self._usual_places = place, usual_places
         self.name = "standard input" if path == "-" else self.path
         self.stored = os.path.isfile(path) or os.path.isdir(path)
@@ -98,7 +100,7 @@ class RowFile:
                 shards = map(RowFile, dataset_files(Path(self.path), self._place))
                 yield from enumerate((row for shard in shards for _, row in shard.numbered()), 1)
                 return
-            with _opened(self.path) as file:
+            with _opened(self._open_bytes(self.path)) as file:
                 head = file.peek(CHUNK)[:CHUNK]
                 if head.startswith(WORKBOOK):
                     yield from workbook_rows(self.path, file, self._is_field, self._place)
@@ -162,9 +164,7 @@ class Lookahead(NamedTuple):
 
 
 @contextlib.contextmanager
-def _opened(path: str | Path) -> Iterator[Any]:
-    piped = path == "-"
-    raw = io.FileIO(sys.stdin.fileno() if piped else path, closefd=not piped)
+def _opened(raw: io.RawIOBase) -> Iterator[Any]:
     with io.BufferedReader(raw, CHUNK) as file:
         zipped = file.peek(2).startswith(b"\x1f\x8b")
         yield io.BufferedReader(gzip.GzipFile(fileobj=file), CHUNK) if zipped else file

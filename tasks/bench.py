@@ -51,9 +51,14 @@ def of_benchmark(settings: Settings, name: str, responses: Sequence[str], data: 
         raise UsageError("There is nothing to pair. Give two or more models' answers.")
     if benching.subset and not benchmark.reads_subset:
         cases = _subsets(cases, benchmark.subsets, benching.subset)
+    whole = (
+        len(_selected(cases, replace(reading, shard=None), judging.seed)) if reading.shard else None
+    )
     cases = _selected(cases, reading, judging.seed)
     files = beside(reading.baseline, responses)
-    return Plan(paired, lambda notice: cases, files, lambda: len(cases))
+    plan = Plan(paired, lambda notice: cases, files, lambda: len(cases))
+    # The subsets are part of what is judged, and so of the run's name.
+    return plan._replace(rows=sorted(benching.subset), size_of_whole=lambda: whole)
 
 
 def _subsets(cases: list[Case], field: str | None, wanted: Sequence[str]) -> list[Case]:

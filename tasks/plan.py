@@ -21,7 +21,7 @@ from ..config.settings import Settings
 from ..readers.join import beside
 from ..readers.reader import Reader, is_frame, records
 from ..readers.selection import selected
-from ..records import Case, Notice, Result, Scorer, UsageError, no_notice
+from ..records import Case, Notice, Result, Scorer, Shard, UsageError, no_notice
 from ..strategies import build
 from ..strategies.brief import Judge
 from ..suites import functional
@@ -37,7 +37,8 @@ class Plan(NamedTuple):
     """What a job is to do. `files` are all that `cases` reads, and `rows` what it holds in memory.
 
     `size` is None where only judging the cases would tell. They are read on a thread if that
-    `may_block`. `observe` is given each result as it is taken.
+    `may_block`. `observe` is given each result as it is taken. Under --shard, `size_of_whole` is
+    that of all shards.
     """
 
     scorers: list[Scorer]
@@ -47,6 +48,7 @@ class Plan(NamedTuple):
     rows: Sequence[Any] = ()
     may_block: bool = False
     observe: Callable[[Result], None] | None = None
+    size_of_whole: Callable[[], int | None] = lambda: None
 
     def find(self, id: str | None, notice: Notice) -> Case:
         """The case with this id, or with none the first."""
@@ -145,11 +147,15 @@ def of_values(settings: Settings, given: Any, built: list[Scorer], notice: Notic
     count = len(given) if isinstance(given, Sized) else None
     if reading.limit and count:
         count = min(count, reading.limit)
-    known = not (reading.balanced or reading.shard or reading.group)
+    known = not (reading.balanced or reading.part()[1] > 1 or reading.group)
     rows = given if isinstance(given, list | tuple) else ()
     plan = Plan(
         built, lambda _: cases, (), lambda: count if known else None, rows, _may_block(given)
     )
+    if reading.shard and rows:
+        plan = plan._replace(
+            size_of_whole=lambda: of_values(_unsharded(settings), rows, built, no_notice).size()
+        )
     return _with_candidates(settings, plan)
 
 
@@ -190,7 +196,12 @@ def of_files(settings: Settings, inputs: Sequence[str], built: list[Scorer] | No
     built, piped = built or scorers(settings), any(map(_is_stream, files))
     if piped or "-" in files:
         return _with_candidates(settings, Plan(built, cases, files, may_block=piped))
-    return _with_candidates(settings, Plan(built, cases, files, size))
+    plan = _with_candidates(settings, Plan(built, cases, files, size))
+    return plan._replace(size_of_whole=lambda: of_files(_unsharded(settings), inputs, built).size())
+
+
+def _unsharded(settings: Settings) -> Settings:
+    return settings.overridden({"shard": "1/1"})
 
 
 def _is_stream(name: str) -> bool:
@@ -206,11 +217,24 @@ def run_name(plan: Plan, reading: InputOptions, first: Case) -> str:
 
     Of an input that can be read only once, the first case is all that is known in time.
     """
+    return _digest(plan, reading, replace(first, source=None))
+
+
+def shard_of(plan: Plan, reading: InputOptions, first: Case) -> Shard | None:
+    """`Result.shard`. Each shard starts with another case, so their common name has none."""
+    number, count = reading.part()
+    if count == 1:
+        return None
+    whole = _digest(plan, replace(reading, shard=None), first.suite)
+    return Shard(number or count, count, whole, plan.size_of_whole())
+
+
+def _digest(plan: Plan, reading: InputOptions, start: object) -> str:
     chosen = {name: value for name, value in asdict(reading).items() if value}
     chosen |= {"shard": reading.part(), "baseline": bool(reading.baseline)}
     judges = [(one.judge, one.strategy, one.setup, one.models) for one in plan.scorers]
     digest = hashlib.sha256()
-    for part in (judges, chosen, replace(first, source=None), *plan.rows):
+    for part in (judges, chosen, start, *plan.rows):
         try:
             digest.update(_encode(part))
         except (TypeError, ValueError, OverflowError, RecursionError):

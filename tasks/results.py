@@ -1,19 +1,63 @@
 """Files of results for the tasks that start from them, with the benchmarks' own formats."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import contextlib
+import functools
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import Any, TypeVar
 
+from ..readers.pipes import Recording, open_unbuffered
 from ..readers.results import read_results
+from ..readers.rows import typed
 from ..records import Notice, Result
 from ..suites.benchmarks import recorded
 
+T = TypeVar("T")
+
 
 def load_results(paths: Iterable[str | Path], notice: Notice) -> Iterator[Result]:
+    """Every line's result, also where a case repeats."""
     return read_results(paths, notice, recorded)
 
 
-def load_merged(paths: Sequence[str], notice: Notice) -> Iterator[Result]:
-    """The results of several files, in which a case that they share counts once."""
-    from ..analysis.report.merging import merged
+def as_results(rows: Iterable[Result | dict[str, Any]]) -> Iterable[Result]:
+    """A program's results, or their dicts. A list stays one, so that it can be read again."""
+    results = (
+        typed(row, Result, "A row", "the result") if isinstance(row, dict) else row for row in rows
+    )
+    return list(results) if isinstance(rows, Sequence) else results
 
-    return merged([load_results([path], notice) for path in paths], notice)
+
+class _File:
+    """Results that can be read more than once, even from a pipe."""
+
+    def __init__(self, path: str, notice: Notice) -> None:
+        self._path, self._notice = path, functools.cache(notice)
+        is_stored = path != "-" and (os.path.isfile(path) or os.path.isdir(path))
+        self._recording = None if is_stored else Recording()
+
+    def __iter__(self) -> Iterator[Result]:
+        open_bytes = self._recording.open if self._recording else open_unbuffered
+        return read_results([self._path], self._notice, recorded, open_bytes)
+
+    def close(self) -> None:
+        if self._recording:
+            self._recording.close()
+
+
+def with_results(
+    use: Callable[..., T], notice: Notice, *inputs: Sequence[str], once: bool = False
+) -> T:
+    """What `use` gives for the results of each input's files, in which a case counts once.
+
+    It is called again if a case turns out to repeat, unless it may only be called `once`.
+    """
+    from ..analysis.report.repeats import counting_once
+
+    with contextlib.ExitStack() as stack:
+        files = [
+            [stack.enter_context(contextlib.closing(_File(path, notice))) for path in paths]
+            for paths in inputs
+        ]
+        return counting_once(use, notice, *files, once=once)

@@ -1,6 +1,7 @@
 """A provider that answers as another model behind the same name."""
 
 import re
+import shlex
 
 import pytest
 
@@ -58,3 +59,54 @@ def test_a_change_in_one_juror_is_a_change(provider, judge):
     serve(provider, lambda id, model: "new" if model == "b" and id > 6 else "old")
     (row,) = judgeline.report(judge(CASES, scale="1-10", model="jury(openai/a,openai/b)"))
     assert {name: own["n"] for name, own in row["versions"].items()} == {"b-new": 3, "b-old": 7}
+
+
+@pytest.mark.parametrize(
+    "model", ["openai/judge", "openai/gpt-5-pro", "anthropic/judge", "gemini/judge", "ollama/judge"]
+)
+def test_a_run_says_once_that_the_model_behind_its_name_changed(provider, judge, caplog, model):
+    serve(provider, changing_at(4))
+    name = model.partition("/")[2]
+    judge(CASES, scale="1-10", model=model, concurrency=1)
+    (notice,) = caplog.messages
+    assert f"The model behind {model} has changed from {name}-old to {name}-new" in notice
+
+
+def test_a_session_notices_a_change_between_its_jobs(provider, caplog):
+    serve(provider, changing_at(4))
+    with judgeline.Session(model="openai/judge", base_url=provider.url, scale="1-10") as session:
+        session.run(CASES[:4])
+        assert not caplog.messages
+        session.run(CASES[4:])
+    assert "from judge-old to judge-new" in caplog.text
+
+
+@pytest.mark.parametrize("command", [["run"], ["filter", "--keep", "score>=5"]])
+@pytest.mark.parametrize("cached", [CASES[:4], CASES[6:]])
+def test_a_resumed_run_gives_a_way_out_that_pays_only_for_the_old_replies(
+    provider, cli, jsonl, command, cached
+):
+    options = ["-m", "openai/judge", "--base-url", provider.url, "--scale", "1-10", "--quiet"]
+    serve(provider, changing_at(10))
+    cli("run", jsonl(cached), *options)
+    serve(provider, changing_at(0))
+
+    resumed = cli(*command, jsonl(CASES), *options)
+
+    assert "from judge-old to judge-new" in resumed.stderr
+    advice = re.search(r"`judgeline (.*?)`", resumed.stderr)[1]
+    assert cli(*shlex.split(advice)).rows == [{"deleted": 4}]
+    again = cli("run", jsonl(CASES), *options)
+    assert "has changed" not in again.stderr
+    assert ([row["score"] for row in again.rows], len(provider.requests)) == ([8] * 10, 14)
+
+
+def test_a_case_that_another_model_judged_again_counts_once_and_shows_the_change(provider, judge):
+    serve(provider, changing_at(10))
+    before = judge(CASES, scale="1-10", cache="before")
+    serve(provider, changing_at(0))
+
+    (row,) = judgeline.report(before + judge(CASES, scale="1-10", cache="after"))
+
+    assert (row["n"], row["calls"], row["mean_score"], row["judge_changed"]) == (10, 20, 8, True)
+    assert row["served_by"] == {"openai/judge": {"judge-new": 10, "judge-old": 10}}

@@ -103,6 +103,8 @@ class Report:
             )
         self._ungrouped = regrouped(tables, group=WHOLE)
         self._whole = whole = adopt_failures(_pooled(self._ungrouped))
+        coverage = tables[0].coverage
+        self.notes += coverage.absent_judges()
         same = not options.by and len(whole) == len(tables)
         overall, recommendations = self._every_row if same else self._compared(whole)
         self.overall = [row for _, row in overall]
@@ -114,6 +116,7 @@ class Report:
             name = namer(self.rows)
             unmet = ((row, gate.unmet(row)) for row in self.rows for gate in gates)
             self.failures = [f"{name(row)}: {why}." for row, why in unmet if why]
+            self.failures += coverage.unmet(options.min_coverage)
 
     def _compared(self, tables: Sequence[Table]) -> tuple[list[Entry], list[str]]:
         """The tables' rows with the figures that set them against each other, and the advice."""

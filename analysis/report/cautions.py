@@ -8,25 +8,15 @@ from ..stats.correction import MIN_LABELS
 from ..stats.intervals import FEW
 from ..stats.rows import ReportRow
 from .columns import PAIR, RATING, Table
+from .coverage import shortfall
 
 MOSTLY = 0.7
 NEARLY_ALWAYS = 0.9
 
 
 def of_runs(table: Table, anytime_valid: str | None = None) -> Iterator[str]:
-    """Runs that were joined, cut short or free to stop early."""
-    if table.repeats:
-        yield (
-            f"The input joins several runs, and {table.repeats:,} results repeat a case. Each "
-            "counts again, in the cost too. Give each run as its own file to count a case once."
-        )
-    if missing := table.missing():
-        held = sum(table.held[plan] for plan in missing)
-        yield (
-            f"The input holds {held:,} of the {held + sum(missing.values()):,} cases that the "
-            "run was to judge, and they are no random sample. Unless you filtered the results "
-            "yourself, run it again to finish it."
-        )
+    """Runs that were cut short or free to stop early."""
+    yield from shortfall(table.plans)
     if anytime_valid:
         yield (
             f"The run could stop early. The {anytime_valid.replace('_', ' ')}'s interval is "

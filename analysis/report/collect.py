@@ -1,7 +1,7 @@
 """Streams results into one table for each row of a report."""
 
 import struct
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable
 from math import nan
 from typing import Any
@@ -18,18 +18,16 @@ from .columns import (
     STATUSES,
     Key,
     Layout,
-    PlannedRun,
     Table,
     cluster_number,
     detail_layout,
     joined,
     regrouped,
-    repeated_cases,
 )
+from .coverage import Coverage
 from .groups import WHOLE, Groups
 from .kinds import figures_of
 from .kinds.base import Names
-from .merging import plan_of
 from .rewards import drop_users_columns, rewards_of
 from .sides import Sides, flipped
 from .suite import Suite, Suites, no_suites
@@ -40,8 +38,8 @@ MAX_ROWS = 10_000
 class _Growing:
     """Packs results into the records of a table, and keeps its sums."""
 
-    def __init__(self, key: Key, suite: Suite, names: Names) -> None:
-        self.table = Table(key, suite, np.empty(0, CASE.dtype))
+    def __init__(self, key: Key, suite: Suite, names: Names, coverage: Coverage) -> None:
+        self.table = Table(key, suite, np.empty(0, CASE.dtype), coverage=coverage)
         self.kind, self.suite, self.names = figures_of(key.kind), suite, names
         self.cases = bytearray()
         self.parts: defaultdict[Layout, bytearray] = defaultdict(bytearray)
@@ -76,7 +74,7 @@ class _Growing:
             self.parts[layout] += layout.pack(self.count, cluster, names[name], *numbers)
         if result.status != "ok":
             table.errors[result.error.kind if result.error else result.status] += 1
-        if result.planned and (plan := plan_of(result)):
+        if plan := table.coverage.add(result):
             table.plans[plan] += 1
         if result.run:
             table.runs.add(result.run)
@@ -139,28 +137,13 @@ def adopt_failures(tables: list[Table]) -> list[Table]:
     return sorted(kept, key=lambda table: table.key.order())
 
 
-def _count_plans(tables: list[Table]) -> None:
-    """Equal cases are samples, unless there are more results than one run could write."""
-    written: Counter[PlannedRun] = Counter()
-    for table in tables:
-        written.update(table.plans)
-    held = written.copy()
-    for table in tables:
-        table.held = held
-        if any(written[plan] > plan.size for plan in table.plans):
-            table.repeats = repeated_cases(table.cases)
-            for plan, count in table.plans.items():
-                if written[plan] % plan.size:
-                    held[plan] -= table.repeats * count // len(table.cases)
-
-
 def collect(
     judgments: Iterable[Judgment], groups: Groups | None = None, suites: Suites = no_suites
 ) -> list[Table]:
     """One table for each `Key`. If pairs of models would make too many, all pairs share one."""
     groups, names, sides = groups or Groups(()), Names(), Sides()
     growing: dict[tuple[Any, ...], _Growing] = {}
-    pooled, spare = False, 0
+    coverage, pooled, spare = Coverage(), False, 0
     for judgment in judgments:
         result, models = judgment.result, judgment.pairing
         kind, suite = figures_of(judgment.kind.reported_as), suites(result.suite)
@@ -173,7 +156,8 @@ def collect(
             kind.name, kind.scale(judgment, suite), judgment.kind.categories, groups.of(judgment),
         )  # fmt: skip
         if (table := growing.get(place)) is None:
-            table = growing[place] = _Growing(Key._make((*place[:-1], WHOLE)), suite, names)
+            key = Key._make((*place[:-1], WHOLE))
+            table = growing[place] = _Growing(key, suite, names, coverage)
             if len(growing) - spare > MAX_ROWS:
                 pairings = {known[2:4] for known in growing if known[3]}
                 if pooled or len(pairings) < 2:
@@ -199,6 +183,4 @@ def collect(
         elif sides.must_flip(whole.key.models, whole.key.suite):
             tables[-1] = flipped(whole)
     drop_users_columns(tables)
-    tables = adopt_failures(regrouped(tables))
-    _count_plans(tables)
-    return tables
+    return adopt_failures(regrouped(tables))

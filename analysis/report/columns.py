@@ -15,6 +15,7 @@ from ...records import Usage
 from ..served import Served
 from ..stats.intervals import Array
 from ..stats.rows import ReportRow
+from .coverage import Coverage, Plan
 
 STATUSES = ("ok", "unparsed", "error")
 UNREAD, RATING, PAIR = "unreadable", "ratings", "pairs"
@@ -94,16 +95,6 @@ class Key(NamedTuple):
         return (*(name or "" for name in self[:6]), kind, self.scale or (), self.categories, group)
 
 
-class PlannedRun(NamedTuple):
-    """A run by one judge and strategy, and how many cases it was to judge."""
-
-    run: str
-    judge: str
-    strategy: str
-    setup: str
-    size: int
-
-
 class SuiteRules(Protocol):
     """What a table must know of its results' `Suite`."""
 
@@ -119,8 +110,7 @@ class Table:
 
     A case's `part`, `source` and `served` and a part's `name` index `names`. `of` indexes `cases`.
     `usage` sums calls and tokens. `runs` names the runs that they came from, and `plans` counts
-    the results of those that knew their size. `held` counts each plan's distinct cases in all
-    tables. `repeats` of the results are cases that another run in the same file judged too.
+    the results of those that knew their size. `coverage` is that of the whole input.
     `members` are the keys of the tables that were joined into this one.
     """
 
@@ -133,10 +123,9 @@ class Table:
     errors: Counter[str] = field(default_factory=Counter)
     flags: set[str] = field(default_factory=set)
     runs: set[str] = field(default_factory=set)
-    plans: Counter[PlannedRun] = field(default_factory=Counter)
-    held: Counter[PlannedRun] = field(default_factory=Counter)
+    plans: Counter[Plan] = field(default_factory=Counter)
+    coverage: Coverage = field(default_factory=Coverage)
     members: Sequence[Key] = ()
-    repeats: int = 0
 
     @property
     def scale(self) -> tuple[float, float] | None:
@@ -148,6 +137,11 @@ class Table:
         codes, counts = np.unique(self.cases["served"], return_counts=True)
         found = zip(codes.tolist(), counts.tolist(), strict=True)
         return Served({self.names[code]: count for code, count in found})
+
+    @property
+    def missing(self) -> float:
+        """Its part of the cases that its runs never reached. Nothing tells which rows lack them."""
+        return sum(plan.missing * count / plan.held for plan, count in self.plans.items())
 
     @property
     def details(self) -> Array:
@@ -198,10 +192,6 @@ class Table:
         found = ((self.names[code], code) for code in np.unique(self.cases["source"]).tolist())
         return sorted((name, code) for name, code in found if name is not None)
 
-    def missing(self) -> dict[PlannedRun, int]:
-        """How many results each plan lacks. One that was carried out twice has a multiple."""
-        return {plan: lack for plan in self.plans if (lack := -self.held[plan] % plan.size)}
-
 
 def joined(key: Key, tables: Sequence[Table]) -> Table:
     """One table of them all. They keep their cases as views of its own, which saves a copy."""
@@ -210,7 +200,8 @@ def joined(key: Key, tables: Sequence[Table]) -> Table:
     if len(tables) == 1:
         return replace(first, key=key, members=members)
     cases = np.empty(size, CASE.dtype)
-    whole = Table(key, first.suite, cases, names=first.names, held=first.held, members=members)
+    whole = Table(key, first.suite, cases, names=first.names, members=members)
+    whole.coverage = first.coverage
     for name in (*PAID, "full_tokens"):
         setattr(whole.usage, name, sum(getattr(table.usage, name) for table in tables))
     start, by_layout = 0, defaultdict(list)
@@ -220,7 +211,6 @@ def joined(key: Key, tables: Sequence[Table]) -> Table:
         for layout, parts in table.by_layout.items():
             by_layout[layout].append(moved := parts.copy())
             moved["of"] += start
-        whole.repeats += table.repeats
         whole.errors.update(table.errors)
         whole.plans.update(table.plans)
         whole.flags |= table.flags

@@ -13,6 +13,7 @@ from ..stats.rows import ReportRow
 from ..stats.sequences import anytime_interval
 from .checks import check_figures, check_measures
 from .columns import PAID, SHARED, STATUSES, Table, repeated_cases
+from .coverage import missing_shards
 from .kinds import figures_of
 from .paired import Measure
 from .rewards import reward_figures
@@ -87,13 +88,9 @@ def _weakest(row: ReportRow) -> ReportRow:
 
 
 def _with_missing(table: Table, row: ReportRow) -> ReportRow:
-    """Cases that a run never reached lower the coverage, and widen the bounds.
-
-    Nothing tells which rows lack them, so each is taken to lack the same share.
-    """
-    if not (missing := table.missing()):
+    """Cases that a run never reached lower the coverage, and widen the bounds."""
+    if not (ours := table.missing):
         return row
-    ours = sum(lack * table.plans[plan] / table.held[plan] for plan, lack in missing.items())
     here, kind = len(table.cases) / (len(table.cases) + ours), figures_of(table.key.kind)
 
     def widened(bounds: Any, ends: tuple[float, float]) -> Any:
@@ -101,7 +98,10 @@ def _with_missing(table: Table, row: ReportRow) -> ReportRow:
             return {name: widened(own, ends) for name, own in bounds.items()}
         return (here * np.array(bounds) + (1 - here) * np.array(ends)).tolist()
 
-    row = row | {"missing": sum(missing.values()), "coverage": row["coverage"] * here}
+    row = row | {"missing": sum(plan.missing for plan in table.plans)}
+    row["coverage"] = row["ok"] / (len(table.cases) + ours)
+    if shards := missing_shards(table.plans):
+        row["missing_shards"] = shards
     for name in [name for name in row if name.endswith("_bounds")]:
         ends = (table.scale or kind.ends(table)) if name == "mean_score_bounds" else (0, 1)
         row[name] = widened(row[name], ends)

@@ -191,18 +191,15 @@ def test_whole_runs_lack_nothing_however_they_are_split_or_overlap():
 
 
 @pytest.mark.parametrize(("before", "after", "missing"), [(40, 40, 0), (9, 40, 0), (20, 30, 10)])
-def test_a_run_appended_to_itself_is_called_out_and_lacks_only_what_it_lacks(
-    before, after, missing
-):
-    row = only(planned(40, range(before)) + planned(40, range(after)))
+def test_a_run_appended_to_itself_counts_once_and_lacks_only_what_it_lacks(before, after, missing):
+    row = of_files(planned(40, range(before)) + planned(40, range(after)))
 
-    assert row.get("missing", 0) == missing
-    assert f"{before} results repeat" in " ".join(row["warnings"])
+    assert (row["n"], row.get("missing", 0)) == (after, missing)
 
 
 def test_samples_of_one_run_and_shards_in_one_file_are_no_repeats():
-    assert "repeat" not in warned(planned(40, [0] * 40))
-    assert "repeat" not in warned(planned(40, range(80)))
+    assert of_files(planned(40, [0] * 40))["n"] == 40
+    assert of_files(planned(40, range(80)))["n"] == 80
 
 
 @pytest.mark.parametrize("name", ["win_rate", "mean_score"])
