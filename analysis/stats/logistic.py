@@ -54,13 +54,16 @@ def chance_figure(name: str, logit: float, spread: Spread) -> ReportRow:
     """A fitted chance, with Student's interval built on the logit scale, as `spread` is.
 
     That scale already stretches the interval away from 0 and 1. The floor is set on the chance
-    itself, so that it holds where one side never won and the logit has no useful variance.
+    itself, so that it holds where one side hardly won and the logit has no useful variance. There
+    it is up to three times as high, since a covariate can explain away the few wins that were seen.
     """
     chance = float(expit(logit))
     if spread.count < 2:
         return figure(name, chance)
     errors = quantile(spread.degrees)
     margin = errors * math.sqrt(spread.variance)
-    low = min(expit(logit - margin), chance - errors * math.sqrt(spread.floor(chance)))
-    high = max(expit(logit + margin), chance + errors * math.sqrt(spread.floor(1 - chance)))
+    rarity = abs(2 * chance - 1)
+    least = errors * math.sqrt((1 + 2 * rarity) * spread.floor(1))
+    low = min(expit(logit - margin), chance - least * chance)
+    high = max(expit(logit + margin), chance + least * (1 - chance))
     return figure(name, chance, clipped(chance, (low, high), (0, 1)))
