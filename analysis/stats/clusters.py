@@ -117,7 +117,7 @@ def _skew(means: Array) -> float:
     squares = gaps * gaps
     if count < 3 or (total := squares.sum()) < 1e-18:
         return 0.0
-    skew = float((squares * gaps).sum() / total**1.5)
+    skew = float(np.einsum("i,i", squares, gaps) / total**1.5)
     error = math.sqrt(6 * (count - 2) / ((count + 1) * (count + 3) * count))
     return math.copysign(max(abs(skew) - 2.5 * error, 0), skew)
 
@@ -129,12 +129,16 @@ def clustered(influence: Array, clusters: Array, weights: Array | None = None) -
     its influence by the share of the weight that is left without it gives that part back. Equal
     clusters get the usual variance of their means.
     """
-    codes = cluster_codes(clusters)
-    sums, sizes = np.bincount(codes, influence), np.bincount(codes, weights)
-    if not sizes.all():
+    sums, sizes = influence, weights
+    ordered = np.sort(clusters)  # Much faster than numbering them, which distinct ones do not need.
+    if (ordered[1:] == ordered[:-1]).any():
+        codes = cluster_codes(clusters)
+        sums, sizes = np.bincount(codes, influence), np.bincount(codes, weights)
+    if sizes is not None and not sizes.all():
         sums, sizes = sums[sizes > 0], sizes[sizes > 0]
-    if (count := len(sizes)) < 2:
+    if (count := len(sums)) < 2:
         return Spread(0.0, count, count)
-    shares = sizes / sizes.sum()
+    shares = 1 / count if sizes is None else sizes / sizes.sum()
     variance = float(((sums / (1 - shares)) ** 2).sum()) * (count - 1) / count
-    return Spread(variance, count, effective_count(sizes), _skew(sums / shares))
+    effective = count if sizes is None else effective_count(sizes)
+    return Spread(variance, count, effective, _skew(sums / shares))

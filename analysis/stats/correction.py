@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from .clusters import Spread, clustered
+from .clusters import Spread, cluster_codes, clustered
 from .intervals import Array, Interval, Z, clipped, figure
 from .rows import ReportRow
 
@@ -24,9 +24,9 @@ def _filled(values: Array) -> Array:
 
 def _enough(truth: Array, values: Array, clusters: Array) -> bool:
     labelled = ~np.isnan(truth)
-    if labelled.all() or np.isnan(values).all():
+    if labelled.all() or not labelled.any() or np.isnan(values).all():
         return False
-    return len(np.unique(clusters[labelled])) >= MIN_LABELS
+    return int(cluster_codes(clusters[labelled]).max()) + 1 >= MIN_LABELS
 
 
 def _trust(figures: Iterable[tuple[Array, Array]]) -> float:

@@ -100,15 +100,22 @@ def mean(
     with a floor and within the scale, unless that is only `guessed`. Values are `skewed` if one
     end of their scale is that of a long tail, and each side then has a floor of its own.
     """
-    known = ~np.isnan(values)
-    if not known.any():
+    values, missing = values.astype(float), 0.0
+    if (unknown := np.isnan(values)).all():
         return {}
-    weights = np.ones(len(values)) if weights is None else weights.astype(float)
-    missing = weights[~known].sum()
-    values, clusters, weights = values[known].astype(float), clusters[known], weights[known]
-    total, size = (values * weights).sum(), weights.sum()
-    value = total / size
-    spread = clustered((values - value) * weights / size, clusters, weights)
+    if unknown.any():
+        known = ~unknown
+        missing = unknown.sum() if weights is None else weights[unknown].sum(dtype=float)
+        values, clusters = values[known], clusters[known]
+        weights = None if weights is None else weights[known]
+    if weights is None:
+        total, size = values.sum(), len(values)
+        influence = (values - total / size) / size
+    else:
+        weights = weights.astype(float)
+        total, size = (values * weights).sum(), weights.sum()
+        influence = (values - total / size) * weights / size
+    value, spread = total / size, clustered(influence, clusters, weights)
     if scale == (0, 1):
         row = figure(name, value, wilson(value, spread))
     else:
