@@ -152,6 +152,7 @@ def report(
     data: _Path | None = None,
     leaderboard: bool = False,
     control: str | Sequence[str] = (),
+    random_labels: bool = False,
 ) -> list[dict[str, Any]]:
     """The rows of `judgeline report --json`, whose flags the keywords are."""
     from .analysis.report.repeats import counting_once
@@ -159,7 +160,9 @@ def report(
     from .tasks.results import as_results
 
     results = load(results) if isinstance(results, str | os.PathLike) else results
-    options = ReportOptions(by=by, control=control, leaderboard=leaderboard)
+    options = ReportOptions(
+        by=by, control=control, leaderboard=leaderboard, random_labels=random_labels
+    )
     folder = Path(data) if data else None
     made = counting_once(
         lambda read: make_report(read, options, folder, log.warning),

@@ -17,8 +17,8 @@ from .stats.intervals import Z, cases_needed
 Numbers = Any
 """A number, or an array with one for each of several claims, such as those of a leaderboard."""
 
-Control = Literal["position", "length"]
-Objection = Literal["labels", "changed_judge", "unscored"] | Control
+Bias = Literal["position", "length"]
+Objection = Literal["labels", "changed_judge", "unscored"] | Bias
 Action = Literal["judge_more", "label", "retry", "judge_again", "judge_both_orders"]
 
 ONE_SIDED = 0.9
@@ -41,6 +41,11 @@ class Estimate(NamedTuple):
     rise: Numbers = 0.0
     unscored: Numbers = 0
 
+    @property
+    def error(self) -> Numbers:
+        """The standard error that the interval stands for."""
+        return (self.high - self.low) / 2 / Z
+
     def within(self, bounds: Sequence[float], unscored: int) -> "Estimate":
         """`bounds` are the figure's values if all the unscored went the worst way, and the best."""
         fall, rise = max(self.value - bounds[0], 0), max(bounds[1] - self.value, 0)
@@ -59,6 +64,19 @@ class Estimate(NamedTuple):
         value = self.value + shift
         return Estimate(value, value - share * below, value + share * above)
 
+    def at_point(self, end: str) -> "Estimate":
+        """The `value`, or the `low` or the `high` end, as if it were certain."""
+        point = getattr(self, end)
+        return Estimate(point, point, point)
+
+    def fields(self) -> dict[str, Any] | None:
+        known = math.isfinite(self.value + self.low + self.high)
+        return (
+            {"value": float(self.value), "ci": [float(self.low), float(self.high)]}
+            if known
+            else None
+        )
+
     def side(self, even: float) -> Numbers:
         """1 if the whole interval lies above `even`, -1 if below, and otherwise 0."""
         return np.greater(self.low, even).astype(int) - np.less(self.high, even)
@@ -69,6 +87,17 @@ class Estimate(NamedTuple):
 
 CONFOUNDED = Estimate(math.nan, -math.inf, math.inf)
 """A control that cannot be worked out, as when one model was always shown first."""
+
+
+class Control(NamedTuple):
+    """The figure without a bias, which may have made the judge's too high or too low."""
+
+    estimate: Estimate
+    inflates: Numbers = True
+    deflates: Numbers = True
+
+    def overturns(self, side: Numbers, even: float) -> Numbers:
+        return np.where(side > 0, self.inflates, self.deflates) & (self.estimate.side(even) != side)
 
 
 class Evidence(NamedTuple):
@@ -84,7 +113,7 @@ class Evidence(NamedTuple):
     even: float = 0
     labels: Estimate | None = None
     all_labelled: bool = False
-    controls: Mapping[Control, Estimate] = {}
+    controls: Mapping[Bias, Control] = {}
     changed_judge: bool = False
 
     def labels_contradict(self) -> Numbers:
@@ -94,12 +123,22 @@ class Evidence(NamedTuple):
         value = self.judge.value
         return self.all_labelled | np.less(value, self.labels.low) | (value > self.labels.high)
 
+    def at_point(self, end: str) -> "Evidence":
+        """For a claim on a single point of each estimate, which only a contradiction overturns."""
+        labels = self.labels.at_point(end) if self.labels and self.labels_contradict() else None
+        controls = {
+            name: control._replace(estimate=control.estimate.at_point(end))
+            for name, control in self.controls.items()
+            if control.estimate is not CONFOUNDED
+        }
+        return self._replace(judge=self.judge.at_point(end), labels=labels, controls=controls)
+
     def objections(self, side: Numbers) -> Iterator[tuple[Objection, Numbers]]:
         """Each thing short of labels that can overturn the judge's claim, and whether it does."""
         yield "changed_judge", self.changed_judge
         yield "unscored", ~self.judge.withstands_unscored(side, self.even)
         for name, control in self.controls.items():
-            yield name, control.side(self.even) != side
+            yield name, control.overturns(side, self.even)
 
 
 class Weighed(NamedTuple):
@@ -185,13 +224,23 @@ class Conclusion(NamedTuple):
         labels = self.evidence.labels
         return labels if labels and self.by_labels else self.evidence.judge
 
+    @property
+    def hidden_by_length(self) -> bool:
+        """Whether the judge's figure shows no gap, but that at equal length does."""
+        control = self.evidence.controls.get("length")
+        if self.apparent or self.by_labels or not control:
+            return False
+        return bool(control.estimate.side(self.evidence.even))
+
     def fields(self) -> dict[str, Any]:
         """As `--json` prints it."""
-        step = self.next_step
+        step, labels, controls = self.next_step, self.evidence.labels, self.evidence.controls
         return {
             "side": self.side,
             "basis": "labels" if self.by_labels else "judge",
             "overturned_by": self.overturned_by,
+            "labels": labels and labels.fields(),
+            "controls": {name: one.estimate.fields() for name, one in controls.items()},
             "negligible": self.negligible,
             "next_step": step and step._asdict(),
         }
@@ -211,7 +260,9 @@ def conclude(evidence: Evidence, sample: Sample) -> Conclusion:
 def _is_small(found: Conclusion, sample: Sample) -> bool:
     """Whether the gap is negligible by every estimate that counts, however the unscored went."""
     evidence, reach = found.evidence, NEGLIGIBLE * sample.width
-    estimates = [found.leading, *(() if found.by_labels else evidence.controls.values())]
+    estimates = [found.leading]
+    if not found.by_labels:
+        estimates += [control.estimate for control in evidence.controls.values()]
     return math.isfinite(reach) and all(
         evidence.even - reach < one.low - one.fall and one.high + one.rise < evidence.even + reach
         for one in estimates
@@ -232,9 +283,9 @@ def _next_step(found: Conclusion, sample: Sample) -> Step | None:
     # More cases would fail as often, so they cannot settle what the failures leave open.
     if found.overturned_by == "unscored" or swing >= max(gap / 2, NEGLIGIBLE * sample.width / 2):
         return judging("retry", int(estimate.unscored))
-    if evidence.controls.get("position") is CONFOUNDED and not found.by_labels:
+    if "position" in evidence.controls and not found.by_labels:
         return judging("judge_both_orders", sample.scored)
-    if found.overturned_by in evidence.controls:
+    if found.overturned_by == "length" or found.hidden_by_length:
         needed = _cases_to_settle(evidence.judge, evidence.even, sample.scored, sample.width)
         wanted = max(needed[0] if needed else 0, 2 * sample.labelled, 3 * MIN_LABELS)
         return Step("label", max(min(wanted, sample.scored) - sample.labelled, 1))
@@ -250,8 +301,8 @@ def _cases_to_settle(
     estimate: Estimate, even: float, size: int, width: float
 ) -> tuple[int, bool] | None:
     """How many cases in all would show the gap, or else that it is negligible, and which it is."""
-    gap, error = abs(estimate.value - even), (estimate.high - estimate.low) / 2 / Z
-    if not math.isfinite(error):
+    gap, error = abs(estimate.value - even), estimate.error
+    if not size or not math.isfinite(error):
         return None
     room = NEGLIGIBLE * width - gap
     ways = [(cases_needed(size, gap, error), False)]

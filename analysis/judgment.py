@@ -197,6 +197,15 @@ class Judgment(Answer, gc=False):
         return result.preference
 
     @property
+    def lean(self) -> float:
+        """Of a pair: 1 if output 2 was always shown second, -1 if first, and 0 if both as often."""
+        votes, total = self.result.votes, 0
+        for vote in votes:
+            if len(order := vote.order) == 2:
+                total += order[1] - order[0]
+        return total and total / len(votes)
+
+    @property
     def ratings(self) -> Sequence[Vote]:
         """The votes on each output of a pair, if the two were rated and their scores compared."""
         votes = self.result.votes

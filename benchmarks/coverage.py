@@ -272,7 +272,7 @@ def first_ranked(results):
 
 
 def reported(results):
-    row = report(results, ReportOptions(), suites()).rows[0]
+    row = report(results, ReportOptions(random_labels=True), suites()).rows[0]
     return row | by_path(row)
 
 

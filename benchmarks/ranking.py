@@ -15,8 +15,8 @@ from pathlib import Path
 import numpy as np
 from scipy.stats import kendalltau
 
-from judgeline.analysis.stats.matchmaker import Matchmaker
 from judgeline.analysis.stats.ratings import Games, fit
+from judgeline.tasks.rank.matchmaker import Matchmaker
 
 DATA = Path(__file__).parents[2] / "shared/data/ranking/wildbench_scores.csv.gz"
 

@@ -9,6 +9,9 @@ from .conditions import Requirement
 from .options import COUNT, SHARE, Flag, OptionGroup, Range
 
 _CHANCE = Range("above 0 and below 1", lambda chance: 0 < chance < 1)
+_RANDOM_LABELS = Flag(
+    "The labels on some of the input's rows are a random sample: correct by them."
+)
 
 
 def _check_one_format(json: bool, markdown: bool) -> None:
@@ -32,6 +35,7 @@ class ReportOptions(OptionGroup, kw_only=True):
         Sequence[str],
         Flag("Rate the models as if their length or markdown were equal. Repeatable.", "STYLE"),
     ] = ()
+    random_labels: Annotated[bool, _RANDOM_LABELS] = False
     min_coverage: Annotated[
         float | None,
         Flag("Fail if a smaller share of the cases was scored, such as 0.95.", "PART"),
@@ -69,13 +73,14 @@ class CompareOptions(OptionGroup, kw_only=True):
     ] = ()
     json: Annotated[bool, Flag("Print one JSON object for each figure, not a table.")] = False
     markdown: Annotated[bool, Flag("Print Markdown, as for a pull request.")] = False
+    random_labels: Annotated[bool, _RANDOM_LABELS] = False
     require: Annotated[
         Sequence[str],
         Flag("Fail unless this holds: 'win_rate.difference.low>=-2%'. Repeatable.", "GATE"),
     ] = ()
     min_coverage: Annotated[
         float | None,
-        Flag("Fail if either side scored a smaller share, such as 0.95.", "PART"),
+        Flag("Fail if a smaller share of the cases was compared, such as 0.95.", "PART"),
         SHARE,
     ] = None
 
@@ -90,7 +95,7 @@ class CompareOptions(OptionGroup, kw_only=True):
     def gates(self) -> list[Requirement]:
         gates = [Requirement.parse(text) for text in self.require]
         if (least := self.min_coverage) is not None:
-            gates += (Requirement(f"{side}.coverage", ">=", least) for side in ("first", "second"))
+            gates.append(Requirement("coverage", ">=", least))
         return gates
 
 

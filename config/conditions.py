@@ -14,6 +14,7 @@ _COMPARISON = re.compile(r"\s*(\S.*?)\s*(>=|<=|!=|==?|>|<)\s*([^<>=!]*[^<>=!\s])
 SIGN = re.compile("[<>=]")
 _LIMIT = re.compile(r"(-?(?:\d+\.?\d*|\.\d+))(%?)")
 _ENDS = {"low": 0, "high": 1}
+_BESIDE = re.compile(r"_(?:ci|bounds)(?=\.|$)")
 
 
 def parse_comparison(text: str) -> tuple[str, str, str]:
@@ -22,19 +23,24 @@ def parse_comparison(text: str) -> tuple[str, str, str]:
     return (found[1], found[2], found[3]) if found else ("", "", "")
 
 
-def _figure(within: Any, path: str) -> Any:
-    """Follow the dots of `path`, which may also stand inside a name, such as a model's."""
-    if isinstance(within, list):
-        return within[_ENDS[path]] if path in _ENDS and len(within) == 2 else None
+def figure_at(within: Any, path: str, suffix: str = "") -> Any:
+    """Follow the dots of `path`, which may also stand inside a name, such as a model's.
+
+    With a `suffix` such as "_ci", it finds what goes with the figure: for `shares.correct`, that is
+    in `shares_ci`.
+    """
     if not isinstance(within, dict):
         return None
     if path in within:
-        return within[path]
+        return within.get(path + suffix)
     for key in within:
         if path.startswith(f"{key}."):
-            for inner in (within[key], within.get(f"{key}_ci")):
-                if (found := _figure(inner, path[len(key) + 1 :])) is not None:
-                    return found
+            rest = path[len(key) + 1 :]
+            found = figure_at(within[key], rest, suffix)
+            if found is None and suffix:
+                found = figure_at(within.get(key + suffix), rest)
+            if found is not None:
+                return found
     return None
 
 
@@ -44,6 +50,7 @@ class Requirement(NamedTuple):
     figure: str
     sign: str
     limit: float
+    in_percent: bool = False
 
     @classmethod
     def parse(cls, text: str) -> "Requirement":
@@ -54,11 +61,30 @@ class Requirement(NamedTuple):
                 f"--require takes a figure, one of >= <= > <, and a number, such as "
                 f"'accuracy>=0.9' or 'win_rate.low>0.5', not {text!r}. Quote it in a shell."
             )
-        return cls(figure, sign, float(limit[1]) / (100 if limit[2] else 1))
+        return cls(figure, sign, float(limit[1]) / (100 if limit[2] else 1), bool(limit[2]))
+
+    def _split(self, row: dict[str, Any]) -> tuple[str, str]:
+        """The path, and any end after it. A category may itself be called "low"."""
+        path, _, end = self.figure.rpartition(".")
+        is_end = end in _ENDS and figure_at(row, self.figure) is None
+        return (path, end) if is_end else (self.figure, "")
+
+    def target(self, row: dict[str, Any]) -> tuple[str, str]:
+        """The path of the figure that the gate is about, and the end of its interval, if any."""
+        path, end = self._split(row)
+        return _BESIDE.sub("", path), "" if "_bounds" in path else end
+
+    def _value(self, row: dict[str, Any]) -> Any:
+        path, end = self._split(row)
+        found = figure_at(row, path)
+        if not end:
+            return found
+        ends = found if isinstance(found, list) else figure_at(row, path, "_ci")
+        return ends[_ENDS[end]] if isinstance(ends, list) and len(ends) == len(_ENDS) else None
 
     def unmet(self, row: dict[str, Any]) -> str | None:
-        """Why the row fails this gate, if it does. An absent figure fails."""
-        value, wanted = _figure(row, self.figure), f"{self.sign} {self.limit:g}"
+        """Why the row's own figure fails this gate, if it does. An absent figure fails."""
+        value, wanted = self._value(row), f"{self.sign} {self.limit:g}"
         if not isinstance(value, int | float):
             return f"there is no {self.figure}, which must be {wanted}"
         # A mean of tenths can fall one bit short of the limit that it equals.

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -13,9 +14,13 @@ from ..judgment import Judgment
 from ..stats.rows import ReportRow
 from .across import Entry, between_groups, with_ratings
 from .cautions import cautions
+from .claims import of_pairing
 from .collect import MAX_ROWS, adopt_failures, collect
 from .columns import Key, Table, joined, regrouped
+from .coverage import Coverage
+from .evidence import pairing_conclusion
 from .figures import figures
+from .gates import unmet
 from .groups import WHOLE, Groups
 from .leaderboard import Contests, Leaderboard
 from .names import namer
@@ -27,6 +32,11 @@ from .suite import Suite, Suites, no_suites
 _OF_ONE_PAIRING = re.compile(
     r"win_rate|^(wins|losses|ties|anytime_valid|sources|versions)$|^labels_"
 )
+
+
+def _conclusion(table: Table, row: ReportRow) -> ReportRow | None:
+    found = pairing_conclusion(table, row)
+    return found and found.fields() | {"text": of_pairing(found, row)}
 
 
 def _entries(tables: Sequence[Table], suites: Suites) -> list[Entry]:
@@ -45,6 +55,8 @@ def _entries(tables: Sequence[Table], suites: Suites) -> list[Entry]:
         suite.pooled(own)
         for table, row in own:
             row |= suite.headline(row)
+            if "win_rate" in row and not suite.tests_judges:
+                row["conclusion"] = _conclusion(table, row)
             row["warnings"] = [*cautions(table, row), *suite.cautions(table, row)]
     return entries
 
@@ -114,8 +126,9 @@ class Report:
         self.failures = []
         if gates := options.gates():
             name = namer(self.rows)
-            unmet = ((row, gate.unmet(row)) for row in self.rows for gate in gates)
-            self.failures = [f"{name(row)}: {why}." for row, why in unmet if why]
+            for (table, row), gate in itertools.product(self._every_row[0], gates):
+                if why := unmet(gate, table, row):
+                    self.failures.append(f"{name(row)}: {why}.")
             self.failures += coverage.unmet(options.min_coverage)
 
     def _compared(self, tables: Sequence[Table]) -> tuple[list[Entry], list[str]]:
@@ -175,12 +188,13 @@ def report(
 ) -> Report:
     """Read `results` once, keeping none. They pass through `watch`, such as a page's."""
     groups = Groups(options.by)
-    with contextlib.closing(Contests(groups, options.control, suites)) as contests:
-        tables = collect(contests.watch(watch(map(Judgment.of, results))), groups, suites)
+    with contextlib.closing(Contests(groups, options, suites)) as contests:
+        judgments = contests.watch(watch(map(Judgment.of, results)))
+        tables = collect(judgments, groups, suites, random_labels=options.random_labels)
         pairings = {table.key.models for table in tables if table.key.baseline}
         wanted = options.leaderboard or options.control
         # The rows of several pairings have ratings, even between two models.
-        boards = contests.leaderboards(2 if wanted or len(pairings) > 1 else 3)
+        boards = contests.leaderboards(2 if wanted or len(pairings) > 1 else 3, tables[0].coverage)
     return Report(tables, _found(boards) if wanted else boards, options, suites)
 
 
@@ -188,12 +202,15 @@ def leaderboards(
     results: Iterable[Result], options: ReportOptions, suites: Suites = no_suites
 ) -> list[Leaderboard]:
     """The leaderboards alone, in memory that does not grow with the number of pairs."""
-    groups = Groups(options.by)
-    with contextlib.closing(Contests(groups, options.control, suites)) as contests:
+    groups, coverage = Groups(options.by), Coverage()
+    with contextlib.closing(Contests(groups, options, suites)) as contests:
         for result in results:
             contests.add(Judgment.of(result))
+            coverage.add(result)
         groups.check()
-        return _found(contests.leaderboards(2))
+        boards = _found(contests.leaderboards(2, coverage))
+    boards[0].warnings += coverage.warnings()
+    return boards
 
 
 def _found(boards: list[Leaderboard]) -> list[Leaderboard]:

@@ -213,6 +213,7 @@ declare("agreement", "agreement of orders", percent, "judge", cases=_INCONSISTEN
 declare("first_rate", "first shown wins", percent, "judge", cases=_INCONSISTENT, even=0.5)
 declare("longer_rate", "longer wins", percent, "judge", even=0.5)
 declare("longest_rate", "longest wins", percent, "judge")
+declare("length_correlation", "correlation with length", decimal, "judge", even=0)
 declare("alpha", "alpha", decimal, "judge")
 declare("rater_alpha", "rater alpha", decimal, "judge")
 declare("unanimous", "unanimous", percent, "judge", minor=True)

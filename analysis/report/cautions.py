@@ -4,14 +4,18 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ..conclusion import NEGLIGIBLE
 from ..stats.correction import MIN_LABELS
 from ..stats.intervals import FEW
 from ..stats.rows import ReportRow
 from .columns import PAIR, RATING, Table
 from .coverage import shortfall
+from .random_labels import answers_of
 
 MOSTLY = 0.7
 NEARLY_ALWAYS = 0.9
+CORRELATED = 0.2
+"""A rank correlation of scores with length that is worth a warning, once it is shown."""
 
 
 def of_runs(table: Table, anytime_valid: str | None = None) -> Iterator[str]:
@@ -85,48 +89,80 @@ def unfit(row: ReportRow) -> bool:
 
 
 def _leans(row: ReportRow, name: str) -> bool:
-    """Whether a share is far from a half, and measurably so."""
+    """Whether a share is shown to be off a half by five points, or off it and seems far off."""
     if name not in row:
         return False
     low, high = row[f"{name}_ci"]
-    return max(row[name], 1 - row[name]) >= MOSTLY and not low <= 0.5 <= high
+    far_off = max(row[name], 1 - row[name]) >= MOSTLY
+    return bool(max(low - 0.5, 0.5 - high) > (0 if far_off else NEGLIGIBLE))
 
 
-def _bias(table: Table, row: ReportRow) -> Iterator[str]:
-    if _leans(row, "first_rate"):
-        rate = row["first_rate"]
-        votes = f"{max(rate, 1 - rate):.0%} of its votes go to the output shown "
-        votes += "first" if rate > 0.5 else "second"
-        if 0 < table.cases["reversed"].sum() < table.cases["decided"].sum():
-            yield f"The judge mostly follows position: {votes}."
-        else:
-            yield (
-                f"The judge may follow position: {votes}, which was always the same output. "
-                "Judge with --orders both to tell."
-            )
-    if _leans(row, "longer_rate"):
-        rate, labels = row["longer_rate"], row.get("label_longer_rate")
-        side, share = ("longer", rate) if rate > 0.5 else ("shorter", 1 - rate)
-        won = f"the {side} output wins {share:.0%} of decided pairs"
-        first, second = table.cases["length_1"], table.cases["length_2"]
-        lopsided = max((first > second).sum(), (second > first).sum()) / (first != second).sum()
-        if labels is None and lopsided >= NEARLY_ALWAYS:
-            yield (
-                f"One side is nearly always the longer, and {won}. Length and model cannot be "
-                "told apart here. Labels would tell if the wins are deserved."
-            )
-        elif labels is None:
-            yield f"The judge mostly follows length: {won}. Labels would tell if that is deserved."
-        elif share - (deserved := labels if rate > 0.5 else 1 - labels) >= 0.1:
-            yield f"The judge mostly follows length: {won}, against {deserved:.0%} by the labels."
+def _follows(share: float) -> str:
+    return "The judge mostly follows" if share >= MOSTLY else "The judge partly follows"
+
+
+def _position(table: Table, row: ReportRow) -> Iterator[str]:
+    if not _leans(row, "first_rate"):
+        return
+    rate, lean = row["first_rate"], table.cases["lean"][table.cases["status"] == 0]
+    share, place = (rate, "first") if rate > 0.5 else (1 - rate, "second")
+    votes = f"{share:.0%} of its votes go to the output shown {place}"
+    if abs(lean.sum()) == len(lean):
+        yield (
+            f"The judge may follow position: {votes}, which was always the same output. "
+            "Judge with --orders both to tell."
+        )
+    else:
+        effect = "Those votes even out between the sides, but they pull the win rate towards 50%."
+        yield f"{_follows(share)} position: {votes}. {effect if 'win_rate' in row else ''}".strip()
+
+
+def _length_of_pairs(table: Table, row: ReportRow) -> Iterator[str]:
+    if not _leans(row, "longer_rate"):
+        return
+    rate, labels = row["longer_rate"], row.get("label_longer_rate")
+    side, share = ("longer", rate) if rate > 0.5 else ("shorter", 1 - rate)
+    won = f"the {side} output wins {share:.0%} of decided pairs"
+    first, second = table.cases["length_1"], table.cases["length_2"]
+    lopsided = max((first > second).sum(), (second > first).sum()) / (first != second).sum()
+    if labels is None and lopsided >= NEARLY_ALWAYS:
+        yield (
+            f"One side is nearly always the longer, and {won}. Length and model cannot be "
+            "told apart here. Labels would tell if the wins are deserved."
+        )
+    elif labels is None:
+        yield f"{_follows(share)} length: {won}. Labels would tell if that is deserved."
+    elif share - (deserved := labels if rate > 0.5 else 1 - labels) >= 0.1:
+        yield f"{_follows(share)} length: {won}, against {deserved:.0%} by the labels."
+
+
+def _length_of_ratings(row: ReportRow) -> Iterator[str]:
+    low, high = row.get("length_correlation_ci", (0, 0))
+    if max(low, -high) <= CORRELATED:
+        return
+    value, labels = row["length_correlation"], row.get("label_length_correlation")
+    said = (
+        f"{_follows(abs(value))} length: its scores have a rank correlation of {value:.2f} with it"
+    )
+    if labels is None:
+        yield f"{said}. Labels would tell if that is deserved."
+    elif np.sign(value) * (value - labels) >= CORRELATED:
+        yield f"{said}, against {labels:.2f} for the labels."
 
 
 def _labels(table: Table, row: ReportRow) -> Iterator[str]:
     labelled, random = table.cases["labelled"], ~np.isnan(table.cases["truth"])
     correctable = any(f"label_{name}" in row for name in ("win_rate", "mean_score", "shares"))
-    asked = (parts for parts in table.by_layout.values() if "truth" in (parts.dtype.names or ()))
-    answers = (table.cases, *(own for parts in asked for own in table.by_name(parts).values()))
-    if picked := max(int((~np.isnan(a["label"]) & np.isnan(a["truth"])).sum()) for a in answers):
+    cases, *asked = answers_of(table)
+    answers = (cases, *(own for parts in asked for own in table.by_name(parts).values()))
+    picked = max(int((~np.isnan(one["label"]) & np.isnan(one["truth"])).sum()) for one in answers)
+    if picked and "picked labels" in table.flags:
+        yield (
+            f"{picked:,} of the cases came with a label, and may have been picked by hand. They "
+            "count towards the judge's accuracy, and correct no figure. If they are a random "
+            "sample, add --random-labels."
+        )
+    elif picked:
         yield (
             f"{picked:,} labelled cases were picked for being doubtful. They count against the "
             "judge's accuracy, which they understate, and do not feed the correction."
@@ -160,6 +196,8 @@ def cautions(table: Table, row: ReportRow) -> list[str]:
         *of_runs(table, row.get("anytime_valid")),
         *_coverage(table, row),
         *(_chance(row) if sampled else ()),
-        *_bias(table, row),
+        *_position(table, row),
+        *_length_of_pairs(table, row),
+        *_length_of_ratings(row),
         *_labels(table, row),
     ]

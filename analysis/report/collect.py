@@ -14,6 +14,7 @@ from ..served import served_pairs
 from .checks import checks_of
 from .columns import (
     CASE,
+    FINGERPRINT,
     SHARED,
     STATUSES,
     Key,
@@ -28,11 +29,19 @@ from .coverage import Coverage
 from .groups import WHOLE, Groups
 from .kinds import figures_of
 from .kinds.base import Names
+from .random_labels import keep_only_random_labels
 from .rewards import drop_users_columns, rewards_of
 from .sides import Sides, flipped
 from .suite import Suite, Suites, no_suites
 
 MAX_ROWS = 10_000
+
+
+def _fingerprint(judgment: Judgment) -> int:
+    """Without their texts, outputs are known to be the same only if they come from the same run."""
+    result = judgment.result
+    same = judgment.outputs or (result.run and (result.run, result.lengths))
+    return hash(same) if same else 0
 
 
 class _Growing:
@@ -45,7 +54,7 @@ class _Growing:
         self.parts: defaultdict[Layout, bytearray] = defaultdict(bytearray)
         self.count = 0
 
-    def add(self, judgment: Judgment) -> None:
+    def add(self, judgment: Judgment, fingerprint: bool) -> None:
         result, table = judgment.result, self.table
         meta, usage, names, suite = result.meta, result.usage, self.names, self.suite
         case = f"{self.count}th" if result.id is None else str(result.id)
@@ -67,6 +76,8 @@ class _Growing:
             parts = [*parts, *checks_of(result, names)]
         if result.rewards or "step" in meta:
             parts = [*parts, *rewards_of(judgment, names)]
+        if fingerprint:
+            parts = [*parts, (FINGERPRINT, names[None], _fingerprint(judgment))]
         for layout, *fields in parts:
             self.parts[layout] += layout.pack(self.count, cluster, *fields)
         for name, numbers in suite.details(judgment):
@@ -138,9 +149,18 @@ def adopt_failures(tables: list[Table]) -> list[Table]:
 
 
 def collect(
-    judgments: Iterable[Judgment], groups: Groups | None = None, suites: Suites = no_suites
+    judgments: Iterable[Judgment],
+    groups: Groups | None = None,
+    suites: Suites = no_suites,
+    *,
+    random_labels: bool = False,
+    fingerprints: bool = False,
 ) -> list[Table]:
-    """One table for each `Key`. If pairs of models would make too many, all pairs share one."""
+    """One table for each `Key`. If pairs of models would make too many, all pairs share one.
+
+    `random_labels` says that the input's labels are a random sample. With `fingerprints`, each case
+    has one of its outputs.
+    """
     groups, names, sides = groups or Groups(()), Names(), Sides()
     growing: dict[tuple[Any, ...], _Growing] = {}
     coverage, pooled, spare = Coverage(), False, 0
@@ -167,7 +187,7 @@ def collect(
                     )
                 pooled, spare = True, sum(known[3] is not None for known in growing)
         try:
-            table.add(judgment)
+            table.add(judgment, fingerprints)
         except (struct.error, OverflowError) as error:
             raise UsageError(f"Result {result.id!r} holds a number out of range.") from error
     if not growing:
@@ -183,4 +203,7 @@ def collect(
         elif sides.must_flip(whole.key.models, whole.key.suite):
             tables[-1] = flipped(whole)
     drop_users_columns(tables)
-    return adopt_failures(regrouped(tables))
+    tables = adopt_failures(regrouped(tables))
+    if not random_labels:
+        keep_only_random_labels(tables)
+    return tables

@@ -47,18 +47,23 @@ def detail_layout(columns: tuple[str, ...]) -> Layout:
 
 # `value` is the judge's answer as a number: the score, output 2's share of the win, or the place of
 # the category. `label` is on the same scale, and `truth` is the label where it may feed the
-# correction. `panel` sums up the samples or jurors, and `raters` the people: their count, sum and
-# sum of squares, or for pairs the votes for 1, tie and 2.
-ANSWER = {"value": "d", "label": "d", "truth": "d", "panel": "3d", "raters": "3d"}
+# correction: see `random_labels.py`. `drawn` is the label from a sample that we drew. `panel` sums
+# up the samples or jurors, and `raters` the people: their count, sum and sum of squares, or for
+# pairs the votes for 1, tie and 2.
+ANSWER = {"value": "d", "label": "d", "truth": "d", "drawn": "d", "panel": "3d", "raters": "3d"}
 # `preference` is the number that goes with a verdict: a pair's probability, or a category's score.
+# `lean` is 1 if output 2 was always shown second, -1 if always first, and 0 if both as often.
 # `flipped` marks a pair whose sides were exchanged to match its row: see `sides.py`.
 CASE = Layout(
     **ANSWER, labelled="?", right="f", agree="f", preference="d", first="H", decided="H",
-    reversed="H", length_1="I", length_2="I", cluster="q", case="q", read="?", status="b", part="i",
+    lean="f", length_1="I", length_2="I", cluster="q", case="q", read="?", status="b", part="i",
     source="i", flipped="?", served="i", cost="d", full_cost="d",
 )  # fmt: skip
 SHARED = part_layout(cost="d", tokens="q")
 """The part of a case's usage that others with its instruction do not pay again."""
+
+FINGERPRINT = part_layout(value="q")
+"""A number that is the same for cases with the same outputs, or 0 if that cannot be told."""
 
 
 class Key(NamedTuple):
@@ -191,6 +196,10 @@ class Table:
         """The files that the cases came from, with the number of each."""
         found = ((self.names[code], code) for code in np.unique(self.cases["source"]).tolist())
         return sorted((name, code) for name, code in found if name is not None)
+
+    def missing_share(self) -> float:
+        """The share of the table's planned cases that their runs never reached."""
+        return self.missing / (len(self.cases) + self.missing)
 
 
 def joined(key: Key, tables: Sequence[Table]) -> Table:

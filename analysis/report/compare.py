@@ -1,6 +1,7 @@
 """The paired comparison of two runs, judges, strategies or candidates."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import functools
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,19 +10,32 @@ from ...config.analysis import CompareOptions
 from ...config.conditions import Requirement
 from ...records import Result, UsageError
 from ..judgment import Judgment
+from ..served import change_sentence, changes
+from ..stats.intervals import cases_needed
 from ..stats.rows import ReportRow
-from .catalogue import declared
+from .catalogue import percent
 from .cautions import of_runs
+from .claims import of_difference
 from .collect import collect
 from .columns import Table
+from .differences import OF_JUDGES, Compared, Side, compared, judged_alike
 from .figures import counts, measures
+from .gates import check_percent, overturned
 from .names import namer
-from .paired import Paired, paired
+from .paired import MIN_OVERLAP, Measure, paired
+from .reasons import objection
+from .sides import flipped
 from .suite import Suites, no_suites
-from .wording import gap, shown, to_settle
 
-_OF_JUDGES = ("accuracy", "mean_error", "agreement")
-_COLUMNS = ("difference", "difference_ci", "first_value", "second_value", "p", "n")
+_COLUMNS = (
+    "difference",
+    "difference_ci",
+    "difference_bounds",
+    "first_value",
+    "second_value",
+    "p",
+    "n",
+)
 
 
 @dataclass
@@ -77,63 +91,95 @@ def _sides(first: list[Table], second: list[Table] | None, pick: Sequence[str]) 
     return sides
 
 
-def _row(name: str, both: Paired) -> ReportRow | None:
-    if not (found := both.difference()):
-        return None
-    low, high = map(float, found.interval)
-    return {
-        "figure": name,
+def _row(made: Compared) -> ReportRow:
+    both, found, conclusion = made.both, made.difference, made.conclusion
+    judge = conclusion.evidence.judge
+    row = {
+        "figure": made.terms.figure,
         "n": len(both.clusters),
         "unit": both.unit,
         "first_value": float(both.first.mean()),
         "second_value": float(both.second.mean()),
         "difference": found.value,
-        "difference_ci": [low, high],
+        "difference_ci": [float(end) for end in found.interval],
+        "difference_bounds": [float(found.value - judge.fall), float(found.value + judge.rise)],
         "p": found.p,
-        "settled": not low <= 0 <= high,
-    } | ({} if found.needed is None else {"needed": found.needed})
+        "settled": conclusion.side * found.value > 0,
+        "conclusion": conclusion.fields() | {"text": of_difference(made)},
+    }
+    needed = cases_needed(len(both.clusters), found.value, judge.error)
+    return row if needed is None else row | {"needed": needed}
 
 
-def _opening(row: ReportRow) -> str:
-    name, size, unit = row["figure"], row["n"], row["unit"]
-    low, high = (shown(name, end, "") for end in row["difference_ci"])
-    first, second = (shown(name, row[key]) for key in ("first_value", "second_value"))
-    text = (
-        f"{second} against {first}, a difference of {gap(name, row['difference'])} "
-        f"(95% interval {low} to {high}) on {size:,} {unit}."
-    )
-    if row["settled"]:
-        side = "higher" if row["difference"] > 0 else "lower"
-        return f"The second's {declared(name).title} is {side} than the first's: {text}"
-    rest = to_settle(size, row.get("needed"), unit)
-    return f"The {declared(name).title} is too close to call. The second has {text} {rest}"
+def _coverage(one: Table, other: Table) -> float:
+    """The share of its planned cases that was compared, on the side where that is smaller."""
+    scored = [np.where(side.cases["status"] == 0, 0, np.nan) for side in (one, other)]
+    both = paired(Measure(one.cases, scored[0]), Measure(other.cases, scored[1]))
+    column = "cluster" if both.unit == "instructions" else "case"
+    shares = []
+    for ours, theirs in ((one, other), (other, one)):
+        rivals = theirs.cases[column][theirs.cases["status"] == 0]
+        matched = (ours.cases["status"] == 0) & np.isin(ours.cases[column], rivals)
+        shares.append(matched.mean() * (1 - ours.missing_share()))
+    return float(min(shares))
+
+
+def _aligned(one: Table, other: Table) -> Table:
+    """The second side, with its pairs turned round if their baseline is on the other side there."""
+    baseline, theirs = one.key.baseline, other.key.models
+    turned = baseline and theirs[1] and theirs[1] != baseline and theirs[0] == baseline
+    return flipped(other) if turned and not other.key.suite else other
 
 
 def _leading(rows: list[ReportRow], one: Table, other: Table) -> ReportRow:
     """Two ways of judging are told apart by the labels, and anything else by what was judged."""
-    judging = [(side.key.judge, side.key.strategy, side.key.setup) for side in (one, other)]
-    of_judges = [row for row in rows if row["figure"] in _OF_JUDGES[:2]]
+    of_judges = [row for row in rows if row["figure"] in OF_JUDGES[:2]]
     if rows[0]["figure"] == "benchmark_score":
         return rows[0]
-    if judging[0] != judging[1] or one.suite.tests_judges:
+    if not judged_alike(one, other) or one.suite.tests_judges:
         return (of_judges or rows)[0]
-    return next((row for row in rows if row["figure"] not in _OF_JUDGES), rows[0])
+    return next((row for row in rows if row["figure"] not in OF_JUDGES), rows[0])
+
+
+def _on_a_figure(gate: Requirement, figures: Collection[str], leading: str) -> Requirement:
+    """A gate that names no figure is on the leading one."""
+    if gate.figure.partition(".")[0] in _COLUMNS:
+        return gate._replace(figure=f"{leading}.{gate.figure}")
+    if (name := gate.figure.removesuffix(".low").removesuffix(".high")) in figures:
+        raise UsageError(
+            f"--require must say which {name} it means: {name}.difference, "
+            f"{name}.difference.low or {name}.second_value."
+        )
+    return gate
+
+
+def _unmet(gate: Requirement, within: ReportRow, every: Mapping[str, Compared]) -> str | None:
+    path, end = gate.target(within)
+    name, _, column = path.rpartition(".")
+    made = every.get(name)
+    if made and column != "p":
+        check_percent(gate, "n" if column == "n" else name, made.width)
+    if (why := gate.unmet(within)) or not made:
+        return why
+    found = made.conclusion
+    if column == "difference":
+        return overturned(gate, end, found.evidence, made.terms)
+    if column == "p" and found.overturned_by:
+        why = objection(found, made.terms).removesuffix(".")
+        return f"{gate.figure} is {gate.sign} {gate.limit:g} only by the judge's own figure. {why}"
+    return None
 
 
 def _failures(
-    rows: list[ReportRow], leading: ReportRow, gates: Sequence[Requirement]
+    rows: list[ReportRow],
+    leading: ReportRow,
+    every: Mapping[str, Compared],
+    gates: Sequence[Requirement],
 ) -> Iterator[str]:
-    """A gate that names no figure is on the leading one."""
-    figures = {row["figure"]: row for row in rows}
+    within = {row["figure"]: row for row in rows}
+    within |= {key: leading[key] for key in ("first", "second", "coverage")}
     for gate in gates:
-        if gate.figure.partition(".")[0] in _COLUMNS:
-            gate = gate._replace(figure=f"{leading['figure']}.{gate.figure}")
-        elif (name := gate.figure.removesuffix(".low").removesuffix(".high")) in figures:
-            raise UsageError(
-                f"--require must say which {name} it means: {name}.difference, "
-                f"{name}.difference.low or {name}.second_value."
-            )
-        if why := gate.unmet(figures | {side: leading[side] for side in ("first", "second")}):
+        if why := _unmet(_on_a_figure(gate, every, leading["figure"]), within, every):
             yield f"{why}."
 
 
@@ -168,6 +214,19 @@ def _check_alike(one: Table, other: Table) -> None:
     raise UsageError("The sides' {} differ: {} and {}. Judge both in the same way.".format(*differ))
 
 
+def _of_both(one: Table, other: Table) -> ReportRow:
+    """What every row of the comparison says of its sides."""
+    row: ReportRow = {"coverage": _coverage(one, other)}
+    for name, side in (("first", one), ("second", other)):
+        row[name] = side.key.row() | counts(side.cases)
+        row[name]["coverage"] *= 1 - side.missing_share()
+        if served := side.served.counts():
+            row[name]["served_by"] = served
+    if "sequential" in one.flags | other.flags:
+        row["sequential"] = True
+    return row
+
+
 def compare(
     first: Iterable[Result],
     second: Iterable[Result] | None,
@@ -176,23 +235,37 @@ def compare(
 ) -> Comparison:
     """Compare two sets of results, or two parts of one, on the cases that both scored."""
     options = options or CompareOptions()
-    firsts = collect(map(Judgment.of, first), suites=suites)
-    seconds = collect(map(Judgment.of, second), suites=suites) if second else None
+    read = functools.partial(
+        collect, suites=suites, random_labels=options.random_labels, fingerprints=True
+    )
+    firsts = read(map(Judgment.of, first))
+    seconds = read(map(Judgment.of, second)) if second else None
     one, other = _sides(firsts, seconds, options.pick)
     _check_alike(one, other)
-    sides: ReportRow = {
-        "first": one.key.row() | counts(one.cases),
-        "second": other.key.row() | counts(other.cases),
-    }
-    if "sequential" in one.flags | other.flags:
-        sides["sequential"] = True
+    other = _aligned(one, other)
     ours, theirs = measures(one), measures(other)
-    found = (_row(name, paired(ours[name], theirs[name])) for name in ours if name in theirs)
-    if not (rows := [row | sides for row in found if row]):
+    every = {
+        name: made
+        for name in ours
+        if name in theirs
+        and (made := compared(name, Side(one, ours[name]), Side(other, theirs[name])))
+    }
+    if not every:
         raise UsageError(
             "The two sides have fewer than two scored instructions in common. Judge the same "
             "cases on both."
         )
+    shared = _of_both(one, other)
+    rows = [_row(made) | shared for made in every.values()]
     leading = _leading(rows, one, other)
-    failures = list(_failures(rows, leading, options.gates()))
-    return Comparison(rows, _opening(leading), list(_notes(rows, one, other)), failures)
+    opening = leading["conclusion"]["text"]
+    failures = list(_failures(rows, leading, every, options.gates()))
+    for coverage in dict.fromkeys([one.coverage, other.coverage]):
+        failures += coverage.unmet(options.min_coverage)
+    if shared["coverage"] < MIN_OVERLAP:
+        opening += f" Only {percent(shared['coverage'])} of the cases could be compared."
+    if changed := changes(one.served, other.served):
+        opening = f"{change_sentence(changed)} {opening}"
+        if options.gates():
+            failures.insert(0, f"{change_sentence(changed)} No gate can be met across that.")
+    return Comparison(rows, opening, list(_notes(rows, one, other)), failures)

@@ -114,9 +114,9 @@ class Coverage:
         """How many of a run's judges and strategies have no result at all."""
         return max(self._most_judges - len(self._judges), 0)
 
-    def absent(self) -> float:
-        """The share of the planned cases that have no result, among the judges that have any."""
-        plans = self._plans.values()
+    def absent(self, judge: str, strategy: str, setup: str) -> float:
+        """The share of this judge's planned cases that have no result."""
+        plans = [plan for key, plan in self._plans.items() if key[1] == (judge, strategy, setup)]
         missing = sum(plan.missing for plan in plans)
         return missing and missing / (missing + sum(plan.held for plan in plans))
 

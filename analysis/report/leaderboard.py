@@ -9,14 +9,20 @@ import numpy as np
 from msgspec import Struct
 from scipy.sparse.csgraph import connected_components
 
+from ...config.analysis import ReportOptions
+from ..conclusion import Conclusion, conclude
 from ..judgment import Judgment
+from ..served import ServedCounts, changes
 from ..stats.intervals import FEW, Array
-from ..stats.ratings import ELO, Games, fit, shown_better, strength_margins, tally
+from ..stats.ratings import ELO, RISK, strength_margins, tally
 from ..stats.rows import ReportRow
 from .columns import Key
 from .contests import Contest, contestants
+from .coverage import Coverage
 from .groups import WHOLE, Groups
 from .kinds import figures_of
+from .reasons import Terms
+from .standings import Standings, games_of
 from .style import FEATURES
 from .suite import Suites
 from .wording import listed
@@ -25,12 +31,17 @@ MAX_MODELS = 1000
 DOUBLE = 1 / 3
 """The contrast between an output and one with twice as much of a feature."""
 
+RATING_TERMS = Terms("rating", "prompts", 4 * ELO, difference=True)
+"""Near an even match, a win rate from 0 to 1 stands for four logits."""
+
 
 class Leaderboard(Struct):
     """`judged` names the judge, strategy and group, as a row does. `models` are best first.
 
     `effects` has the rating points that twice as much is worth, of each feature under `control`.
-    `overlap` is the share of the rated outputs that had a rival on their prompt.
+    `overlap` is the share of the rated outputs that had a rival on their prompt. `changed` names
+    the models that answered as the judge, if there were several. The `conclusion` is on the first
+    model's lead over its closest rival, and there is none if the models fall into islands.
     """
 
     judged: ReportRow
@@ -39,6 +50,9 @@ class Leaderboard(Struct):
     control: Sequence[str] = ()
     effects: dict[str, float] = {}
     overlap: float = 1
+    by_labels: bool = False
+    changed: ServedCounts = {}
+    conclusion: Conclusion | None = None
 
     def rows(self) -> list[ReportRow]:
         """What `report --leaderboard --json` prints."""
@@ -48,8 +62,8 @@ class Leaderboard(Struct):
 class Contests:
     """The comparisons in a stream of results, by judge, for the whole run and for each group."""
 
-    def __init__(self, groups: Groups, control: Sequence[str], suites: Suites) -> None:
-        self._groups, self._control, self._suites = groups, control, suites
+    def __init__(self, groups: Groups, options: ReportOptions, suites: Suites) -> None:
+        self._groups, self._options, self._suites = groups, options, suites
         self._contests: dict[tuple[Any, ...], Contest] = {}
 
     def watch(self, judgments: Iterable[Judgment]) -> Iterator[Judgment]:
@@ -66,12 +80,13 @@ class Contests:
         for group in {(), self._groups.of(judgment)}:
             key = (judged, kind.outputs, group)
             if (contest := self._contests.get(key)) is None:
-                contest = self._contests[key] = Contest(self._control)
+                contest = Contest(self._options.control, self._options.random_labels)
+                self._contests[key] = contest
             contest.add(judgment, models, suite.weighted)
             if judgment.ok:
                 contest.kinds.add(kind.name)
 
-    def leaderboards(self, fewest: int) -> list[Leaderboard]:
+    def leaderboards(self, fewest: int, coverage: Coverage) -> list[Leaderboard]:
         """One for each contest among `fewest` or more models. Those of the whole run are first."""
         keyed = {}
         for (judged, _, group), contest in self._contests.items():
@@ -81,7 +96,8 @@ class Contests:
         boards = []
         for key in sorted(keyed, key=lambda key: (key.group != WHOLE, key.order())):
             if len(keyed[key].names) >= fewest:
-                boards.append(_leaderboard(keyed[key], key.row()))
+                absent = coverage.absent(key.judge, key.strategy, key.setup or "")
+                boards.append(leaderboard(keyed[key], key.row(), absent=absent))
         return [board for board in boards if board.models or board.warnings]
 
     def close(self) -> None:
@@ -89,14 +105,15 @@ class Contests:
             contest.close()
 
 
-def _among(contest: Contest, members: Array) -> Iterator[Games]:
+def _among(contest: Contest, members: Array) -> Iterator[Array]:
     """The games of one island, with its models numbered from zero."""
     numbers = np.full(len(contest.names), -1)
     numbers[members] = np.arange(len(members))
     for games in contest.games():
-        if (kept := numbers[games.first] >= 0).any():
-            first, second, *rest = (None if part is None else part[kept] for part in games)
-            yield Games(numbers[first], numbers[second], *rest)  # type: ignore[arg-type]
+        if len(members) < len(numbers):
+            games = games[(numbers[games["first"]] >= 0) & (numbers[games["second"]] >= 0)]
+            games["first"], games["second"] = numbers[games["first"]], numbers[games["second"]]
+        yield games
 
 
 def _unbounded(won: Array) -> Array:
@@ -112,16 +129,23 @@ def _unbounded(won: Array) -> Array:
     return np.asarray(sets != sizes.argmax())
 
 
-def _island(
-    contest: Contest, members: Array, won: Array, others: int
-) -> tuple[list[ReportRow], Array]:
-    """Rate models that are linked by games. The `others` could stand above or below any of them."""
-    found = fit(functools.partial(_among, contest, members), len(members))
-    every = list(contest.names)
-    names = [every[member] for member in members]
+def _standings(contest: Contest, members: Array, risk: float, absent: float) -> Standings:
+    records = functools.partial(_among, contest, members)
+    standings = Standings(records, len(members), contest.sequential, risk)
+    standings.add_checks(absent, length="length" not in contest.control)
+    if contest.labels:
+        standings.add_labels(contest.labels, contest.all_labelled, absent)
+    standings.evidence = standings.evidence._replace(changed_judge=bool(changes(contest.served)))
+    return standings
+
+
+def _rows(
+    standings: Standings, names: Sequence[str], sequential: bool, others: int
+) -> list[ReportRow]:
+    """Of models that are linked by games. The `others` could stand above or below any of them."""
+    found, won, better = standings.ratings, standings.won, standings.better()
     ratings = (1000 + ELO * found.strengths).round(6)  # So that equal models share a rank.
-    margins = ELO * strength_margins(found, contest.sequential)
-    better = shown_better(found, contest.sequential)
+    margins = ELO * strength_margins(found, sequential)
     played, unbounded = (won + won.T).sum(axis=1), _unbounded(won)
     order = sorted(range(len(names)), key=lambda place: (-ratings[place], names[place]))
     rows = []
@@ -140,35 +164,64 @@ def _island(
             "prompts": int(found.prompts[place]),
             "tied_with": [names[other] for other in order if other != place and not apart[other]],
         }
+        if standings.by_labels:
+            row["judge_rating"] = float(1000 + ELO * standings.judged.strengths[place])
         rows.append(row | {"unbounded": True} if unbounded[place] else row)
-    return rows, found.effects
+    return rows
 
 
-def _leaderboard(contest: Contest, judged: ReportRow) -> Leaderboard:
-    names = list(contest.names)
-    if len(names) > MAX_MODELS:
-        why = f"A leaderboard takes at most {MAX_MODELS:,} models, and there are {len(names):,}."
+def _on_the_leader(
+    contest: Contest, standings: Standings, names: Sequence[str], rows: Sequence[ReportRow]
+) -> Conclusion:
+    """On its lead over the best of those that it is not shown to beat, or else over the second."""
+    top, rival = rows[0], (rows[0]["tied_with"] or [rows[1]["model"]])[0]
+    evidence = standings.between(names.index(top["model"]), names.index(rival), ELO)
+    sample = contest.price(standings.judged.clusters)._replace(width=RATING_TERMS.width)
+    labelled = standings.ratings.clusters if standings.by_labels else 0
+    return conclude(evidence, sample._replace(labelled=labelled))
+
+
+def _add_mean_scores(board: Leaderboard, contest: Contest) -> None:
+    ratings = contest.ratings()
+    if not len(ratings := ratings[~np.isnan(ratings["score"])]):
+        return
+    prompts = np.bincount(ratings["model"], minlength=len(contest.names))
+    means = np.bincount(ratings["model"], ratings["score"], len(prompts)) / prompts.clip(1)
+    for row in board.models:
+        row["mean_score"] = float(means[contest.names[row["model"]]])
+    rivals = np.unique(ratings["prompt"], return_counts=True)[1]
+    board.overlap = float(rivals[rivals > 1].sum() / len(ratings))
+
+
+def leaderboard(
+    contest: Contest, judged: ReportRow, risk: float = RISK, absent: float = 0
+) -> Leaderboard:
+    """`absent` is the share of the planned cases that the run never reached."""
+    every = list(contest.names)
+    if len(every) > MAX_MODELS:
+        why = f"A leaderboard takes at most {MAX_MODELS:,} models, and there are {len(every):,}."
         return Leaderboard(judged, [], [why])
-    won = tally(contest.games, len(names))
+    won = tally(functools.partial(games_of, contest.games), len(every))
     codes = connected_components(won, directed=False)[1]
     islands = [np.flatnonzero(codes == code) for code in np.flatnonzero(np.bincount(codes) > 1)]
-    islands.sort(key=lambda members: (-len(members), min(names[member] for member in members)))
+    islands.sort(key=lambda members: (-len(members), min(every[member] for member in members)))
     judged = judged | ({"sequential": True} if contest.sequential else {})
-    board = Leaderboard(judged, [], [], contest.control)
+    board = Leaderboard(judged, [], [], contest.control, changed=changes(contest.served))
     for number, members in enumerate(islands, 1):
-        others = len(names) - len(members)
-        rows, effects = _island(contest, members, won[np.ix_(members, members)], others)
+        names = [every[member] for member in members]
+        standings = _standings(contest, members, risk, absent)
+        rows = _rows(standings, names, contest.sequential, len(every) - len(members))
         board.models += [row | {"island": number} for row in rows] if islands[1:] else rows
         if number == 1:
             features = (feature for name in contest.control for feature in FEATURES[name])
-            board.effects = dict(zip(features, (ELO * DOUBLE * effects).tolist(), strict=True))
-    if len(ratings := contest.ratings()):
-        prompts = np.bincount(ratings["model"], minlength=len(names))
-        means = np.bincount(ratings["model"], ratings["score"], len(names)) / prompts.clip(1)
-        board.overlap = sum(row["prompts"] for row in board.models) / len(ratings)
-        for row in board.models:
-            row["mean_score"] = float(means[contest.names[row["model"]]])
+            effects = (ELO * DOUBLE * standings.judged.effects).tolist()
+            board.effects = dict(zip(features, effects, strict=True))
+            board.by_labels = standings.by_labels
+        if len(islands) == 1:
+            board.conclusion = _on_the_leader(contest, standings, names, rows)
+            rows[0]["conclusion"] = board.conclusion.fields()
     if board.models:
+        _add_mean_scores(board, contest)
         board.warnings = list(_warnings(contest, board.models, len(islands)))
     return board
 
@@ -188,8 +241,8 @@ def _warnings(contest: Contest, models: list[ReportRow], islands: int) -> Iterat
         )
     if contest.failed:
         yield (
-            f"{contest.failed:,} of {contest.results:,} results were not scored, and the "
-            "leaderboard leaves them out."
+            f"{contest.failed:,} of {contest.results:,} results were not scored. The ratings "
+            "leave them out, and the possible ranks allow for them."
         )
     if (fewest := min(row["prompts"] for row in models)) < FEW:
         yield f"With so few prompts for a model ({fewest}), the leaderboard is rough."

@@ -6,10 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from ..served import change_sentence, changes
 from ..stats.rows import ReportRow
 from .across import Entry, board_of
+from .claims import of_duel, of_leader
 from .columns import Table
+from .differences import Side, compared
 from .document.blocks import Sentence
+from .evidence import evidence_on
 from .extremes import of_benchmark, of_groups
 from .figures import measures
 from .judges import of_judges
@@ -17,72 +21,82 @@ from .kinds import figures_of
 from .leaderboard import Leaderboard
 from .names import namer
 from .paired import paired
-from .wording import MOST, counted, gap, listed, main_figure, shown, to_settle, with_interval
+from .reasons import Terms
+from .wording import MOST, counted, listed, main_figure, shown, with_interval
 
 
-def leader(board: Leaderboard) -> str:
-    top, size = board.models[0], len(board.models)
-    rating = f"a rating of {with_interval(top, 'rating')}"
-    if board.control:
-        rating += f" at equal {listed(board.control)}"
-    if "island" in top:
-        return (
-            f"None of the {size:,} models can be called the best, as they fall into groups that "
-            f"never met. {top['model']} leads the largest group, with {rating}."
-        )
-    if top["tied_with"]:
-        return (
-            f"The best of {size:,} models is too close to call. {top['model']} leads with "
-            f"{rating}, but cannot be told apart from {listed(top['tied_with'])}."
-        )
-    second = board.models[1]
-    return (
-        f"{top['model']} is the best of {size:,} models, with {rating}. It is clearly ahead of "
-        f"the next, {second['model']}, at {shown('rating', second['rating'])}."
-    )
+def _duel(entries: Sequence[tuple[Table, str]], rows: Sequence[ReportRow]) -> Iterator[str]:
+    """Which of two named sets of rated outputs is better, on the instructions that both answered.
 
-
-def _duel(tables: Sequence[Table], names: Sequence[str], row: ReportRow) -> Iterator[str]:
-    """Which of two sets of rated outputs is better, on the instructions that both answered."""
-    name, title, _ = main_figure(row)
-    key = f"shares.{next(iter(row['shares']))}" if name == "shares" else "mean_score"
-    first, second = (measures(table).get(key) for table in tables)
-    both = paired(first, second) if first and second else None
-    if not both or not (found := both.difference()):
+    The `rows` that they stand in get the conclusion.
+    """
+    name, title, _ = main_figure(rows[0])
+    key = f"shares.{next(iter(rows[0]['shares']))}" if name == "shares" else "mean_score"
+    sides = {own: Side(table, one) for table, own in entries if (one := measures(table).get(key))}
+    if len(sides) < 2:
         return
-    answered = min(len(np.unique(table.cases["cluster"])) for table in tables)
+    both = paired(*(side.measure for side in sides.values()))
+    answered = min(len(np.unique(table.cases["cluster"])) for table, _ in entries)
     if 2 * len(np.unique(both.clusters)) < answered:
         return  # They are parts of one set, which happen to share a few.
-    sign = 1 if found.value >= 0 else -1
-    behind, ahead = names[::sign]
-    low, high = sorted(sign * end for end in found.interval)
-    lead = (
-        f"by {gap(name, abs(found.value))} (95% interval {shown(name, low, '')} to "
-        f"{shown(name, high, '')}) on the {len(both.clusters):,} {both.unit} that both have"
-    )
-    if low > 0:
-        yield f"{ahead} has a higher {title} than {behind}, {lead}."
-    else:
-        yield (
-            f"{ahead} against {behind} is too close to call: its {title} is higher {lead}. "
-            + to_settle(len(both.clusters), found.needed, both.unit)
-        )
+    behind, ahead = sides if both.second.sum() >= both.first.sum() else reversed(sides)
+    if not (made := compared(key, sides[behind], sides[ahead])):
+        return
+    text = of_duel(made._replace(terms=made.terms._replace(figure=name)), behind, ahead, title)
+    for row in rows:
+        row["conclusion"] = made.conclusion.fields() | {
+            "of": ahead,
+            "against": behind,
+            "text": text,
+        }
+    yield text
+
+
+def _by_labels(table: Table, row: ReportRow) -> Iterator[str]:
+    """The labels' figure comes before the judge's, where they show that one to be off."""
+    name, title, _ = main_figure(row)
+    path = f"shares.{next(iter(row['shares']))}" if name == "shares" else "mean_score"
+    evidence = evidence_on(table, row, path)
+    if evidence and evidence.labels and evidence._replace(all_labelled=False).labels_contradict():
+        whose = f" of {row['candidate']}" if "candidate" in row else ""
+        yield f"By the labels, the {title}{whose} is {Terms(name).estimate(evidence.labels)}."
 
 
 def _of_row(table: Table, row: ReportRow) -> Iterator[str]:
     kind = figures_of(table.key.kind)
-    if len(sources := table.sources()) == 2 and kind.outputs == 1:
-        files = [table.where(table.cases["source"] == code) for _, code in sources]
-        yield from _duel(files, [name for name, _ in sources], row)
+    if len(sources := table.sources()) == 2 and kind.outputs == 1 and row["ok"]:
+        files = [(table.where(table.cases["source"] == code), name) for name, code in sources]
+        yield from _duel(files, [row])
     if not row["ok"]:
         yield f"None of the {counted(row['n'], 'case')} could be scored."
     elif "mean_reward" in row:
         rewarded = counted(row["completions"], "completion")
         yield f"The mean reward is {with_interval(row, 'mean_reward')} over {rewarded}."
         yield from kind.weakest(row)
+    elif kind.outputs == 2:
+        yield from [row["conclusion"]["text"]] if "conclusion" in row else ()
     elif kind.headline in row:
-        yield kind.summary(row)
+        if first := next(_by_labels(table, row), None):
+            alone = kind.summary({key: row[key] for key in row if not key.startswith("corrected_")})
+            yield f"{first} By the judge alone, {alone[0].lower()}{alone[1:]}"
+        else:
+            yield kind.summary(row)
         yield from kind.weakest(row)
+
+
+def _of_change(overall: Sequence[Entry]) -> Iterator[str]:
+    """A judge that changed, and the main figure under each of the models that stood behind it."""
+    if not (changed := changes(*(table.served for table, _ in overall))):
+        return
+    text, row = change_sentence(changed), overall[0][1]
+    if len(overall) == 1 and "versions" in row:
+        name, title, _ = main_figure(row)
+        parts = {model: main_figure(own, row)[2] for model, own in row["versions"].items()}
+        each = [
+            f"{shown(name, own[name])} by {model}" for model, own in parts.items() if name in own
+        ]
+        text += f" The {title} is {listed(each)}." if each else ""
+    yield text
 
 
 def _of_models(entries: Sequence[Entry], boards: Sequence[Leaderboard]) -> Iterator[str]:
@@ -92,12 +106,13 @@ def _of_models(entries: Sequence[Entry], boards: Sequence[Leaderboard]) -> Itera
     if scored := [row for row in rows if "benchmark_score" in row]:
         yield of_benchmark(scored, [row.get("candidate", "The candidate") for row in scored])
     elif board and len(board.models) > 2:
-        yield leader(board)
+        yield of_leader(board)
         if len(rows) == 1:
             yield from kind.weakest(rows[0])
     else:
         if len(rows) == 2 and kind.outputs == 1 and all(row["ok"] for row in rows):
-            yield from _duel(tables, [row.get("candidate", "The rest") for row in rows], rows[0])
+            names = [row.get("candidate", "The rest") for row in rows]
+            yield from _duel(list(zip(tables, names, strict=True)), rows)
         for table, row in entries[:MOST]:
             yield from _of_row(table, row)
 
@@ -116,14 +131,15 @@ def opening(
             by_judge[table.key.without_models()].append((table, row))
     judges = {table.key.without_models() for table, row in overall if row["ok"]}
     name = namer([key.row() for key in judges] or [overall[0][1]])
-    said = []
+    texts = []
     for key, entries in list(by_judge.items())[:MOST]:
         prefix = f"By {name(key.row())}: " if len(judges) > 1 else ""
-        said += [prefix + text for text in _of_models(entries, boards)]
+        texts += [prefix + text for text in _of_models(entries, boards)]
     if len(overall) == 1:
-        said += of_groups(overall[0][1], groups)
-    models = [Sentence("outputs", text) for text in said]
+        texts += of_groups(overall[0][1], groups)
+    models = [Sentence("outputs", text) for text in texts]
     judge = [Sentence("judge", text) for text in of_judges(overall, recommendations)]
     # A sweep of judges over outputs that have no authors is there to choose a judge.
     unnamed = not boards and not any("candidate" in row for _, row in overall)
-    return [*judge, *models] if (recommendations and unnamed) or not by_judge else [*models, *judge]
+    said = [*judge, *models] if (recommendations and unnamed) or not by_judge else [*models, *judge]
+    return [*(Sentence("judge", text) for text in _of_change(overall)), *said]

@@ -27,10 +27,11 @@ class Paired(NamedTuple):
     width: float
     unit: str
 
-    def difference(self) -> Difference | None:
+    def difference(self, can_differ: float = 1) -> Difference | None:
+        """`can_differ` is the share of the cases in which the sides could differ at all."""
         if not len(self.clusters):
             return None
-        return difference(self.second - self.first, self.clusters, self.width)
+        return difference(self.second - self.first, self.clusters, self.width, can_differ)
 
 
 def paired(first: Measure, second: Measure) -> Paired:

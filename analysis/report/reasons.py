@@ -19,6 +19,10 @@ class Terms(NamedTuple):
     width: float = 1
     difference: bool = False
 
+    @property
+    def subject(self) -> str:
+        return "the gap" if self.difference else "it"
+
     def estimate(self, one: Estimate) -> str:
         if not self.difference:
             ends = between(self.figure, (one.low, one.high))
@@ -26,33 +30,41 @@ class Terms(NamedTuple):
         low, high = (shown(self.figure, end, "") for end in (one.low, one.high))
         return f"{shown(self.figure, one.value, ' points')} (95% interval {low} to {high})"
 
-    def count(self, number: int) -> str:
+    def counted(self, number: int) -> str:
         return f"1 {self.unit.removesuffix('s')}" if number == 1 else f"{number:,} {self.unit}"
 
     @property
     def negligible(self) -> str:
         if declared(self.figure).format is percent:
             return "five points"
-        return f"{shown(self.figure, NEGLIGIBLE * self.width)}, a twentieth of the scale"
+        reach = shown(self.figure, NEGLIGIBLE * self.width)
+        return (
+            f"{reach} rating points"
+            if self.figure == "rating"
+            else f"{reach}, a twentieth of the scale"
+        )
 
 
 def objection(found: Conclusion, terms: Terms) -> str:
     """Why the claim that the judge's figure suggests does not stand, if it does not."""
-    name, subject = found.overturned_by, "the gap" if terms.difference else "it"
+    name, subject, evidence = found.overturned_by, terms.subject, found.evidence
+    if found.hidden_by_length:
+        equal = terms.estimate(evidence.controls["length"].estimate)
+        return f"Length may hide a difference: at equal length, {subject} is {equal}."
+    if name == "labels" or (name is None and found.by_labels):
+        return f"The judge alone puts {subject} at {terms.estimate(evidence.judge)}."
     if name is None:
         return ""
-    if name == "labels":
-        return f"The judge alone puts {subject} at {terms.estimate(found.evidence.judge)}."
     if name == "changed_judge":
         return "More than one model answered as the judge, and that alone could make such a gap."
     if name == "unscored":
         estimate = found.leading
-        worst = estimate.at_worst(estimate.side(found.evidence.even))
+        worst = estimate.at_worst(found.apparent or estimate.side(evidence.even))
         return (
-            f"The {terms.count(int(estimate.unscored))} that went unscored could overturn that: at "
-            f"the worst, {subject} is {terms.estimate(worst)}."
+            f"The {terms.counted(int(estimate.unscored))} that went unjudged could overturn that: "
+            f"at the worst, {subject} is {terms.estimate(worst)}."
         )
-    if (control := found.evidence.controls[name]) is not CONFOUNDED:
+    if (control := evidence.controls[name].estimate) is not CONFOUNDED:
         equal = "at equal length" if name == "length" else "with the positions evened out"
         return f"The lead goes with {name}: {equal}, {subject} is {terms.estimate(control)}."
     habit = "the longer" if name == "length" else "shown in the same place"
@@ -76,7 +88,7 @@ def advice(found: Conclusion, terms: Terms) -> str:
         return f"Any gap is under {terms.negligible}."
     if not (step := found.next_step):
         return f"No gap shows at all, so more {terms.unit} would only narrow the interval."
-    cases, price = terms.count(step.cases), _price(step)
+    cases, price = terms.counted(step.cases), _price(step)
     if step.action == "retry":
         return (
             f"The failures prevent settling it, and more {terms.unit} would fail as often. Mend "

@@ -49,12 +49,12 @@ class Sides:
 def _flipped_cases(cases: Array) -> Array:
     """Whether a vote was right, or went to the output shown first, is the same from both sides."""
     other = cases.copy()
-    for share in ("value", "label", "truth", "preference"):
+    for share in ("value", "label", "truth", "drawn", "preference"):
         other[share] = 1 - cases[share]
     for votes in ("panel", "raters"):
         other[votes] = cases[votes][:, ::-1]
     other["length_1"], other["length_2"] = cases["length_2"], cases["length_1"]
-    other["reversed"] = cases["decided"] - cases["reversed"]
+    other["lean"] = -cases["lean"]
     other["flipped"] = ~cases["flipped"]
     return other
 

@@ -56,14 +56,6 @@ def of_name(row: ReportRow, name: str) -> ReportRow:
     return {key: row[key][name] for key in keys if name in row.get(key, ())}
 
 
-def to_settle(size: int, needed: int | None, unit: str) -> str:
-    """What it would take to settle a comparison that `size` cases left open."""
-    if needed is None or needed > 1000 * size:
-        return "No gap shows at all, so more of them would only narrow the interval."
-    more = float(f"{max(needed - size, 2):.2g}")
-    return f"If the gap is as large as it looks, about {more:,.0f} more {unit} would settle it."
-
-
 def correction(row: ReportRow, name: str, like: str | None = None) -> str:
     """A sentence to follow a raw figure, if labels corrected it, and how many more would help."""
     if name not in row:

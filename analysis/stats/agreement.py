@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .clusters import clustered
-from .intervals import Array, correlation, figure, mean, wilson
+from .intervals import FEW, Array, correlation, figure, mean, wilson
 from .rows import ReportRow
 
 
@@ -81,6 +81,26 @@ def ranks(values: Array, labels: Array, clusters: Array) -> ReportRow:
 
         row |= correlation(name, statistic, clusters[known])
     return row
+
+
+def _ranked(values: Array) -> Array:
+    """Equal values share the mean of their ranks."""
+    _, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return np.asarray((np.cumsum(counts) - (counts - 1) / 2)[codes])
+
+
+def with_length(name: str, values: Array, lengths: Array, clusters: Array) -> ReportRow:
+    """The rank correlation of scores with their outputs' lengths."""
+    known = ~np.isnan(values) & (lengths > 0)
+    if known.sum() < FEW or not (np.ptp(values[known]) and np.ptp(lengths[known])):
+        return {}
+    ours, theirs = _ranked(values[known]), _ranked(lengths[known])
+
+    def statistic(mask: Array) -> float:
+        one, other = (side - side.mean() for side in (ours[mask], theirs[mask]))
+        return float(one @ other / (math.sqrt((one @ one) * (other @ other)) or math.nan))
+
+    return correlation(name, statistic, clusters[known])
 
 
 def _alpha(prefix: str, panels: Array, clusters: Array, counted: bool, *, whole: bool) -> ReportRow:

@@ -154,23 +154,25 @@ def cases_needed(size: int, gap: float, error: float) -> int | None:
 
 
 class Difference(NamedTuple):
-    """The mean of paired differences. `needed` cases would show one this large 4 times in 5."""
+    """The mean of paired differences."""
 
     value: float
     interval: Interval
     p: float
-    needed: int | None
 
 
-def difference(differences: Array, clusters: Array, width: float) -> Difference | None:
-    """`width` is that of the scale, and infinite if it is not known."""
+def difference(
+    differences: Array, clusters: Array, width: float, can_differ: float = 1
+) -> Difference | None:
+    """`width` is that of the scale, and infinite if it is not known.
+
+    A difference that the sample missed can lie only in the share of cases that `can_differ`.
+    """
+    reach = width * math.sqrt(can_differ) if math.isfinite(width) else width
     size, value = len(differences), float(differences.mean())
     spread = clustered((differences - value) / size, clusters)
-    if not (interval := clipped(value, spread.interval(value, (width, width)), (-width, width))):
+    if not (interval := clipped(value, spread.interval(value, (reach, reach)), (-width, width))):
         return None
-    error = spread.error(-1 if value > 0 else 1, width)  # On the side that faces zero.
+    error = spread.error(-1 if value > 0 else 1, reach)  # On the side that faces zero.
     p = 2 * stdtr(spread.degrees, -abs(value) / error) if error else float(value == 0)
-    needed = cases_needed(size, value, error)
-    if needed is not None and p > 0.05:  # The formula is for large samples, and flatters tiny ones.
-        needed = max(needed, size + 1)
-    return Difference(value, interval, float(p), needed)
+    return Difference(value, interval, float(p))

@@ -204,17 +204,17 @@ def gap_margins(found: Fit, sequential: bool, risk: float, claims: int | None = 
     return margin(variances, fewest, effective, share, sequential)
 
 
-def shown_better(found: Fit, sequential: bool = False, risk: float = RISK) -> Array:
-    """Whether each model, by row, is shown to be better than each other, by column.
+def holm_margins(found: Fit, sequential: bool = False, risk: float = RISK) -> Array:
+    """The margin that each gap must exceed to show that one model is better than the other.
 
-    The chance that any of these claims is wrong is at most `risk`, by Holm's method: the risk is
+    The chance that any such claim is wrong is at most `risk`, by Holm's method: the risk is
     shared among the pairs that are still open, again and again until no more are settled.
     """
     gaps = np.subtract.outer(found.strengths, found.strengths)
-    better = np.zeros(gaps.shape, bool)
-    while still_open := math.comb(len(gaps), 2) - int(better.sum()):
-        settled = gaps > gap_margins(found, sequential, risk, still_open)
-        if settled.sum() <= better.sum():
-            break
-        better = settled
-    return better
+    pairs = still_open = math.comb(len(gaps), 2)
+    while True:
+        margins = gap_margins(found, sequential, risk, still_open)
+        left = pairs - int((gaps > margins).sum())
+        if not 0 < left < still_open:
+            return margins
+        still_open = left

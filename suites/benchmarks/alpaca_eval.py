@@ -218,7 +218,8 @@ class AlpacaEval(Benchmark):
         if not scored.any():
             return row
         # The general length control is not the leaderboard's, and must not go by that name.
-        row = {key.replace("lc_win", "unanchored_lc_win"): value for key, value in row.items()}
+        row = {key: value for key, value in row.items() if not key.startswith("lc_win")}
+        row |= length_controlled("unanchored_lc_win_rate", pairs, won)
         row |= mean("discrete_win_rate", (np.sign(won - 0.5) + 1) / 2, clusters)
         if scored.sum() > 1:
             row |= figure("standard_error", won[scored].std(ddof=1) / math.sqrt(scored.sum()))

@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import weakref
 from collections.abc import AsyncIterator, Sequence
 
 import numpy as np
@@ -9,8 +10,11 @@ from msgspec.structs import asdict
 from scipy.sparse.csgraph import connected_components
 
 from ...analysis.judgment import Judgment
+from ...analysis.report.contests import Contest
+from ...analysis.report.leaderboard import RATING_TERMS, leaderboard
+from ...analysis.report.reasons import explanation
 from ...analysis.report.wording import listed
-from ...analysis.stats.matchmaker import Match, Matchmaker
+from ...analysis.texts import digest
 from ...config.adaptive import RankOptions
 from ...config.engine import EngineOptions
 from ...config.inputs import InputOptions
@@ -21,6 +25,7 @@ from ...records import WINS, Case, Notice, Result, UsageError
 from .. import plan
 from ..plan import Plan
 from .history import History
+from .matchmaker import Match, Matchmaker
 from .pool import Pool
 
 MOST_MODELS = 500
@@ -53,7 +58,9 @@ class Ranking:
         )
         self._under_way: dict[int | None, Match] = {}  # By the index of the case.
         self._recorded = asyncio.Event()
-        self._judged, self._ended = 0, False
+        self._seed_of_sides = judging.seed if judging.orders == "first" else None
+        self._contest, self._ended = Contest(), False
+        weakref.finalize(self, self._contest.close)
         self.plan = Plan(scorers, self._cases, files, observe=self._observe)
 
     async def _cases(self, notice: Notice) -> AsyncIterator[Case]:
@@ -67,44 +74,58 @@ class Ranking:
             for match in matches:
                 self._under_way[index] = match
                 index += 1
-                yield self._pool.case(*self._as_listed(match))
+                yield self._case(match)
         self._ended = True
         self._history.finished(self._matchmaker.taken)
 
-    def _as_listed(self, match: Match) -> Match:
-        """The file that the user named first gives output 1."""
+    def _is_turned(self, match: Match) -> bool:
+        """Whether the match's second model gives output 1.
+
+        That is the file which the user named first. But a judge that sees only one order must not
+        always see the same model first, so then the sides are drawn at random.
+        """
         one, other, nth = match
-        return match if self._places[one] < self._places[other] else (other, one, nth)
+        if self._seed_of_sides is None:
+            return self._places[one] > self._places[other]
+        names = self._pool.names
+        return int(digest(self._seed_of_sides, names[one], names[other], nth), 16) % 2 == 1
+
+    def _case(self, match: Match) -> Case:
+        one, other, nth = match
+        return self._pool.case(*((other, one, nth) if self._is_turned(match) else match))
 
     def _observe(self, result: Result) -> None:
         result.sequential = True
         if match := self._under_way.pop(result.index, None):
-            outcome = WINS.get(Judgment.of(result).value)
-            if outcome is not None and self._as_listed(match) != match:
-                outcome = 1 - outcome
-            self._matchmaker.record(match, outcome, int(result.cluster[:15] or "0", 16))
-            self._judged += 1
+            judgment, lengths = Judgment.of(result), result.lengths or (0, 0)
+            outcome = WINS.get(judgment.value)
+            if self._is_turned(match):
+                outcome, lengths = None if outcome is None else 1 - outcome, lengths[::-1]
+            self._matchmaker.record(match, outcome, int(result.cluster[:15] or "0", 16), lengths)
+            self._contest.add(judgment, judgment.models, weighted=False)
             self._recorded.set()
 
     def summary(self) -> list[str]:
-        """What is known, also of a ranking that was cut short."""
-        names, standing = self._pool.names, self._matchmaker.standing()
-        if standing is None:
-            return ["No comparison was scored, so there is no ranking."] if self._judged else []
-        order, better = standing
+        """What is known, also of a ranking that was cut short. A report on its results agrees."""
+        board, judged = leaderboard(self._contest, {}, self.options.risk), self._contest.results
+        if not board.models:
+            return ["No comparison was scored, so there is no ranking."] if judged else []
         every = int(self._pool.shared.sum()) // 2
         lines = [
-            f"{'Ended' if self._ended else 'Cut short'} after {self._judged:,} of {every:,} "
-            f"possible comparisons ({self._judged / every:.1%}). At a risk of "
-            f"{self.options.risk:.3g}:"
+            f"{'Ended' if self._ended else 'Cut short'} after {judged:,} of {every:,} "
+            f"possible comparisons ({judged / every:.1%}). At a risk of {self.options.risk:.3g}"
+            f"{', by the labels' if board.by_labels else ''}:"
         ]
-        for place, model in enumerate(order[: self.options.top], 1):
-            level = ~better[model] & ~better[:, model] & (np.arange(len(names)) != model)
-            tied = [names[other] for other in order if level[other]]
+        placed = [row["model"] for row in board.models]
+        for place, row in enumerate(board.models[: self.options.top], 1):
+            apart = [one["model"] for one in board.models if one.get("island") != row.get("island")]
+            tied = [*row["tied_with"], *apart]
             doubt = f", which cannot be told apart from {listed(tied, 6)}" if tied else ""
-            lines.append(f"{place:>3}. {names[model]}{doubt}")
-        if unscored := [name for model, name in enumerate(names) if model not in order]:
+            lines.append(f"{place:>3}. {row['model']}{doubt}")
+        if unscored := [name for name in self._pool.names if name not in placed]:
             lines.append(f"Not placed, for lack of a scored comparison: {', '.join(unscored)}.")
+        if board.conclusion and board.conclusion.overturned_by:
+            lines.append(f"On the first place:{explanation(board.conclusion, RATING_TERMS)}")
         return lines
 
 

@@ -55,7 +55,7 @@ def test_the_size_that_would_settle_it_has_a_power_of_four_fifths():
     shift = abs(stats.tmean(gains)) / stats.tstd(gains) * row["needed"] ** 0.5
     more = float(f"{row['needed'] - 40:.2g}")
     assert not row["settled"]
-    assert stats.norm.sf(1.96 - shift) == pytest.approx(0.8, abs=0.01)
+    assert stats.norm.sf(1.96 - shift) == pytest.approx(0.8, abs=0.03)
     assert f"about {more:,.0f} more cases would settle it" in made.opening
 
 

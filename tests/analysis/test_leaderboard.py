@@ -140,7 +140,7 @@ def test_control_takes_away_what_style_alone_won(control, padded):
         winner = 1 + (rng.random() < (0.85 if styled else 0.15))
         results.append(result(prompt, ("plain", "showy"), texts, winner=winner))
 
-    assert ranks(board(results))["showy"] == [1, 1]
+    assert board(results).models[0]["rating_ci"][0] > 1000
     assert ranks(board(results, control=control))["showy"] == [1, 2]
     with pytest.raises(UsageError, match="--no-texts"):
         board([replace(results[0], output_1=None, output_2=None)], control="markdown")

@@ -23,7 +23,9 @@ TIMEOUT = Problem("timeout", "No reply.")
 def judged(index, winner, label=None, judge="a/judge", models=("old", "new"), **case):
     case = Case(f"Task {index}.", ("x", "y"), index, label, models=models, **case)
     result = result_of(case, judge, "rules", None if winner else TIMEOUT)
-    return replace(result, winner=winner, votes=(Vote((1, 2), winner=winner),))
+    return replace(
+        result, winner=winner, votes=(Vote((1, 2), winner=winner), Vote((2, 1), winner=winner))
+    )
 
 
 def wins(won, size, **case):
@@ -62,7 +64,7 @@ def test_a_close_call_says_how_many_more_pairs_would_settle_it():
     assert "too close to call" in close
     assert "about 280 more pairs" in close
     assert made(wins(217, 380)).opening[0].text.startswith("new is better")
-    assert "No gap shows" in even
+    assert "would show whether any gap is under five points" in even
 
 
 def test_a_win_that_the_failed_pairs_could_overturn_says_so():
@@ -74,7 +76,7 @@ def test_a_win_that_the_failed_pairs_could_overturn_says_so():
 def test_ten_labels_stand_beside_the_raw_figure_with_how_many_would_help():
     results = [replace(one, label=one.winner) if one.id < 10 else one for one in wins(211, 300)]
 
-    found = made(results)
+    found = made(results, random_labels=True)
 
     said, needed = found.opening[0].text, found.rows[0]["labels_needed"]
     assert said.index("70.3%") < said.index("Corrected by 10 labels")
@@ -85,7 +87,9 @@ def test_ten_labels_stand_beside_the_raw_figure_with_how_many_would_help():
 def test_labels_that_overrule_the_judge_lead():
     results = [judged(index, 2, 1 if index < 60 else None) for index in range(300)]
 
-    assert made(results).opening[0].text.startswith("By the labels, new is worse than old")
+    said = made(results, random_labels=True).opening[0].text
+
+    assert said.startswith("By the labels, new is worse than old")
 
 
 def test_a_failed_gate_comes_first():
@@ -283,4 +287,4 @@ def test_a_comparison_can_require_that_most_cases_were_scored():
     after = [replace(one, status="error", winner=None) if one.id < 5 else one for one in before]
 
     assert not compare(before, before, gate).failures
-    assert compare(before, after, gate).failures == ["second.coverage is 0.75, and must be >= 0.9."]
+    assert compare(before, after, gate).failures == ["coverage is 0.75, and must be >= 0.9."]

@@ -6,7 +6,11 @@ import pytest
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
-from judgeline.analysis.stats.ratings import Games, fit, shown_better, strength_margins
+from judgeline.analysis.stats.ratings import Games, fit, holm_margins, strength_margins
+
+
+def shown_better(found):
+    return np.subtract.outer(found.strengths, found.strengths) > holm_margins(found)
 
 
 def played(strengths, count, seed=0, effect=None):

@@ -6,9 +6,9 @@ from collections.abc import Collection, Iterator, Sequence
 from ...stats.rows import ReportRow
 from ..across import board_of
 from ..catalogue import declared, figures_in
+from ..claims import of_leader
 from ..leaderboard import Leaderboard
 from ..names import group_values, judge_name, namer
-from ..opening import leader
 from ..wording import counted, listed, tied
 from .blocks import Bullets, Chart, Document, Heading, Line, Listing, Plot, TextBlock
 from .lines import cases_of, failures, lines_of, listing, plots, rows_of, varying
@@ -163,7 +163,7 @@ def head_to_head(rows: Sequence[ReportRow], boards: Sequence[Leaderboard], in_te
 def leaderboard_document(boards: Sequence[Leaderboard], unmet: Sequence[str] = ()) -> Document:
     boards = [board for board in boards if board.models]
     whole = [board for board in boards if not board.judged["group"]]
-    leaders = [leader(board) for board in whole]
+    leaders = [of_leader(board) for board in whole]
     if len(whole) > 1:
         leaders = [f"By {name}: {text}" for name, text in zip(_names(whole), leaders, strict=True)]
     fields = varying([board.judged for board in boards])

@@ -19,7 +19,7 @@ PartRecord = tuple[Any, ...]
 """A layout from `part_layout`, the number of the part's name, and its other fields."""
 
 _NOBODY = (0.0, 0.0, 0.0)
-_UNLABELLED = (nan, nan, *_NOBODY, *_NOBODY, False)
+_UNLABELLED = (nan, nan, nan, *_NOBODY, *_NOBODY, False)
 """The fields from `label` to `labelled` of most results, which have one judge and no label."""
 
 
@@ -69,7 +69,7 @@ class KindFigures:
     def answer_fields(self, answer: Answer, votes: Sequence[Vote]) -> tuple[float, ...]:
         """The fields of `columns.ANSWER`."""
         kind, labels = answer.kind, answer.labels
-        known = truth = kind.number(answer.known)
+        known = kind.number(answer.known)
         panel = raters = _NOBODY
         if votes and votes[0].members and votes[0].order:
             panel = self.summed(_numbers(kind, map(kind.value, votes[0].members)))
@@ -77,10 +77,7 @@ class KindFigures:
             raters = self.summed(given)
             if isnan(known):
                 known = kind.number(kind.consensus([one.value for one in labels]))
-                sampled = [one.value for one in labels if one.random]
-                numbers = _numbers(kind, sampled if kind.ordered else [kind.consensus(sampled)])
-                truth = sum(numbers) / len(numbers) if numbers else nan
-        return (kind.number(answer.value), known, truth, *panel, *raters)
+        return (kind.number(answer.value), known, *truth_of(answer), *panel, *raters)
 
     def vote_fields(self, judgment: Judgment, label: float) -> tuple[float, ...]:
         """The fields of `columns.CASE` from `right` to `length_2`."""
@@ -140,6 +137,23 @@ class KindFigures:
 
 def _numbers(kind: Kind, values: Iterable[Value]) -> list[float]:
     return [number for number in map(kind.number, values) if not isnan(number)]
+
+
+def _pooled(kind: Kind, labels: Sequence[Value]) -> float:
+    numbers = _numbers(kind, labels if kind.ordered else [kind.consensus(labels)])
+    return sum(numbers) / len(numbers) if numbers else nan
+
+
+def truth_of(answer: Answer) -> tuple[float, float]:
+    """The `truth` of `columns.ANSWER` if the input's labels are a random sample, and `drawn`."""
+    kind = answer.kind
+    truth, drawn = kind.number(answer.known), nan
+    if sampled := [one for one in answer.labels if one.random]:
+        if isnan(truth):
+            truth = _pooled(kind, [one.value for one in sampled])
+        if ours := [one.value for one in sampled if not one.from_input]:
+            drawn = _pooled(kind, ours)
+    return truth, drawn
 
 
 def mean_length(cases: Array) -> ReportRow:

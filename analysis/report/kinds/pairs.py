@@ -8,17 +8,16 @@ from ....records import WINS, Value
 from ...judgment import Judgment
 from ...stats.agreement import confusion, kappa, panels
 from ...stats.correction import corrected
-from ...stats.intervals import Array, Z, cases_needed, mean
-from ...stats.length_control import length_controlled
+from ...stats.intervals import Array, mean
+from ...stats.length_control import at_equal_length
 from ...stats.rows import ReportRow
 from ..columns import PAIR, Table
 from ..paired import Measure
 from ..suite import Suite
-from ..wording import between, correction, counted, to_settle, with_interval
 from .base import Followed, KindFigures
 
 
-def _wins(table: Table) -> Array:
+def wins(table: Table) -> Array:
     return table.cases["preference" if table.suite.weighted else "value"]
 
 
@@ -55,12 +54,6 @@ def _right(judgment: Judgment, label: float) -> float:
     return sum(1 - abs(WINS[one] - label) for one in winners if one) / len(winners)
 
 
-def _leader(row: ReportRow, name: str) -> int:
-    """1 if a win rate is shown to be above a half, -1 if below, and otherwise 0."""
-    low, high = row.get(f"{name}_ci", (0, 1))
-    return int(low > 0.5) - int(high < 0.5)
-
-
 class Pairs(KindFigures):
     name, outputs, headline = PAIR, 2, "win_rate"
 
@@ -69,13 +62,12 @@ class Pairs(KindFigures):
 
     def vote_fields(self, judgment: Judgment, label: float) -> tuple[float, ...]:
         result = judgment.result
-        first = decided = backwards = 0
+        first = decided = 0
         right = agree = preference = nan
         for vote in result.votes:
             if len(order := vote.order) == 2 and vote.winner in (1, 2):
                 decided += 1
                 first += vote.winner == order[0]
-                backwards += order[0] == 2
         if result.status != "error" and not (result.error and result.error.kind == "abstained"):
             if not isnan(label):
                 right = _right(judgment, label)
@@ -83,19 +75,19 @@ class Pairs(KindFigures):
                 agree = judgment.ok and bool(result.consistent)
         if judgment.ok and (given := judgment.preference) is not None:
             preference = given
-        return right, agree, preference, first, decided, backwards, *(result.lengths or (0, 0))
+        return right, agree, preference, first, decided, judgment.lean, *(result.lengths or (0, 0))
 
     def main(self, table: Table) -> ReportRow:
-        return mean("win_rate", _wins(table), table.cases["cluster"])
+        return mean("win_rate", wins(table), table.cases["cluster"])
 
     def figures(self, table: Table) -> ReportRow:
-        pairs, won, row = table.cases, _wins(table), self.main(table)
+        pairs, won, row = table.cases, wins(table), self.main(table)
         clusters, verdicts, labels = pairs["cluster"], pairs["value"], pairs["label"]
         for name, value in (("wins", 1), ("losses", 0), ("ties", 0.5)):
             row[name] = int((verdicts == value).sum())
         if (abs(pairs["preference"] - verdicts) > 1e-9).any():
             row |= mean("weighted_win_rate", pairs["preference"], clusters)
-        row |= length_controlled("lc_win_rate", pairs, won)
+        row |= at_equal_length("lc_win_rate", pairs, won)
         row |= corrected("corrected_win_rate", pairs, won, (0, 1))
         row |= mean("label_win_rate", pairs["truth"], clusters, bounds=False)
         row |= accuracy(pairs) | kappa(verdicts, labels, clusters)
@@ -106,36 +98,9 @@ class Pairs(KindFigures):
         pairs = table.cases
         return {
             "accuracy": Measure(pairs, pairs["right"]),
-            "win_rate": Measure(pairs, _wins(table)),
+            "win_rate": Measure(pairs, wins(table)),
             "agreement": Measure(pairs, pairs["agree"]),
         }
-
-    def summary(self, row: ReportRow) -> str:
-        ours, theirs = row.get("candidate", "output 2"), row.get("baseline", "output 1")
-        claims = {1: f"{ours} is better than {theirs}", -1: f"{ours} is worse than {theirs}"}
-        leader, rate = _leader(row, "win_rate"), with_interval(row, "win_rate")
-        rate = f"its win rate is {rate} over {counted(row['ok'], 'pair')}"
-        low, high = row["win_rate_bounds"]
-        if not leader:
-            lower, upper = row["win_rate_ci"]
-            needed = cases_needed(row["ok"], row["win_rate"] - 0.5, (upper - lower) / 2 / Z)
-            text = f"{ours} against {theirs} is too close to call: {rate}. "
-            text += to_settle(row["ok"], needed, "pairs")
-        elif low <= 0.5 <= high:
-            text = (
-                f"On the pairs that were scored, {claims[leader]}: {rate}. The rest could overturn "
-                f"that, as they leave it anywhere from {between('win_rate', (low, high))}."
-            )
-        else:
-            text = f"{claims[leader]}: {rate}."
-        by_labels = "corrected_win_rate" if "corrected_win_rate" in row else "label_win_rate"
-        if (truly := _leader(row, by_labels)) and truly != leader:
-            return (
-                f"By the labels, {claims[truly]}, with a win rate of "
-                f"{with_interval(row, by_labels)}. The judge alone gives it "
-                f"{with_interval(row, 'win_rate')}."
-            )
-        return text + correction(row, "corrected_win_rate")
 
     def followed(self, judgment: Judgment, suite: Suite) -> Followed:
         weighted = judgment.preference if suite.weighted else None

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from ....records import UsageError
 from ....strategies.kinds.scale import ANY_SCORE
 from ...judgment import Judgment
+from ...stats.agreement import with_length
 from ...stats.intervals import Array, Interval
 from ...stats.rows import ReportRow
 from ...stats.scores import mean_score, off_scale, passes_or_fails, rating_figures, scale_of
@@ -32,7 +33,7 @@ def _padded(answers: Array, table: Table) -> Array:
     failed = table.cases["status"] > 0
     failed[answers["of"]] = False
     absent = np.zeros(failed.sum(), answers.dtype)
-    absent["value"] = absent["label"] = absent["truth"] = nan
+    absent["value"] = absent["label"] = absent["truth"] = absent["drawn"] = nan
     return np.concatenate([answers, absent])
 
 
@@ -44,6 +45,13 @@ def questions(table: Table) -> dict[str, tuple[Array, Interval | None]]:
     """The scores for each question of a questionnaire, and their scale."""
     found = table.by_name(table.parts(QUESTION)).items()
     return {name: (_padded(scores, table), own or table.scale) for (name, own), scores in found}
+
+
+def length_bias(cases: Array) -> ReportRow:
+    """How far the judge's scores, and the labels, go with the length of the output."""
+    lengths, clusters = cases["length_2"], cases["cluster"]
+    row = with_length("length_correlation", cases["value"], lengths, clusters)
+    return row | with_length("label_length_correlation", cases["label"], lengths, clusters)
 
 
 def _criteria(table: Table) -> ReportRow:
@@ -97,7 +105,7 @@ class Ratings(KindFigures):
 
     def figures(self, table: Table) -> ReportRow:
         cases = table.cases
-        row = rating_figures(cases, table.scale) | mean_length(cases)
+        row = rating_figures(cases, table.scale) | mean_length(cases) | length_bias(cases)
         if table.scale == (0, 1) and passes_or_fails(table.scale, cases["value"]):
             row["passed"] = int((cases["value"] == 1).sum())
         return row | {"criteria": criteria} if (criteria := _criteria(table)) else row

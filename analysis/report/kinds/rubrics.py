@@ -17,7 +17,7 @@ from ..paired import Measure
 from ..suite import Suite
 from ..wording import between, correction, counted, with_interval
 from .base import Names, PartRecord, mean_length
-from .ratings import Ratings
+from .ratings import Ratings, length_bias
 
 MOST_NAMES = 200_000
 """Past so many names, the text of a new criterion is not kept."""
@@ -149,6 +149,7 @@ class Rubrics(Ratings):
         lowest = _lowest(table.cases["value"], _whole(table))
         row = rating_figures(table.cases, None, lowest)
         row |= self.main(table) | mean_length(table.cases)
+        row |= length_bias(table.cases)
         met, labels = verdicts["value"].round(), _labels(verdicts)
         row |= yes_or_no(met, labels, verdicts["cluster"], ("met", "not met"))
         tags = _recurring(table, table.parts(SCORE), 1)

@@ -3,12 +3,15 @@
 import itertools
 import math
 from collections import deque
+from collections.abc import Sequence
 
 import numpy as np
 from scipy.special import expit, logit
 
-from .intervals import Array
-from .ratings import Games, fit, fit_pairings, gap_margins, gap_variances, shown_better
+from ...analysis.conclusion import Evidence
+from ...analysis.report.standings import Standings, game_type
+from ...analysis.stats.intervals import Array
+from ...analysis.stats.ratings import fit_pairings, gap_margins, gap_variances
 
 OPENING = 8  # Comparisons for each model before any result is known.
 DEPTH = 4  # Rounds that are under way at once.
@@ -17,7 +20,8 @@ GROWTH = 1 / 16  # The size of a round, as a share of all that went before it.
 PRIOR = 0.25  # The precision of a strength before any game, in logits.
 HOPELESS = 24  # Comparisons of a model, none of them scored, after which it gets no more.
 
-_GAME = [("first", "i4"), ("second", "i4"), ("wins", "f8"), ("prompt", "i8")]
+HOPELESS_FALL = 0.75  # The part of a lead that unscored games may take, if more are to settle it.
+CONFOUNDED = 5  # A control whose margin is so many times the judge's cannot settle anything.
 
 Match = tuple[int, int, int]
 """Two models, the lower number first, and which of their prompts to use, counted from zero."""
@@ -28,7 +32,8 @@ class Matchmaker:
 
     That lag keeps calls in flight, and makes the plan independent of the order in which replies
     arrive, so a rerun asks for the same calls. Two models are settled once one is shown to be
-    better, or their win rate is shown to be within `tolerance` of even, or their prompts run out.
+    better, or their win rate is shown to be within `tolerance` of even, or their prompts run out,
+    or failures or length leave a doubt that more games cannot remove.
 
     `prompts` counts the prompts that each two models share. `earlier` counts those that an earlier
     ranking used: they come first, and its models do not meet each other again.
@@ -52,8 +57,8 @@ class Matchmaker:
         self._prompts = np.where(np.outer(placed, placed), self._earlier, prompts)
         self.taken = np.zeros_like(prompts)
         self._rounds: deque[list[Match]] = deque()
-        self._outcomes: dict[Match, tuple[float, int]] = {}
-        self._games = np.empty(0, _GAME)
+        self._outcomes: dict[Match, tuple[float, int, Sequence[int]]] = {}
+        self._games = np.empty(0, game_type())
         self._won = np.zeros(prompts.shape)
         self._failed = np.zeros(prompts.shape)
         self._strengths = np.zeros(self.size)
@@ -63,9 +68,11 @@ class Matchmaker:
         self._add_round(self._opening())
         self._started = False
 
-    def record(self, match: Match, outcome: float | None, prompt: int) -> None:
+    def record(
+        self, match: Match, outcome: float | None, prompt: int, lengths: Sequence[int] = (0, 0)
+    ) -> None:
         """`outcome` is the second model's share of the win, or None if the judge gave none."""
-        self._outcomes[match] = math.nan if outcome is None else outcome, prompt
+        self._outcomes[match] = math.nan if outcome is None else outcome, prompt, lengths
 
     def next_round(self) -> list[Match] | None:
         """Matches to start, which are none until more are recorded. None is the end."""
@@ -119,26 +126,39 @@ class Matchmaker:
     def _learn(self, matches: list[Match]) -> None:
         games = []
         for match in matches:
-            (first, second, _), (outcome, prompt) = match, self._outcomes.pop(match)
-            if math.isnan(outcome):
+            (first, second, _), (outcome, prompt, lengths) = match, self._outcomes.pop(match)
+            failed, unlabelled = math.isnan(outcome), (math.nan, math.nan)
+            games.append((prompt, first, second, outcome, *unlabelled, failed, 0, *lengths, ()))
+            if failed:
                 self._failed[[first, second], [second, first]] += 1
             else:
-                games.append((first, second, outcome, prompt))
                 self._won[[first, second], [second, first]] += 1 - outcome, outcome
         hopeless = (self._failed.sum(1) >= HOPELESS) & ~(self._won + self._won.T).any(axis=1)
         self._prompts = np.where(np.logical_or.outer(hopeless, hopeless), self.taken, self._prompts)
-        self._games = np.concatenate([self._games, np.array(games, _GAME)])
-        if not len(self._games):
+        self._games = np.concatenate([self._games, np.array(games, self._games.dtype)])
+        if not self._won.any():
             return
-        found = fit(Games(*(self._games[name] for name, _ in _GAME)), self.size)
-        gaps = abs(np.subtract.outer(found.strengths, found.strengths))
+        standings = Standings(lambda: [self._games], self.size, True, self.risk)
+        standings.add_checks()
+        found, self._better = standings.ratings, standings.better()
         self._order = np.argsort(-found.strengths.round(9), kind="stable").tolist()
-        self._better = better = shown_better(found, True, self.risk)
+        gaps = abs(np.subtract.outer(found.strengths, found.strengths))
         close = gaps + gap_margins(found, True, self.risk) < self._close
+        settled = self._better | close | self._cannot_settle(standings.evidence)
         leading = np.isin(np.arange(self.size), self._order[: self.top])
-        self._open = ~(better | better.T | close) & np.logical_or.outer(leading, leading)
+        self._open = ~(settled | settled.T) & np.logical_or.outer(leading, leading)
         # A prior holds these back, since a few lucky wins must not steer the choice.
         self._strengths, _ = fit_pairings(self._won, PRIOR)
+
+    def _cannot_settle(self, evidence: Evidence) -> Array:
+        """The leads that the judge shows, but that more games would not make stand."""
+        judge = evidence.judge
+        stuck = judge.fall >= HOPELESS_FALL * judge.value
+        for control in evidence.controls.values():
+            _, low, high, *_ = control.estimate
+            blurred = high - low > CONFOUNDED * (judge.high - judge.low)
+            stuck = stuck | (control.inflates & (blurred | (high < self._close)))
+        return np.asarray(stuck & (judge.low > 0))
 
     def _covariance(self, games: Array) -> Array:
         chances = expit(np.subtract.outer(self._strengths, self._strengths))

@@ -1,0 +1,105 @@
+"""Whether a judge may have gone by position or length, and the figure without that.
+
+A control costs precision, so it counts only where there is reason for it. Otherwise an honest judge
+would be silenced whenever the better model happened to write a little more.
+"""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from ..conclusion import CONFOUNDED, Bias, Control, Estimate, Numbers
+from ..stats.covariates import (
+    Adjusted,
+    adjusted_mean,
+    best_shape,
+    length_shapes,
+    log_ratio,
+    overlaps,
+    rarer_side,
+    trend,
+    z_score,
+)
+from ..stats.intervals import Array
+from ..stats.length_control import MIN_PAIRS
+
+FOLLOWS = 1.9
+"""The z-score from which the judge is taken to follow length. An honest one reaches it in 3%."""
+
+UNEVEN = 3.5
+"""The z-score from which the positions were not dealt out evenly or at random."""
+
+LOPSIDED = 0.2
+"""If a side is the shorter in under this share of cases, too few show whether length matters."""
+
+WORDIER = math.log(1.2)
+"""A side that is lopsidedly longer by this `wordiness` is presumed to gain by it."""
+
+SHORT = 200
+"""Characters added to each length, so that one word against three does not count as wordy."""
+
+
+def wordiness(first: Numbers, second: Numbers) -> Numbers:
+    return np.log((second + float(SHORT)) / (first + float(SHORT)))
+
+
+class Contrasts(NamedTuple):
+    """How far the second side led in each scored case, with the sides' lengths and its `lean`."""
+
+    values: Array
+    clusters: Array
+    first_lengths: Array
+    second_lengths: Array
+    lean: Array
+
+
+def _estimate(found: Adjusted) -> Estimate:
+    return Estimate(found.value, *found.interval) if found.interval else CONFOUNDED
+
+
+def _position(cases: Contrasts) -> Control | None:
+    """Position cancels out where both orders were judged, or the order was drawn at random."""
+    lean = cases.lean.astype(float)
+    if not lean.any() or abs(z_score(lean, np.arange(len(lean)))) < UNEVEN:
+        return None
+    if not overlaps(lean):
+        return Control(CONFOUNDED)
+    return Control(_estimate(adjusted_mean(cases.values, lean, cases.clusters)))
+
+
+def _length(cases: Contrasts, fitted: Callable[[], Estimate]) -> Control | None:
+    first, second = cases.first_lengths, cases.second_lengths
+    ratio = log_ratio(first, second)
+    if len(ratio) < MIN_PAIRS or not ratio.any():
+        return None
+    longer = int(np.sign(ratio.mean()))
+    favoured = set()
+    if rarer_side(ratio) < LOPSIDED * len(ratio):
+        if abs(wordiness(first, second).mean()) >= WORDIER:
+            favoured.add(longer)
+    elif abs(z_score(ratio, cases.clusters)) < 1:
+        return None
+    if abs(slope := trend(cases.values, ratio, cases.clusters)) >= FOLLOWS:
+        favoured.add(longer * int(np.sign(slope)))
+    if not favoured:
+        return None
+    return Control(fitted() if overlaps(ratio) else CONFOUNDED, 1 in favoured, -1 in favoured)
+
+
+def controls(cases: Contrasts, at_equal_length: Estimate | None = None) -> dict[Bias, Control]:
+    """Those that count. Pairs have a figure `at_equal_length`, and anything else gets a line."""
+
+    def fitted() -> Estimate:
+        if at_equal_length:
+            return at_equal_length
+        shapes = length_shapes(cases.first_lengths, cases.second_lengths)
+        fits = [adjusted_mean(cases.values, shape, cases.clusters) for shape in shapes]
+        return _estimate(best_shape(fits))
+
+    found: dict[Bias, Control | None] = {
+        "position": _position(cases),
+        "length": _length(cases, fitted),
+    }
+    return {name: control for name, control in found.items() if control}

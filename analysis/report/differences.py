@@ -1,0 +1,200 @@
+"""The difference between two tables on one figure, with the conclusion that it allows."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ..conclusion import Bias, Conclusion, Control, Estimate, Evidence, conclude
+from ..served import changes
+from ..stats.correction import corrected
+from ..stats.intervals import Array, Difference, Interval, mean
+from ..stats.shares import chosen
+from .columns import FINGERPRINT, Table
+from .controls import Contrasts, controls
+from .evidence import price_of
+from .paired import Measure, Paired, paired
+from .random_labels import labels_all
+from .reasons import Terms
+
+OF_JUDGES = ("accuracy", "mean_error", "agreement")
+"""The figures that describe the judge. All others describe the outputs."""
+
+
+class Side(NamedTuple):
+    """A table, and one figure's value in each of its cases."""
+
+    table: Table
+    measure: Measure
+
+    def column(self, values: Array) -> Measure:
+        """Something else about the same cases, as far as they were scored."""
+        scored = ~np.isnan(self.measure.values)
+        return self.measure._replace(values=np.where(scored, values, math.nan))
+
+    @property
+    def is_by_case(self) -> bool:
+        """Whether the values are those of whole cases, and not of their checks or criteria."""
+        return self.measure.cases is self.table.cases
+
+
+class Compared(NamedTuple):
+    """The second side less the first, on the cases that `both` scored."""
+
+    both: Paired
+    difference: Difference
+    conclusion: Conclusion
+    terms: Terms
+    width: float
+    """That of the figure's scale, or 1 if it is a share of all the points."""
+
+
+def judged_alike(one: Table, other: Table) -> bool:
+    return all(
+        getattr(one.key, name) == getattr(other.key, name)
+        for name in ("judge", "strategy", "setup")
+    )
+
+
+def _share_of_new_outputs(first: Side, second: Side) -> float:
+    """The share of the second side's cases whose outputs the first side does not have."""
+    ours, theirs = (side.table.parts(FINGERPRINT)["value"] for side in (first, second))
+    if not len(theirs):
+        return 1
+    old = np.isin(theirs + second.table.cases["cluster"], ours + first.table.cases["cluster"])
+    return float(1 - (old & (theirs != 0)).mean())
+
+
+def _ends(name: str, first: Side, second: Side) -> Interval:
+    """The range of the figure. With no known scale, that of the values seen stands in."""
+    if name == "mean_score" and first.table.scale:
+        return first.table.scale
+    values = np.concatenate([first.measure.values, second.measure.values])
+    width = max(first.measure.width, second.measure.width)
+    if math.isinf(width):
+        return np.nanmin(values), np.nanmax(values)
+    return (1 - width, 1) if name == "mean_score" else (0, width)
+
+
+def _unscored(name: str, side: Side) -> Array:
+    """The cases that lack a value because the judge gave none, and not because none applies."""
+    cases, absent = side.measure.cases, np.isnan(side.measure.values)
+    if "status" not in (cases.dtype.names or ()):
+        return absent
+    failed = absent & (cases["status"] > 0)
+    return np.asarray(failed & cases["labelled"] if name in OF_JUDGES[:2] else failed)
+
+
+def _missing_share(first: Side, second: Side) -> float:
+    return max(side.table.missing_share() for side in (first, second))
+
+
+def _with_missing(found: Estimate, size: int, share: float, ends: Interval) -> Estimate:
+    """A case that a run never reached could have differed by the whole scale."""
+    reach, low, high = ends[1] - ends[0], found.value - found.fall, found.value + found.rise
+    bounds = low - share * (low + reach), high + share * (reach - high)
+    return found.within(bounds, found.unscored + round(size * share / (1 - share)))
+
+
+def _with_unscored(name: str, first: Side, second: Side, found: Estimate, size: int) -> Estimate:
+    failed = [_unscored(name, side) for side in (first, second)]
+    ends = _ends(name, first, second)
+
+    def filled(ours: float, theirs: float) -> Paired:
+        return paired(*(
+            side.measure._replace(values=np.where(among, value, side.measure.values))
+            for side, among, value in zip((first, second), failed, (ours, theirs), strict=True)
+        ))  # fmt: skip
+
+    if count := sum(int(among.sum()) for among in failed):
+        worst, best = filled(*ends[::-1]), filled(*ends)
+        found = found.within([(one.second - one.first).mean() for one in (worst, best)], count)
+    return _with_missing(found, size, _missing_share(first, second), ends)
+
+
+def _truth(name: str, table: Table) -> Array | None:
+    """What the random labels give for the figure in each case, if they bear on it."""
+    truth, category = table.cases["truth"], name.removeprefix("shares.")
+    if category in table.key.categories:
+        return chosen(truth, table.key.categories.index(category))
+    is_the_answer = name == "win_rate" or (name == "mean_score" and not table.key.categories)
+    if not is_the_answer or table.key.kind == "best_of_n":
+        return None
+    low, high = table.scale or (-math.inf, math.inf)
+    return None if ((truth < low - 1e-9) | (truth > high + 1e-9)).any() else truth
+
+
+def _by_labels(name: str, first: Side, second: Side, both: Paired) -> tuple[Estimate | None, bool]:
+    """The difference by random labels, and whether every case on both sides has one."""
+    ours, theirs = (_truth(name, side.table) for side in (first, second))
+    if ours is None or theirs is None or np.isnan(ours).all() or np.isnan(theirs).all():
+        return None, False
+    labels = first.measure._replace(values=ours), second.measure._replace(values=theirs)
+    if labels_all(first.table.cases) and labels_all(second.table.cases):
+        found = paired(*labels).difference()
+        return found and Estimate(found.value, *found.interval), found is not None
+    # The sides' samples need not share a case, so each side is corrected by itself.
+    ends, estimates = _ends(name, first, second), []
+    for side, truth in ((first, ours), (second, theirs)):
+        compared = np.isin(side.table.cases["cluster"], both.clusters)
+        estimate = _corrected(
+            side.table.cases[compared], truth[compared], side.measure.values[compared], ends
+        )
+        if estimate is None:
+            return None, False
+        estimates.append(estimate)
+    one, other = estimates
+    value = other.value - one.value
+    below = math.hypot(other.value - other.low, one.high - one.value)
+    above = math.hypot(other.high - other.value, one.value - one.low)
+    return Estimate(value, value - below, value + above), False
+
+
+def _corrected(cases: Array, truth: Array, values: Array, ends: Interval) -> Estimate | None:
+    cases["truth"] = truth
+    if np.isnan(truth).any():
+        row = corrected("mean", cases, values, ends)
+    else:
+        row = mean("mean", truth, cases["cluster"], scale=ends, bounds=False)
+    return Estimate(row["mean"], *row["mean_ci"]) if "mean_ci" in row else None
+
+
+def _controls(first: Side, second: Side, both: Paired) -> dict[Bias, Control]:
+    def matched(column: str) -> Paired:
+        return paired(*(side.column(side.table.cases[column]) for side in (first, second)))
+
+    lengths = matched("length_2")
+    lean = np.zeros(len(both.clusters))
+    if first.table.cases["lean"].any() or second.table.cases["lean"].any():
+        leans = matched("lean")
+        lean = leans.second - leans.first
+    gaps = both.second - both.first
+    return controls(Contrasts(gaps, both.clusters, lengths.first, lengths.second, lean))
+
+
+def compared(name: str, first: Side, second: Side) -> Compared | None:
+    """None if the sides have fewer than two scored instructions in common."""
+    both = paired(first.measure, second.measure)
+    alike, new = judged_alike(first.table, second.table), _share_of_new_outputs(first, second)
+    # If one judge gives equal outputs the same verdict, only the others could hide a difference.
+    is_steady = alike and (both.first != both.second).sum() <= new * len(both.first)
+    if not (found := both.difference(new if is_steady else 1)):
+        return None
+    size = len(both.clusters)
+    judge = _with_unscored(name, first, second, Estimate(found.value, *found.interval), size)
+    evidence = Evidence(judge, changed_judge=bool(changes(first.table.served, second.table.served)))
+    # Labels and controls speak of the outputs, which two judges of the same ones do not differ in.
+    if name not in OF_JUDGES and (alike or new > 0.5) and first.is_by_case and second.is_by_case:
+        labels, complete = _by_labels(name, first, second, both)
+        if labels:
+            share = _missing_share(first, second)
+            labels = _with_missing(labels, size, share, _ends(name, first, second))
+        evidence = evidence._replace(labels=labels, all_labelled=complete)
+        if first.table.key.kind != "best_of_n":
+            evidence = evidence._replace(controls=_controls(first, second, both))
+    ours, theirs = (price_of(side.table, size, both.width) for side in (first, second))
+    cost = None if ours.cost is None or theirs.cost is None else ours.cost + theirs.cost
+    sample = theirs._replace(cost=cost, calls=ours.calls + theirs.calls)
+    width = 1 if first.table.key.kind == "rubrics" else both.width
+    terms = Terms(name, both.unit, both.width, difference=True)
+    return Compared(both, found, conclude(evidence, sample), terms, width)

@@ -1,0 +1,65 @@
+"""Gates: a figure must meet its limit, and no better evidence may say that it does not."""
+
+from ...config.conditions import Requirement, figure_at
+from ...records import UsageError
+from ..conclusion import Evidence, Sample, conclude
+from ..stats.rows import ReportRow
+from .catalogue import count, declared, dollars
+from .columns import Table
+from .evidence import evidence_on
+from .reasons import Terms, objection
+
+_ON_THE_SCALE = ("mean_score", "mean_error", "score_sd")
+
+
+def check_percent(gate: Requirement, name: str, width: float) -> None:
+    """A per cent of what is no share could be of the scale or of the figure, so it is refused."""
+    is_count = declared(name).format in (count, dollars)
+    if gate.in_percent and (is_count or (name.endswith(_ON_THE_SCALE) and width != 1)):
+        raise UsageError(
+            f"--require {gate.figure}: the {declared(name).title} is no share, so a limit in per "
+            "cent is ambiguous. Give it in the figure's own units, with no %."
+        )
+
+
+def overturned(gate: Requirement, end: str, evidence: Evidence, terms: Terms) -> str | None:
+    """Why a gate that the judge's figure meets does not stand. `end` is that of its interval.
+
+    A gate on the near end of the interval claims that the figure is shown to be past the limit. One
+    on the figure itself, or on the far end, fails only if other evidence puts that past the limit.
+    """
+    side = 1 if gate.sign.startswith(">") else -1
+    weighed = evidence._replace(even=gate.limit - side * 1e-11 * gate.sign.endswith("="))
+    if end != ("low" if side > 0 else "high"):
+        weighed = weighed.at_point(end or "value")
+    found = conclude(weighed, Sample(0))
+    if found.side == side or not found.overturned_by:
+        return None
+    if found.overturned_by == "labels" and evidence.labels:
+        why = f"The labels put {terms.subject} at {terms.estimate(evidence.labels)}."
+    else:
+        why = objection(found._replace(evidence=evidence, apparent=side), terms)
+    wanted = f"{gate.figure} must be {gate.sign} {gate.limit:g}"
+    return f"{wanted}, and only the judge's own figure is. {why.removesuffix('.')}"
+
+
+def _width(row: ReportRow, path: str) -> float:
+    """That of the scale which the figure is on. With none, one up to 1 is taken for a share."""
+    part = path.rpartition(".")[0]
+    if scale := figure_at(row, f"{part}.scale") or row.get("scale"):
+        return float(scale[1] - scale[0])
+    return max(abs(figure_at(row, path) or 0), 1)
+
+
+def unmet(gate: Requirement, table: Table, row: ReportRow) -> str | None:
+    """Why a row of a report fails the gate, if it does."""
+    path, end = gate.target(row)
+    name = path.rpartition(".")[2]
+    if why := gate.unmet(row):
+        if isinstance(figure_at(row, path), int | float):
+            check_percent(gate, name, _width(row, path))
+        return why
+    check_percent(gate, name, _width(row, path))
+    if declared(name).about == "run" or not (evidence := evidence_on(table, row, path)):
+        return None
+    return overturned(gate, end, evidence, Terms("shares" if "shares." in path else name))
