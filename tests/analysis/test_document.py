@@ -128,3 +128,23 @@ def test_a_warning_names_the_judges_that_it_concerns_unless_that_is_all():
 
     assert "a/flaky: only 5 of 10" in shown(whole + halved)
     assert re.search("(?<!: )only 5 of 10", shown(halved))
+
+
+@pytest.mark.parametrize("render", [terminal, markdown])
+def test_a_leaderboard_names_each_tie_once(render):
+    made = report(runs.tournament(6, 30), ReportOptions())
+
+    ties = re.findall(r"- (\S+) is tied with (.+)\.", render(report_document(made)))
+
+    assert ties == [("model-5", "model-4"), ("model-2", "model-1")]
+
+
+def test_head_to_head_in_text_is_the_whole_runs_also_under_by():
+    results = runs.changing_sides(runs.tournament(3, 12))
+
+    lines = [
+        re.findall(r"model-\d vs model-\d(?: \S+){6}", shown(results, by=by))
+        for by in ([], ["topic"])
+    ]
+
+    assert (len(lines[0]), lines[0]) == (3, lines[1])

@@ -590,6 +590,9 @@ def test_sides_that_change_give_the_charts_and_the_cases_of_fixed_sides(
     assert all(id % 10 < 4 for id in listed(each_tab))
     verdicts = {re.search(r"output . \(\w+\)", one)[0] for one in each_tab.texts(".list a")}
     assert verdicts == {"output 1 (new)", "output 2 (new)"}
+    each_tab.choose("winner", "old")
+    each_tab.choose("winner by label", "new")
+    assert each_tab.texts("[id^=kind-]") == ["All 25", "Wrong 25"]
 
 
 @pytest.mark.parametrize("by", [[], ["topic"]])

@@ -79,12 +79,12 @@ def test_failed_cases_could_have_gone_either_way():
     low, high = stopper.interval(stopper.tracks["judge", "rules"])
     assert not stopped
     assert (low < 0.5, high) == (True, 1)
-    assert "500 failed" in stopper.summary()[0]
+    assert "500 unjudged" in stopper.summary()[0]
 
 
 def test_a_run_with_no_verdict_claims_nothing():
     assert fed([FAILED] * 50)[1].summary() == [
-        "judge, rules: nothing is known, as all 50 cases failed."
+        "judge, rules: nothing is known, as all 50 cases went unjudged."
     ]
 
 

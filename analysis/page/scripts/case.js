@@ -2,7 +2,8 @@
 
 const OPEN_VOTES = 6;
 
-const badges = (answer) => answer.flags.map((flag) => badge(flag, flag));
+const badges = (answer) =>
+  answer.flags.map((flag) => badge(flag, flag === "failed" ? "unjudged" : flag));
 
 // The words of a verdict give only a score's class, so the score itself is shown.
 function verdictOf({ verdict, score, flags }) {

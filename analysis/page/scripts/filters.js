@@ -59,8 +59,11 @@ for (const item of data.cases) {
 }
 for (const name of metaValues.keys()) FACETS.set(`meta.${name}`, (item) => own(item.meta, name));
 
-// These repeat what other menus offer, so they show only once a link has chosen a value.
-const ONLY_LINKED = ["candidate", "baseline", "winner", "winner_by_label", "status"];
+// These repeat what other menus offer, so they show only once a link has chosen a value. The
+// verdict says which model won only while the models keep their sides.
+const isFlipped = ({ own, home }) => own.baseline && own.baseline !== home.baseline;
+const ONLY_LINKED = ["candidate", "baseline", "status"];
+if (!data.moves.some(isFlipped)) ONLY_LINKED.push("winner", "winner_by_label");
 
 function isWorthAMenu(name) {
   if (!name.startsWith("meta.")) return !ONLY_LINKED.includes(name);
@@ -170,8 +173,8 @@ const ORDERS = new Map([
 ]);
 
 // Of several criteria that match, the one that lost the most points stands for the case.
+const worstFirst = ascending((answer) => standingOf({ answers: [answer] }));
 function matchOf(item, answers) {
-  const worstFirst = ascending((answer) => standingOf({ answers: [answer] }));
   const inRubric = answers.length > 1 && known(answers[0].points);
   return { item, answers, answer: inRubric ? answers.toSorted(worstFirst)[0] : answers[0] };
 }

@@ -50,7 +50,7 @@ function takeWhile(lines, test) {
   return lines.splice(0, end < 0 ? lines.length : end);
 }
 
-// Words on the line of the opening fence stand over the code, and those after the closing one follow.
+// Words after the opening fence stand over the code, and those after the closing one follow it.
 function codeBlock(lines) {
   const [, fence, language] = lines.shift().match(FENCE);
   const closing = new RegExp(`^\\s*${fence}+(\\s+|$)`);

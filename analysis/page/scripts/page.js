@@ -22,7 +22,7 @@ function show() {
   }
 }
 
-// `place` is how far the page was scrolled when the reader left this address, if they have been here.
+// `place` is how far the page was scrolled, if the reader has been at this address before.
 function arrive(place) {
   // A figure such as an accuracy leads to the wrong cases. If none is wrong, it leads to them all.
   const { kind } = address;

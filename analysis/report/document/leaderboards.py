@@ -66,7 +66,9 @@ def _ties(board: Leaderboard) -> Iterator[TextBlock]:
             ties.append(f"{row['model']} is {tied(below)}.")
     if ties:
         yield "Models that are tied are too close to call:"
-        yield Bullets(ties)
+        yield Bullets(ties[:MOST_LISTED])
+    if len(ties) > MOST_LISTED:
+        yield "--leaderboard --json gives the other models' ties, in `tied_with`."
 
 
 def _names(boards: Sequence[Leaderboard]) -> list[str]:
