@@ -236,6 +236,7 @@ declare("cost_alone", "cost with no cache", dollars, "run", cases=None, omit_zer
 declare("tokens_alone", "tokens with no cache", count, "run", cases=None, omit_zero=True)
 
 declare("rating", "rating", count, "leaderboard")
+declare("judge_rating", "rating by the judge", count, "leaderboard")
 declare("comparisons", "comparisons", count, "leaderboard")
 
 declare_breakdown("versions", "Served by", "served_by")

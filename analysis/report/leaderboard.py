@@ -53,6 +53,8 @@ class Leaderboard(Struct):
     by_labels: bool = False
     changed: ServedCounts = {}
     conclusion: Conclusion | None = None
+    prompts: int = 0
+    """How many different prompts any two models were compared on."""
 
     def rows(self) -> list[ReportRow]:
         """What `report --leaderboard --json` prints."""
@@ -181,6 +183,12 @@ def _on_the_leader(
     return conclude(evidence, sample._replace(labelled=labelled))
 
 
+def _prompts(contest: Contest) -> int:
+    """Those of all islands, which may share some."""
+    each = [np.unique(games.clusters) for games in games_of(contest.games)]
+    return len(np.unique(np.concatenate(each)))
+
+
 def _add_mean_scores(board: Leaderboard, contest: Contest) -> None:
     ratings = contest.ratings()
     if not len(ratings := ratings[~np.isnan(ratings["score"])]):
@@ -217,6 +225,7 @@ def leaderboard(
             effects = (ELO * DOUBLE * standings.judged.effects).tolist()
             board.effects = dict(zip(features, effects, strict=True))
             board.by_labels = standings.by_labels
+            board.prompts = _prompts(contest) if islands[1:] else standings.judged.clusters
         if len(islands) == 1:
             board.conclusion = _on_the_leader(contest, standings, names, rows)
             rows[0]["conclusion"] = board.conclusion.fields()

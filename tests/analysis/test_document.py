@@ -130,11 +130,11 @@ def test_a_warning_names_the_judges_that_it_concerns_unless_that_is_all():
     assert re.search("(?<!: )only 5 of 10", shown(halved))
 
 
-@pytest.mark.parametrize("render", [terminal, markdown])
-def test_a_leaderboard_names_each_tie_once(render):
+@pytest.mark.parametrize("renderer", [terminal, markdown])
+def test_a_leaderboard_names_each_tie_once(renderer):
     made = report(runs.tournament(6, 30), ReportOptions())
 
-    ties = re.findall(r"- (\S+) is tied with (.+)\.", render(report_document(made)))
+    ties = re.findall(r"- (\S+) is tied with (.+)\.", renderer(report_document(made)))
 
     assert ties == [("model-5", "model-4"), ("model-2", "model-1")]
 
@@ -148,3 +148,25 @@ def test_head_to_head_in_text_is_the_whole_runs_also_under_by():
     ]
 
     assert (len(lines[0]), lines[0]) == (3, lines[1])
+
+
+@pytest.mark.parametrize(("pairings", "prompts"), [("ab bc cd", 30), ("ab cd", 20)])
+def test_a_leaderboards_title_counts_the_prompts_of_all_its_models(pairings, prompts):
+    results = [
+        runs.pair(10 * place + id, 1 + id % 2, label=None, models=tuple(models))
+        for place, models in enumerate(pairings.split())
+        for id in range(10)
+    ]
+
+    assert f"leaderboard: openai/judge (rules), {prompts} prompts" in shown(results)
+
+
+@pytest.mark.parametrize("renderer", [terminal, markdown, render])
+def test_a_leaderboard_that_follows_the_labels_says_so_beside_the_judges_ratings(renderer):
+    results = [replace(one, label=3 - one.winner) for one in runs.tournament(3, 40)]
+    made = report(results, ReportOptions())
+
+    text = words(renderer, report_document(made))
+
+    assert "the ratings, ranks and win rates are by the labels." in text
+    assert f"{made.leaderboards[0].models[0]['judge_rating']:,.0f}" in text

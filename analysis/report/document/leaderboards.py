@@ -41,8 +41,13 @@ def _effects(board: Leaderboard) -> str:
     return f"The judge gave an output with twice as much so many points: {listed(worth)}."
 
 
+def _source(board: Leaderboard) -> str:
+    return "The ratings, ranks and win rates are by the labels." if board.by_labels else ""
+
+
 def _listing(board: Leaderboard) -> Listing:
     """The number of prompts is shown only where it differs much between the models."""
+    by_judge = declared("judge_rating")
     raw = declared("mean_score" if "mean_score" in board.models[0] else "win_rate")
     prompts = [row["prompts"] for row in board.models]
     uneven = min(prompts) < 0.9 * max(prompts)
@@ -51,10 +56,10 @@ def _listing(board: Leaderboard) -> Listing:
         row, (best, worst) = line.row, line.row["rank_ci"]
         ranks = str(row["rank"]), f"{best} to {worst}" if best < worst else str(best)
         rating, interval, _ = line.texts(declared("rating"))
-        rest = line.texts(raw)[0], f"{row['prompts']:,}" if uneven else ""
+        rest = line.texts(by_judge)[0], line.texts(raw)[0], f"{row['prompts']:,}" if uneven else ""
         lines.append((line.name, str(row.get("island", "")), *ranks, rating, interval, *rest))
-    headers = ("island", "rank", "possible ranks", "rating", "95% interval", raw.title, "prompts")
-    return Listing("Model", headers, lines)
+    headers = ("island", "rank", "possible ranks", "rating", "95% interval", by_judge.title)
+    return Listing("Model", (*headers, raw.title, "prompts"), lines)
 
 
 def _ties(board: Leaderboard) -> Iterator[TextBlock]:
@@ -79,10 +84,11 @@ def _names(boards: Sequence[Leaderboard]) -> list[str]:
 
 def _as_text(boards: Sequence[Leaderboard]) -> Iterator[TextBlock]:
     for board, name in zip(boards[:MOST_LISTED], _names(boards), strict=False):
-        prompts = counted(max(row["prompts"] for row in board.models), "prompt")
+        prompts = counted(board.prompts, "prompt")
         yield Heading(f"Leaderboard: {name}, {prompts}")
         yield _listing(board)
         yield from _ties(board)
+        yield _source(board)
         yield _effects(board)
         yield Bullets(board.warnings)
     if boards:
@@ -97,9 +103,9 @@ def leaderboard_chart(
     """The reader chooses among the `boards`. Text shows those `in_text`, one after another."""
     rankings = []
     for board, name in zip(boards, _names(boards), strict=True):
-        raw = [declared(key) for key in ("win_rate", "mean_score") if key in board.models[0]]
-        figures = [declared("rating"), *raw, declared("comparisons")]
-        caption = f"{_LEGEND} {_effects(board)}"
+        keys = ("rating", "judge_rating", "win_rate", "mean_score", "comparisons")
+        figures = [declared(key) for key in keys if key in board.models[0]]
+        caption = " ".join(filter(None, (_source(board), _LEGEND, _effects(board))))
         lines = _models(board, fields)
         rankings.append(Plot(name, "ranking", lines, figures, caption, board.warnings))
     return Chart("Leaderboard", rankings, list(_as_text(in_text)))
@@ -145,7 +151,7 @@ def _matrix(lines: Sequence[Line], board: Leaderboard, title: str) -> list[Plot]
         met.get((name, column), Line(name, {}, column=column))
         for name, column in itertools.product(models, repeat=2)
     ]
-    caption = "The win rate of each row's model against each column's."
+    caption = "The win rate that the judge gives each row's model against each column's."
     return [Plot(title, "heat map", cells, [declared("win_rate")], caption)] if sides else []
 
 
