@@ -173,3 +173,45 @@ def test_each_pair_has_its_own_index_and_the_same_one_in_a_rerun():
     first, again = rank(files), rank(files)
     assert [one.index for one in first] == [one.index for one in again] == list(range(len(first)))
     assert matches(first) == matches(again)
+
+
+class Habit:
+    """Picks by `chance_of_first`, which is given the lengths of the two outputs as shown."""
+
+    def __init__(self, chance_of_first):
+        self.chance_of_first = chance_of_first
+
+    async def complete(self, call):
+        prompt = call.messages[1].content
+        lengths = map(len, re.findall(r"x{20,}", prompt))
+        first = random.Random(prompt).random() < self.chance_of_first(*lengths)
+        return Reply(f"Output ({'a' if first else 'b'})")
+
+
+def write_lengths(usual, prompts=400):
+    for name, length in usual.items():
+        draw = random.Random(name)
+        outputs = (
+            name + " " + "x" * round(length * draw.uniform(0.4, 1.6)) for _ in range(prompts)
+        )
+        rows = ({"id": n, "input": f"Task {n}.", "output": text} for n, text in enumerate(outputs))
+        Path(f"{name}.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return [f"{name}.jsonl" for name in usual]
+
+
+def test_with_one_order_the_sides_are_drawn_at_random(cli):
+    files = write_lengths({"a": 300, "b": 300, "c": 300})
+
+    results = rank(files, Habit(lambda first, second: 0.7), orders="first")
+
+    assert Counter(one.baseline < one.candidate for one in results)[True] < 0.6 * len(results)
+    assert [row["rank_ci"] for row in leaderboard(cli, results)] == [[1, 3]] * 3
+
+
+def test_a_model_is_not_ranked_first_for_writing_more(cli):
+    files = write_lengths({"brief": 300, "plain": 300, "wordy": 420})
+
+    results = rank(files, Habit(lambda first, second: first**3 / (first**3 + second**3)), top=1)
+
+    top = leaderboard(cli, results)[0]
+    assert (top["model"], top["conclusion"]["overturned_by"]) == ("wordy", "length")
