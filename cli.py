@@ -25,7 +25,7 @@ from .console.progress import say
 from .console.sheets import check_suffix, write_csv
 from .engine.cache import maintenance
 from .engine.preview import preview
-from .readers.rows import read_rows
+from .readers.rows import has_fields, read_rows
 from .records import Result, visible
 from .suites.benchmarks import NAMES, suites
 from .tasks import plan
@@ -266,8 +266,8 @@ def calibrate(results: Results, output: Out = None, **flags: Any) -> None:
 @command(app, "review results.jsonl --sample 100 -o review.csv", ReviewOptions)
 def review(results: Results, output: Out = None, **flags: Any) -> None:
     """Write a blind sheet for people to label."""
-    from .analysis.labelling.readback import check_replaceable
     from .analysis.labelling.review import review_sheet
+    from .analysis.labelling.sheets import check_replaceable
 
     check_output(output, results)
     check_suffix(output, "csv")
@@ -279,23 +279,26 @@ def review(results: Results, output: Out = None, **flags: Any) -> None:
 @command(app, "label results.jsonl first.csv second.csv -o labelled.jsonl")
 def label(
     results: Annotated[str, typer.Argument(help="The results that the sheets were made from.")],
-    sheets: Annotated[list[str], typer.Argument(help="Filled sheets, one for each rater.")],
+    sheets: Annotated[list[str], typer.Argument(help="The raters' filled sheets.")],
     output: Out = None,
 ) -> None:
     """Add the labels in review sheets to results."""
     from .analysis.labelling.readback import labelled
+    from .analysis.labelling.sheets import is_own_column
 
     check_output(output, [results, *sheets])
     check_suffix(output, "jsonl")
-    filled = {sheet: read_rows(sheet) for sheet in sheets}
-    write_results(output, labelled(load_results([results], say), filled, say))
+    filled = {sheet: read_rows(sheet, is_own_column) for sheet in sheets}
+    holds_results = output and output.is_file() and has_fields(output, ("v", "judge", "status"))
+    replaced = load_results([output], say) if output and holds_results else ()
+    write_results(output, labelled(load_results([results], say), filled, say, replaced))
 
 
 @command(app, "export results.jsonl --format dpo -o preferences.jsonl", ExportOptions)
 def export(results: Results, output: Out = None, **flags: Any) -> None:
     """Export training data, or results as a table."""
     from .analysis.export import flat
-    from .analysis.labelling.readback import check_replaceable
+    from .analysis.labelling.sheets import check_replaceable
     from .analysis.training import Export
 
     options = ExportOptions(**flags)

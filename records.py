@@ -1,6 +1,7 @@
 """The vocabulary that all parts share: cases, calls, votes, results and errors."""
 
 import contextlib
+import functools
 import hashlib
 import json
 import re
@@ -125,8 +126,10 @@ def final(text: Text) -> str:
 class Label(Struct, frozen=True, omit_defaults=True):
     """What one rater said of a case.
 
-    `random` is false if the case was picked for being hard. `from_input` is true if the label came
-    with the user's rows, and not from a review sheet, so that we do not know how it was picked.
+    `random` is false if the case was picked for being hard. It is false too, and `after_skip` true,
+    if the case was drawn at random but its rater had skipped too many before it. `from_input` is
+    true if the label came with the user's rows, so that we do not know how its case was picked.
+    `kept` is true if a larger sample left the case blank, so that a blank no longer removes it.
     """
 
     value: int | float | str
@@ -134,6 +137,8 @@ class Label(Struct, frozen=True, omit_defaults=True):
     criterion: str | None = None
     random: bool = True
     from_input: bool = False
+    after_skip: bool = False
+    kept: bool = False
 
 
 class Problem(Struct, frozen=True, gc=False):
@@ -168,7 +173,8 @@ class Case(Struct, frozen=True, omit_defaults=True):
     or a category. `labels` holds single raters' answers. `models` names the author of each output.
     `context` holds retrieved passages, and `tools` the definitions of the tools on offer. `source`
     names the file, where a run reads several. A row that could not be read travels as a case with
-    a `problem`, so that it still gets its result.
+    a `problem`, so that it still gets its result. In a result that is judged again,
+    `labelled_under` is the key of the question that the labels from review sheets answer.
     """
 
     input: Text
@@ -186,6 +192,13 @@ class Case(Struct, frozen=True, omit_defaults=True):
     images: tuple[Image, ...] = ()
     tools: tuple[dict[str, Any], ...] = ()
     source: str | None = None
+    labelled_under: str = ""
+
+    def labels_on(self, question: "StoredQuestion | None", setup: str) -> tuple[Label, ...]:
+        """The raters' labels, without those that were given on another question."""
+        if not self.labelled_under or self.labelled_under in question_keys(question, setup):
+            return self.labels
+        return tuple(label for label in self.labels if label.from_input)
 
 
 class Params(Struct, frozen=True, omit_defaults=True):
@@ -392,6 +405,22 @@ class Shard(Struct, frozen=True, omit_defaults=True, cache_hash=True, gc=False):
     planned: int | None = None
 
 
+@functools.lru_cache(1024)
+def question_keys(question: StoredQuestion | None, setup: str) -> tuple[str, ...]:
+    """Short names for a question, which are the same whichever judge or strategy was asked it.
+
+    Results of earlier releases do not say what they asked, but an equal `setup` means an equal
+    question. So that gives a second name, which is the only one that such results have.
+    """
+    names: list[object] = []
+    if question:
+        scale = [float(end) for end in question.scale or ()]
+        names.append((question.kind, scale, question.categories, question.id))
+    if setup:
+        names.append(setup)
+    return tuple(hashlib.sha256(orjson.dumps(name)).hexdigest()[:8] for name in names)
+
+
 class Result(Struct, kw_only=True, omit_defaults=True):
     """One case as one judge and strategy saw it, as it is stored. docs/results.md has every field.
 
@@ -538,6 +567,7 @@ class Scorer(Struct, frozen=True):
         if self.describe and not unread and len(case.models) <= len(case.outputs):
             with contextlib.suppress(JudgelineError):  # No question fits the case.
                 result.question = self.describe(case)
+        result.labels = case.labels_on(result.question, self.setup)
         return result
 
 

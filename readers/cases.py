@@ -23,6 +23,7 @@ from .texts import optional_text, outputs_in, text_of, texts_of
 from .values import Row, dig, portable, unpacked
 
 _WHOLE = re.compile(r"(0|-?[1-9][0-9]{0,17})(?:\.0)?")  # pandas writes 7.0 if a column has gaps.
+_RESULT_FIELDS = {"v", "judge", "status"}
 MOST_LAYOUTS = 256
 LOOKED_OVER = 100
 
@@ -168,7 +169,15 @@ class Converter:
             models = known["models"] = _listed_authors(row, layout, len(outputs), models)
         if (reference := layout.value(row, "reference")) is not None:
             lists["reference"] = optional_text(reference, "reference", "reference", origin)
-        label, labels = self._labels.read(row, layout, len(outputs), models, self.count)
+        raters, stored = layout.value(row, "labels"), None
+        if raters is not None and row.keys() >= _RESULT_FIELDS:
+            from .stored_labels import stored_labels  # Few runs need the analysis that it loads.
+
+            if stored := stored_labels(row, raters, lists.get("criteria", ())):
+                raters, known["labelled_under"] = stored.from_input, stored.question
+        label, labels = self._labels.read(row, raters, layout, len(outputs), models, self.count)
+        if stored:
+            labels += stored.from_sheets
         case = Case(asked, outputs, label=label, labels=labels, **known, **lists)
         return _mirrored(case) if layout.mirrored else case
 

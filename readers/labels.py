@@ -21,7 +21,6 @@ from .rows import Lookahead
 from .tables import TableRow
 from .values import Row, from_cell, is_blank
 
-_RESULT_FIELDS = {"v", "judge", "status"}
 _ADVICE = "Translate the labels with --map-labels, or leave them out with --field label=none."
 
 
@@ -62,39 +61,35 @@ class LabelReader:
         return _rating(text, self.categories)
 
     def labels(
-        self,
-        value: Any,
-        count: int,
-        models: tuple[str, ...],
-        in_result: bool,
-        criterion: str | None = None,
+        self, value: Any, count: int, models: tuple[str, ...] = (), criterion: str | None = None
     ) -> list[Label]:
-        """Raters' answers: a list, one for each criterion, or labels as results hold them.
-
-        Those `in_result` are being judged again, and keep what they say of their origin.
-        """
+        """Raters' answers: a list, one for each criterion, or labels as results hold them."""
         if isinstance(value, Mapping) and criterion is None:
             return [
                 label
                 for name, said in value.items()
-                for label in self.labels(said, count, models, in_result, str(name))
+                for label in self.labels(said, count, models, str(name))
             ]
         labels = []
         for rater, said in enumerate(value if isinstance(value, list | tuple) else [value], 1):
-            if not (isinstance(said, Mapping) and "value" in said):
-                said = {"value": said, "from_input": True}
+            said = said if isinstance(said, Mapping) and "value" in said else {"value": said}
             if (label := self.label(said["value"], count, models)) is not None:
                 about, who = said.get("criterion") or criterion, str(said.get("rater", rater))
                 random = said.get("random") is not False
-                from_input = not in_result or said.get("from_input") is True
-                labels.append(Label(label, who, about and str(about), random, from_input))
+                labels.append(Label(label, who, about and str(about), random, from_input=True))
         return labels
 
     def read(
-        self, row: Row, layout: Layout, count: int, models: tuple[str, ...], row_number: int
+        self,
+        row: Row,
+        raters: Any,
+        layout: Layout,
+        count: int,
+        models: tuple[str, ...],
+        row_number: int,
     ) -> tuple[Any, tuple[Label, ...]]:
-        """The known answer for a row with `count` outputs, and single raters' answers."""
-        given, raters = layout.value(row, "label"), layout.value(row, "labels")
+        """The known answer for a row with `count` outputs, and the answers in `raters`."""
+        given = layout.value(row, "label")
         if given is None and raters is None:
             return 1 if layout.chosen_first else None, ()
         usual = type(given) is int and count > 1 and 0 < given <= count and raters is None
@@ -106,10 +101,9 @@ class LabelReader:
         if isinstance(raters, str) and (_is_list(raters) or (in_cell and "," in raters)):
             _check_unambiguous(raters)
             raters = from_cell(raters)
-        in_result = row.keys() >= _RESULT_FIELDS
         try:
             label = self.label(given, count, models)
-            labels = () if raters is None else tuple(self.labels(raters, count, models, in_result))
+            labels = () if raters is None else tuple(self.labels(raters, count, models))
         except ZeroBasedLabel:
             if self._zero_based is False and not self._ahead.complete:
                 raise UsageError(

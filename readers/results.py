@@ -82,10 +82,10 @@ def _result(row: Any, number: int, path: str, recorded: Recorded) -> Result:
         return official
     if version is None:
         raise UsageError("This is no result. To judge cases, use `judgeline run`.")
-    return _rewritten(row)
+    return rewritten(row)
 
 
-def _rewritten(row: dict[str, Any]) -> Result:
+def rewritten(row: dict[str, Any]) -> Result:
     """A result that another program wrote again.
 
     It may leave out what is null or empty, or fill in nulls, and pandas writes 1 and true as 1.0.

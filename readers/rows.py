@@ -42,9 +42,9 @@ _OTHER_FORMATS = (".yaml", ".yml", ".xml", ".html", ".pdf", ".pkl", ".zst", ".bz
 _BETWEEN = re.compile(r"[\s,]*")
 
 
-def read_rows(path: str | Path) -> Iterator[dict[str, Any]]:
+def read_rows(path: str | Path, is_field: IsFieldName = is_known) -> Iterator[dict[str, Any]]:
     """Every row. One that cannot be read raises `UsageError`."""
-    for line, row in RowFile(path).numbered():
+    for line, row in RowFile(path, is_field).numbered():
         if isinstance(row, Problem):
             raise UsageError(f"{path}:{line}: {row.message}")
         yield row

@@ -46,6 +46,10 @@ from .questions import Question
 from .strategy import Strategy, name_of, strategies
 
 QUESTIONS_KEPT = 64
+OTHER_QUESTION = (
+    "Labels from review sheets are left out where they answer another question than this run "
+    "asks: its rubric, scale, criteria or wording differ."
+)
 UNSEEN_REFERENCE = (
     "Cases have a reference, which the judge is not shown. To show it, add the layer reference, as "
     "in -s rules+reference, or put {reference} in a template."
@@ -132,6 +136,10 @@ class Builder:
             result = result_of(case, *names)
             result.setup, result.custom_prompt = setup, self.templates is not None
             result.question = stored(question, outputs)
+            if case.labelled_under:
+                result.labels = case.labels_on(result.question, setup)
+                if result.labels != case.labels:
+                    self.notice(OTHER_QUESTION)
             if case.reference and models and not (self.shows_reference or case.suite):
                 self.notice(UNSEEN_REFERENCE)
             case = self._as_read(case, result)

@@ -94,6 +94,7 @@ class Chromium(Tab):
         page.on("pageerror", self.faults.append)
         page.on("console", self.faults.append)
         page.on("request", self._requested)
+        page.on("dialog", lambda dialog: dialog.accept())
 
     def _requested(self, request):
         if not request.is_navigation_request() and not request.url.startswith("data:"):
@@ -120,6 +121,26 @@ class Chromium(Tab):
         for key in keys:
             self.page.keyboard.press(key)
         self.settle()
+
+    def double_click(self, css, text=""):
+        self.element(css, text).dblclick()
+        self.settle()
+
+    def confirm(self, css, text=""):
+        """Click, and agree to what the page then asks."""
+        self.click(css, text)
+
+    def hold(self, key, repeats):
+        for _ in range(1 + repeats):
+            self.page.keyboard.down(key)
+        self.page.keyboard.up(key)
+
+    @contextmanager
+    def second_tab(self):
+        with self.page.context.new_page() as page:
+            other = Chromium(page)
+            yield other
+        self.faults += other.faults
 
     def pdf(self):
         return self.page.pdf()
@@ -166,6 +187,38 @@ class Firefox(Tab):
         ActionChains(self.driver).send_keys(*typed).perform()
         self.settle()
 
+    def double_click(self, css, text=""):
+        from selenium.webdriver import ActionChains
+
+        ActionChains(self.driver).double_click(self.element(css, text)).perform()
+        self.settle()
+
+    def confirm(self, css, text=""):
+        """Click, and agree to what the page then asks."""
+        self.run("() => { window.confirm = () => true; }")
+        self.click(css, text)
+
+    def hold(self, key, repeats):
+        from selenium.webdriver import ActionChains
+
+        actions = ActionChains(self.driver)
+        for _ in range(1 + repeats):
+            actions.key_down(key)
+        actions.key_up(key).perform()
+
+    @contextmanager
+    def second_tab(self):
+        """The first tab cannot be driven until the second is closed."""
+        first, path = self.driver.current_window_handle, self.path
+        self.driver.switch_to.new_window("tab")
+        self.path = None
+        try:
+            yield self
+        finally:
+            self.driver.close()
+            self.driver.switch_to.window(first)
+            self.path = path
+
     def pdf(self):
         return base64.b64decode(self.driver.print_page())
 
@@ -189,7 +242,7 @@ def chromium(downloads):
         browser = playwright.chromium.launch(
             executable_path=shutil.which("chromium"), args=CHROMIUM_FLAGS, downloads_path=downloads
         )
-        yield Chromium(browser.new_page(offline=True))
+        yield Chromium(browser.new_context(offline=True).new_page())
 
 
 @contextmanager

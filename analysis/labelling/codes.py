@@ -1,10 +1,13 @@
-"""The code in a sheet's `case` column.
+"""The code in a sheet's `case` column, such as case-73da05fb4008436e-5f0c1e22.
 
-It is a digest of the case, of the order shown and of how the case was picked. It tells the rater
-nothing, and it is all that reading back needs: there is no key file to lose.
+Its first part is a digest of the case, of the order shown and of how the case was picked. The
+second is the key of the question, which sheets of earlier releases lack. A row on one criterion of
+a rubric adds a third. The code tells the rater nothing, and it is all that reading back needs:
+there is no key file to lose.
 """
 
 from enum import Enum
+from typing import NamedTuple
 
 from ..texts import digest
 
@@ -17,8 +20,25 @@ class Picked(Enum):
     WITH_VERDICT = "seen"
 
 
-def code_of(key: str, flipped: bool, picked: Picked) -> str:
-    return f"case-{digest(key, flipped, picked.value)}"  # Excel would take 12e34 for a number.
+class Code(NamedTuple):
+    case: str
+    question: str
+    suffix: str
+
+    @classmethod
+    def read(cls, cell: str) -> "Code":
+        code, dot, criterion = cell.lower().partition(".")
+        case, _, question = code.removeprefix("case-").partition("-")
+        return cls(case, question, dot + criterion)
+
+
+def case_digest(key: str, flipped: bool, picked: Picked) -> str:
+    return digest(key, flipped, picked.value)
+
+
+def code_of(key: str, flipped: bool, picked: Picked, question: str) -> str:
+    """It starts with a word, since Excel would take 12e34 for a number."""
+    return f"case-{case_digest(key, flipped, picked)}-{question}"
 
 
 def suffix_of(criterion: str) -> str:

@@ -7,15 +7,18 @@ import msgspec
 
 from ...config.analysis import ReviewOptions
 from ...records import Image, Notice, Result, Text, UsageError, no_notice
+from ...strategies.kinds.base import one_of
+from ...strategies.kinds.scale import Scale
 from ...strategies.parsing.labels import letter
-from ..judgment import Judgment
+from ..judgment import Answer, Judgment
 from ..texts import digest, written_out, written_part
 from .codes import suffix_of
 from .picking import Blind, Picker
 from .questions import with_questions
+from .wording import LOST, wording_of
 
 CELL = 32_000  # Excel holds 32,767 UTF-16 units, and spills the rest into the next rows.
-_COLUMNS = ("case", "input", "images", "context", "tools", "reference", "output", "criterion")
+_COLUMNS = ("case", "input", "images", "context", "tools", "reference", "output", "rater")
 
 
 def label_column(criterion: str | None) -> str:
@@ -45,19 +48,37 @@ def _texts(case: Blind) -> dict[str, Text]:
 
 
 def _is_rubric(case: Blind) -> bool:
-    return case.questions[0].rubric_line is not None
+    return case.asked.answers[0].rubric_line is not None
 
 
 def _rows(case: Blind) -> list[dict[str, str]]:
     """One row, or for a rubric one for each criterion, since every case may have its own."""
-    cells = {name: _cell(text) for name, text in _texts(case).items()}
-    if not _is_rubric(case):
-        labels = {label_column(question.criterion): "" for question in case.questions}
-        return [{"case": case.code} | cells | labels]
-    return [
-        {"case": case.code + suffix_of(name), "criterion": _cell(name), "label": ""} | cells
-        for name in (question.criterion or "" for question in case.questions)
-    ]
+    cells = {name: _cell(text) for name, text in _texts(case).items()} | {"rater": ""}
+    guidance, asks = wording_of(case.asked)
+    paragraphs = [f"{title}:\n{text}" for title, text in guidance.items()]
+    if _is_rubric(case):
+        cells["question"] = _cell("\n\n".join([*paragraphs, asks[""]]))
+        return [
+            {"case": case.code + suffix_of(name)} | cells | {"criterion": _cell(name), "label": ""}
+            for name in (answer.criterion or "" for answer in case.asked.answers)
+        ]
+    if paragraphs:
+        cells["question"] = _cell("\n\n".join(paragraphs))
+    for answer in case.asked.answers:
+        asking = f"{asks.get(answer.criterion or '', '')}\nWrite {_wanted(answer)}.".lstrip()
+        if answer.criterion is None:
+            cells["question"] = _cell("\n\n".join([*paragraphs, asking]))
+        else:
+            cells[f"question: {answer.criterion}"] = _cell(asking)
+        cells[label_column(answer.criterion)] = ""
+    return [{"case": case.code} | cells]
+
+
+def _wanted(answer: Answer) -> str:
+    kind = answer.kind
+    if isinstance(kind, Scale) and kind.ends and not kind.labelled_in_words:
+        return f"a number from {kind.low:g} (lowest) to {kind.high:g} (highest)"
+    return one_of(kind.options()) if kind.options() else kind.wanted()
 
 
 def _place(column: str) -> int:
@@ -74,12 +95,14 @@ def _has_images(case: Blind) -> bool:
 
 def _advice(cases: list[Blind]) -> Iterator[str]:
     """What the sheet itself does not tell a rater."""
-    asked = (one for case in cases if not _is_rubric(case) for one in case.questions)
+    asked = (one for case in cases if not _is_rubric(case) for one in case.asked.answers)
     for criterion, kind in dict.fromkeys((one.criterion, one.kind) for one in asked):
         if kind.categories:
             yield f"In the column {label_column(criterion)!r}, write {kind.wanted()}."
     if any(map(_is_rubric, cases)):
         yield "Each row asks about one criterion. Write yes if it is met, even if it is a fault."
+    if any(LOST in wording_of(case.asked).guidance.values() for case in cases):
+        yield LOST
     if any(map(_has_images, cases)):
         yield "A sheet cannot show images. To see them, label in the page of `report --html`."
 
@@ -91,9 +114,9 @@ def review_sheet(
 ) -> Iterator[list[str]]:
     """Rows for `write_csv`, header first, with no verdict, model name, id or label in them."""
     picker = Picker(options)
-    for judgment, questions in with_questions(map(Judgment.of, results)):
+    for judgment, asked in with_questions(map(Judgment.of, results)):
         judgment.case()  # Refuses results without texts.
-        picker.add(judgment, judgment.key(), questions)
+        picker.add(judgment, judgment.key(), asked)
     wanted = "doubtful case" if options.doubtful else "case"
     cases = sorted(picker.picked(), key=lambda case: digest(options.seed, "row", case.key))
     if not cases:

@@ -17,6 +17,7 @@ from ...config.analysis import ReviewOptions
 from ..judgment import Judgment
 from ..labelling.picking import Picker
 from ..labelling.questions import with_questions
+from ..labelling.wording import Wordings
 from ..report.build import Report
 from ..report.document.report import Medium, report_document
 from ..report.groups import Groups
@@ -36,8 +37,8 @@ TO_LABEL_MEGABYTES = 8
 
 # They are joined into one script, in which each may use what the earlier ones define.
 _SCRIPTS = (
-    "dom", "words", "address", "filters", "markdown", "texts", "labels", "form", "blind", "case",
-    "browser", "page",
+    "dom", "words", "address", "filters", "markdown", "texts", "storage", "rater", "labels", "form",
+    "earlier", "sheet", "blind", "case", "browser", "page",
 )  # fmt: skip
 
 
@@ -47,6 +48,7 @@ class Page:
     def __init__(self, by: Sequence[str] = ()) -> None:
         self._groups, self._sample = Groups(by), sample.Sample()
         self._tally = Tally(self._sample)
+        self._wordings = Wordings()
         self._pickers = {
             "random": Picker(ReviewOptions(sample=TO_LABEL)),
             "doubtful": Picker(ReviewOptions(sample=TO_LABEL, doubtful=True)),
@@ -54,17 +56,17 @@ class Page:
 
     def watch(self, judgments: Iterable[Judgment]) -> Iterator[Judgment]:
         """Pass every judgment through, and keep a bounded part to show and to label."""
-        for place, (judgment, questions) in enumerate(with_questions(judgments), 1):
+        for place, (judgment, asked) in enumerate(with_questions(judgments), 1):
             key, answers = judgment.key(), answers_of(judgment)
             group = named_group(self._groups.spelling(self._groups.of(judgment)))
             origin = Origin.of(judgment, group)
             entry = functools.partial(
-                judged_entry, judgment, place, key, origin, answers, questions
+                judged_entry, judgment, place, key, origin, answers, asked, self._wordings
             )
-            self._sample.add(answers[0].flags, entry)
+            self._sample.add(answers[0].flags, entry, sample.worth_of(judgment))
             self._tally.add(origin, answers)
             for picker in self._pickers.values():
-                picker.add(judgment, key, questions)
+                picker.add(judgment, key, asked)
             yield judgment
 
     def write(self, path: Path, report: Report) -> None:
@@ -94,7 +96,8 @@ class Page:
             "seen": self._sample.seen,
             "megabytes": sample.MEGABYTES,
             "tally": self._tally.lines(),
-            "queues": {name: _queue(picker) for name, picker in self._pickers.items()},
+            "queues": {name: _queue(one, self._wordings) for name, one in self._pickers.items()},
+            "wordings": self._wordings.all,
         }
 
 
@@ -124,9 +127,9 @@ def _every_figure(report: Report) -> Iterator[str]:
         yield "".join(lines) + "\n"
 
 
-def _queue(picker: Picker) -> list[msgspec.Raw]:
+def _queue(picker: Picker, wordings: Wordings) -> list[msgspec.Raw]:
     """The first cases to label, as many as fit."""
-    entries = [blind_entry(case) for case in picker.picked()]
+    entries = [blind_entry(case, wordings) for case in picker.picked()]
     sizes = zip(entries, itertools.accumulate(map(len, entries)), strict=True)
     return [msgspec.Raw(entry) for entry, size in sizes if size <= TO_LABEL_MEGABYTES * 1_000_000]
 

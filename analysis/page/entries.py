@@ -13,7 +13,9 @@ from ...strategies.kinds.base import Ends, Kind
 from ..judgment import Answer, Judgment
 from ..labelling.codes import Picked, code_of, suffix_of
 from ..labelling.picking import Blind
+from ..labelling.questions import Asked
 from ..labelling.review import label_column
+from ..labelling.wording import Wordings
 from ..report.kinds import figures_of
 from ..report.names import DEFAULT_SETUP, scale_name
 from ..report.suite import no_suites
@@ -60,6 +62,7 @@ class ShownAnswer(Struct, frozen=True, omit_defaults=True, gc=False):
 
     `flags` holds those of wrong, inconsistent and failed that apply. `error` is the score's
     distance from a label that is a number. `best` has the numbers of the winning outputs.
+    `raters` has each rater's name and own label, after the case's own label, which has no name.
     """
 
     verdict: str | None
@@ -72,6 +75,7 @@ class ShownAnswer(Struct, frozen=True, omit_defaults=True, gc=False):
     tags: tuple[str, ...] = ()
     best: tuple[int, ...] = ()
     status: str = "ok"
+    raters: tuple[tuple[str, str], ...] = ()
 
 
 def _shown(answer: Answer, ok: bool) -> ShownAnswer:
@@ -88,9 +92,22 @@ def _shown(answer: Answer, ok: bool) -> ShownAnswer:
     points, tags = (line.points, line.tags) if line else (None, ())
     verdict = None if value is None else kind.in_words(value, answer.scale)
     truth = None if label is None else kind.in_words(label, answer.scale)
-    return ShownAnswer(
+    shown = ShownAnswer(
         verdict, truth, flags, answer.criterion, answer.score, distance, points, tags
     )
+    return replace(shown, raters=_raters(answer)) if answer.labels else shown
+
+
+def _raters(answer: Answer) -> tuple[tuple[str, str], ...]:
+    given = [("", answer.known), *((label.rater, label.value) for label in answer.labels)]
+    said = []
+    for rater, value in given:
+        if value is not None:
+            words = answer.kind.in_words(value, answer.scale)
+            if words.startswith("score ") and isinstance(value, float):
+                words = f"score {round(value, 3):g}"  # Its words give only a score's class.
+            said.append((rater, words))
+    return tuple(said)
 
 
 def answers_of(judgment: Judgment) -> list[ShownAnswer]:
@@ -119,7 +136,8 @@ def judged_entry(
     key: str,
     origin: Origin,
     answers: Sequence[ShownAnswer],
-    questions: Sequence[Answer],
+    asked: Asked,
+    wordings: Wordings,
 ) -> bytes:
     """A case with all that the judge said of it. `place` counts the results from 1."""
     result = judgment.result
@@ -136,25 +154,29 @@ def judged_entry(
         "stages": [stage[-VOTES:] for stage in stages],
         "votesLeftOut": sum(len(stage[:-VOTES]) for stage in stages) or None,
     }
-    code = code_of(key, False, Picked.WITH_VERDICT)
-    case = _case(result, key, code, judgment.outputs, questions)
+    code = code_of(key, False, Picked.WITH_VERDICT, asked.key)
+    case = _case(result, key, code, judgment.outputs, asked, wordings)
     return _fitted(origin_fields(origin) | _present(verdict) | case)
 
 
-def blind_entry(case: Blind) -> bytes:
+def blind_entry(case: Blind, wordings: Wordings) -> bytes:
     """A case with no verdict, model name, id or label."""
-    return _fitted(_case(case.judgment.result, case.key, case.code, case.outputs, case.questions))
+    result = case.judgment.result
+    return _fitted(_case(result, case.key, case.code, case.outputs, case.asked, wordings))
 
 
 def _case(
-    result: Result, key: str, code: str, outputs: Sequence[Text], questions: Sequence[Answer]
+    result: Result, key: str, code: str, outputs: Sequence[Text], asked: Asked, wordings: Wordings
 ) -> dict[str, Any]:
     texts = {name: getattr(result, name) for name in ("input", "reference", "context", "images")}
-    asked = [_field(one.kind, one.criterion, one.scale, bool(one.rubric_line)) for one in questions]
+    fields = [
+        _field(one.kind, one.criterion, one.scale, bool(one.rubric_line)) for one in asked.answers
+    ]
     return _present(
         texts
         | {"tools": [_as_text(tool) for tool in result.tools], "outputs": outputs}
-        | {"key": key, "code": code, "questions": outputs and asked}
+        | {"key": key, "code": code, "questions": outputs and fields}
+        | {"wording": outputs and wordings.number_of(asked)}
     )
 
 

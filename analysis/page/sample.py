@@ -7,41 +7,62 @@ from collections.abc import Callable
 
 import msgspec
 
+from ..judgment import Judgment
+
 MEGABYTES = 16
+RESERVE = 1 / 16  # The share of the page that cases of less worth keep in any event.
 
 Flags = tuple[str, ...]
+Pile = tuple[int, Flags]
+
+
+def worth_of(judgment: Judgment) -> int:
+    """2 for a case that was labelled in a review sheet, 1 if it came with a label, or else 0."""
+    labels = judgment.result.labels
+    if labels and not all(label.from_input for label in labels):
+        return 2
+    return int(bool(labels) or judgment.known is not None)
 
 
 class Sample:
     """Holds at most `MEGABYTES` of cases, as JSON.
 
-    Cases with the same flags form a pile. Over the limit, the largest pile gives up a case at
-    random, so each pile stays a uniform sample and a few failures among millions are all kept.
+    Cases with the same worth and flags form a pile. Over the limit, the largest pile of the least
+    worth gives up a case at random. So each pile stays a uniform sample, and labelled cases and a
+    few failures among millions are all kept.
     """
 
     def __init__(self) -> None:
         self.seen = 0
-        self._piles: defaultdict[Flags, list[tuple[float, int, bytes]]] = defaultdict(list)
-        self._sizes: Counter[Flags] = Counter()
-        self._floors: dict[Flags, float] = {}
+        self._piles: defaultdict[Pile, list[tuple[float, int, bytes]]] = defaultdict(list)
+        self._sizes: Counter[Pile] = Counter()
+        self._floors: dict[Pile, float] = {}
         self._random = random.Random(0)
 
     @property
     def is_whole(self) -> bool:
         return not self._floors
 
-    def add(self, flags: Flags, describe: Callable[[], bytes]) -> None:
+    def add(self, flags: Flags, describe: Callable[[], bytes], worth: int = 0) -> None:
         """`describe` is called only for a case that has a chance to stay."""
         self.seen += 1
-        if (ticket := self._random.random()) < self._floors.get(flags, 0):
+        pile = worth, flags
+        if (ticket := self._random.random()) < self._floors.get(pile, 0):
             return
         entry = describe()
-        heapq.heappush(self._piles[flags], (ticket, self.seen, entry))
-        self._sizes[flags] += len(entry)
+        heapq.heappush(self._piles[pile], (ticket, self.seen, entry))
+        self._sizes[pile] += len(entry)
         while self._sizes.total() > MEGABYTES * 1_000_000:
-            [(largest, _)] = self._sizes.most_common(1)
+            largest = self._next_to_thin()
             self._floors[largest], _, dropped = heapq.heappop(self._piles[largest])
             self._sizes[largest] -= len(dropped)
+
+    def _next_to_thin(self) -> Pile:
+        totals = [0, 0, 0]
+        for (worth, _), size in self._sizes.items():
+            totals[worth] += size
+        least = next(at for at, size in enumerate(totals) if size > RESERVE * MEGABYTES * 1_000_000)
+        return max((pile for pile in self._sizes if pile[0] == least), key=self._sizes.__getitem__)
 
     def cases(self) -> list[msgspec.Raw]:
         """Those that were kept, in the order that they came."""

@@ -89,7 +89,7 @@ def _row(result: Result, file: int, position: int) -> tuple[object, ...]:
     judging = (result.judge, result.strategy, result.setup)
     fields = _sorted(result.meta), result.step
     stem = hash((judging, str(result.id), result.cluster, judgment.models, fields))
-    key = hash((judgment.key(), result.lengths, result.suite, stem))
+    key = hash((judgment.key(), result.lengths, result.suite, result.criteria, stem))
     lacks = _TEXTS if result.input is None else 0
     if len(result.lengths) < len(judgment.models):
         lacks = _OUTPUT

@@ -4,9 +4,7 @@ import itertools
 import json
 import random
 import re
-import shutil
 from collections import Counter
-from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -14,13 +12,10 @@ from msgspec.structs import replace
 
 import judgeline
 import runs
-from browsers import BROWSERS, DESKTOP, PHONE
-from judgeline.analysis.labelling.readback import labelled
-from judgeline.analysis.labelling.review import review_sheet
+from browsers import DESKTOP, PHONE
 from judgeline.analysis.page import Page, sample, tally
 from judgeline.analysis.report.build import report
-from judgeline.config.analysis import ReportOptions, ReviewOptions
-from judgeline.readers.rows import read_rows
+from judgeline.config.analysis import ReportOptions
 from judgeline.records import (
     Label,
     Message,
@@ -35,41 +30,6 @@ from judgeline.suites.benchmarks import suites
 from runs import case, failed, judged, pair
 
 pytestmark = pytest.mark.xdist_group("browsers")
-
-
-@pytest.fixture(scope="module")
-def browser(tmp_path_factory):
-    """Starts each browser once, when it is first asked for."""
-    tabs = {}
-
-    def tab_of(name):
-        start, programs = BROWSERS[name]
-        if not all(map(shutil.which, programs)):
-            pytest.skip(f"needs {' and '.join(programs)} on PATH")
-        if name not in tabs:
-            tabs[name] = running.enter_context(start(tmp_path_factory.mktemp(name)))
-        return tabs[name]
-
-    with ExitStack() as running:
-        yield tab_of
-
-
-def watched(tab):
-    """The test fails if the page logs an error, or in Chromium asks for anything."""
-    tab.faults.clear()
-    yield tab
-    tab.run("() => location.protocol === 'file:' && localStorage.clear()")
-    assert not tab.faults
-
-
-@pytest.fixture
-def tab(browser):
-    yield from watched(browser("chromium"))
-
-
-@pytest.fixture(params=BROWSERS)
-def each_tab(browser, request):
-    yield from watched(browser(request.param))
 
 
 def write(results, **options):
@@ -766,108 +726,6 @@ def test_markdown_leaves_code_and_mathematics_as_they_are(tab):
 def test_a_path_that_cannot_be_written_is_a_usage_error(tmp_path):
     with pytest.raises(UsageError, match=r"Cannot write .*missing"):
         Page().write(tmp_path / "missing" / "report.html", report([pair(0)], ReportOptions()))
-
-
-def saved(tab):
-    name, content = tab.download("#save")
-    Path(name).write_bytes(content)
-    return name
-
-
-def read_back(tab, results):
-    """The labels that the page's sheet gives, by the case's id, and what `label` says of it."""
-    name, notices = saved(tab), []
-    done = labelled(results, {name: read_rows(name)}, notices.append)
-    return {one.id: one.labels for one in done if one.labels}, " ".join(notices)
-
-
-def test_labels_given_blind_by_keyboard_survive_a_reload_and_correct_the_figures(each_tab, cli):
-    """The judge gives the candidate half the cases. The rater always prefers its "No."."""
-    results = [pair(id, 1 + id % 2, label=None, models=("old", "new")) for id in range(60)]
-    judgeline.save(results, "results.jsonl")
-    each_tab.open(write(results)).click("a", "Label a random sample")
-    assert not re.search("old|new|judge's|Verdict|Because", each_tab.text("main"))
-
-    keys = []
-    for number in range(12):
-        if number == 5:
-            each_tab.reload()
-        keys.append("ab"[each_tab.texts(".outputs .text").index("No.")])
-        each_tab.press(keys[-1])
-    each_tab.click("input")
-    each_tab.press(*"ann")
-    cli("label", "results.jsonl", saved(each_tab), "-o", "labelled.jsonl")
-
-    done = judgeline.load("labelled.jsonl")
-    assert set(keys) == {"a", "b"}
-    assert [one.labels for one in done if one.labels] == [(Label(2, "ann"),)] * 12
-    (row,) = report(done, ReportOptions()).rows
-    assert row["win_rate"] == 0.5
-    assert row["corrected_win_rate"] > 0.9
-    _, *rows = review_sheet(results, ReviewOptions(sample=12))
-    assert {row["case"] for row in read_rows("ann.csv")} == {row[0] for row in rows}
-
-
-@pytest.mark.parametrize(
-    ("run", "keys", "said"),
-    [
-        (runs.ratings, "4", {None: 4}),
-        (runs.categories, "n", {None: "not_attempted"}),
-        (runs.agents, "f", {None: 0}),
-        (
-            runs.questionnaires,
-            ["1", "Backspace", *"2pf"],
-            {"tone": 2, "facts": 1, "voice": "formal"},
-        ),
-        (runs.retrieval, [*"0.5", "Enter", "p"], {"faithfulness": 0.5, "relevance": 1}),
-        (runs.many_outputs, "t", {None: "tie"}),
-        (
-            runs.rubrics,
-            "yny",
-            {"Names the dose": 1, "Says when to see a doctor": 0, "Is rude": 1, None: 1 / 8},
-        ),
-    ],
-    ids=lambda value: getattr(value, "__name__", ""),
-)
-def test_each_kind_of_case_is_labelled_from_the_keyboard(tab, run, keys, said):
-    results = [replace(one, labels=()) for one in run()]
-    tab.open(write(results), "#view=label", PHONE)
-
-    tab.press(*keys)
-
-    assert tab.texts(".blind h3")[0].startswith("Case 2 of")
-    assert not overflowing(tab)
-    (labels,) = read_back(tab, results)[0].values()
-    assert {label.criterion: label.value for label in labels if label.random} == said
-
-
-def test_doubtful_cases_and_those_seen_with_their_verdict_are_not_random(tab):
-    results = [pair(0), pair(1, 1, 2), pair(2)]
-    tab.open(write(results), "#view=cases&case=2")
-    tab.click("summary", "Label this case")
-    tab.click(".own-label button", "Output 2")
-    tab.click("nav a", "Label")
-    tab.click("#doubtful")
-    tab.press("t")
-
-    labels, said = read_back(tab, results)
-
-    assert labels == {
-        1: (Label("tie", "labels", random=False),),
-        2: (Label(2, "labels", random=False),),
-    }
-    assert "The 1 given with the verdict in view" in said
-    assert "labelled this case blind" in tab.open(write(results), "#case=1").text("article")
-
-
-def test_a_skipped_case_is_left_blank_so_that_label_warns_of_it(tab):
-    results = runs.ratings()
-    tab.open(write(results), "#view=label").press("ArrowRight", "3")
-
-    labels, said = read_back(tab, results)
-
-    assert len(labels) == 1
-    assert "1 rows have no label" in said
 
 
 def test_results_without_texts_have_figures_and_nothing_to_label(tab):

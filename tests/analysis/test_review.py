@@ -10,6 +10,7 @@ from fakes import pair
 from judgeline import save
 from judgeline.analysis.judgment import Judgment
 from judgeline.analysis.labelling.codes import Picked, code_of
+from judgeline.analysis.labelling.questions import Asked
 from judgeline.analysis.labelling.readback import labelled
 from judgeline.analysis.labelling.review import review_sheet
 from judgeline.analysis.report.build import report
@@ -59,7 +60,8 @@ def read_back(results, **sheets):
 def test_the_sheet_is_the_same_whatever_the_judge_said():
     others = [replace(result, winner=2, judge="other", label=2) for result in reversed(PAIRS)]
     assert sheet(PAIRS, sample=20) == sheet(others + PAIRS, sample=20)
-    assert list(sheet(PAIRS)[0]) == ["case", "input", "output A", "output B", "label"]
+    columns = ["case", "input", "output A", "output B", "rater", "question", "label"]
+    assert list(sheet(PAIRS)[0]) == columns
 
 
 def test_either_output_is_shown_first_about_as_often():
@@ -269,7 +271,7 @@ def test_a_rubric_has_a_row_for_each_criterion_and_the_answers_make_a_score():
 
     labels, _ = read_back(results, first=rows)
 
-    assert list(rows[0]) == ["case", "input", "output", "criterion", "label"]
+    assert list(rows[0]) == ["case", "input", "output", "rater", "question", "criterion", "label"]
     assert {label.criterion: label.value for label in labels[0]} == {
         "Names the dose": 1,
         "=Warns": 0,
@@ -324,6 +326,9 @@ def test_the_rater_sees_context_tools_and_calls_and_is_told_of_images():
         "tools": '{"name":"refund"}',
         "output": '[assistant]\n[call: refund] {"dollars": 50}\n\n'
         "[tool]\n[failure of refund] No such order",
+        "rater": "",
+        "question": "How well does the output carry out the instruction?\n"
+        "Write a number, pass or fail.",
         "label": "",
     }
     assert "cannot show images" in notices[0]
@@ -339,10 +344,9 @@ def test_a_sheet_from_the_first_release_still_matches():
 
 
 def test_a_label_given_with_the_verdict_in_view_never_enters_or_changes_the_sample():
-    seen = [
-        {"case": code_of(Judgment.of(result).key(), False, Picked.WITH_VERDICT), "label": "tie"}
-        for result in PAIRS[:2]
-    ]
+    read = [Judgment.of(result) for result in PAIRS[:2]]
+    codes = [code_of(one.key(), False, Picked.WITH_VERDICT, Asked.of(one).key) for one in read]
+    seen = [{"case": code, "label": "tie"} for code in codes]
     once = list(labelled(PAIRS[:2], {"first.csv": filled(sheet(PAIRS[:1]))}, print))
 
     labels, said = read_back(once, first=seen)

@@ -16,6 +16,12 @@ function withAuthor(item, verdict) {
   return author ? `${verdict} (${author})` : verdict;
 }
 
+// Each rater's own label, or else the one that came with the case.
+function labelsOf(item, { label, raters = label ? [["", label]] : [] }) {
+  const said = raters.map(([name, words]) => nodes(name, withAuthor(item, words)).join(": "));
+  return said.join(", ");
+}
+
 function voteAnswer({ winner, choice, score }) {
   if (winner) return winner === "tie" ? "tie" : `output ${winner}`;
   return choice ?? (known(score) ? `score ${rounded(score)}` : "no verdict");
@@ -72,7 +78,8 @@ function toneOf({ verdict, points }) {
 }
 
 function criterionView(answer, item, chosen) {
-  const { criterion, points, tags = [], label } = answer;
+  const { criterion, points, tags = [] } = answer;
+  const label = labelsOf(item, answer);
   const votes = item.stages?.at(-1).filter((vote) => vote.criterion === criterion) ?? [];
   const worth = known(points) && `${points > 0 ? "+" : ""}${rounded(points)}`;
   const summary = html(
@@ -123,13 +130,17 @@ function judgedTitle(item, place) {
 
 function ownLabel(item) {
   if (!item.questions) return null;
-  if (isLabelledBlind(item)) return caption("You labelled this case blind, and that label stands.");
   const holder = html("div");
   const wordFor = (choice, at) =>
     item.outputs.length > 1 && at < item.outputs.length ? `Output ${at + 1}` : choice;
-  function answered(at) {
-    refill(holder, labelForm(item, { answered, wordFor }));
-    holder.querySelectorAll("fieldset")[at].focus();
+  function draw() {
+    if (!rater) return refill(holder, raterForm(draw));
+    if (isLabelledBlind(item)) {
+      return refill(holder, caption("You labelled this case blind, and that label stands."));
+    }
+    const answered = (at) => draw().querySelectorAll("fieldset")[at].focus();
+    const form = labelForm(item, { answered, wordFor });
+    return refill(holder, caption(`Labelling as ${rater}.`), guidanceOf(item), form, storageFault());
   }
   return html(
     "details.own-label",
@@ -139,7 +150,7 @@ function ownLabel(item) {
       "With the verdict in view, a label is marked as not random and corrects no figure. ",
       html("a", { href: addressOf({ view: "label" }) }, "Label blind, or save your labels."),
     ),
-    refill(holder, labelForm(item, { answered, wordFor })),
+    draw(),
   );
 }
 
@@ -151,7 +162,7 @@ function caseView(item, filter) {
     html(
       "p.verdict",
       html("b", `Verdict: ${withAuthor(item, verdictOf(answer))}`),
-      answer.label && ` · Label: ${withAuthor(item, answer.label)}`,
+      labelsOf(item, answer) && ` · Label: ${labelsOf(item, answer)}`,
     ),
     caption(dotted(`Judged by ${nameBy(["judge", "strategy"], item)}`, groupOf(item), item.source)),
     item.error && fault(`${item.error.kind}: ${item.error.message}`),
