@@ -34,7 +34,10 @@ RUNS = {
     "template": (PAIRS, {"template": "{input}\n{output_1}\n{output_2}\nSay [[A]] or [[B]]."}),
     "rating": (RATINGS, {"scale": "1-5"}),
     "rating cot": (RATINGS, {"scale": "1-5", "strategy": "rules+cot", "logprobs": True}),
-    "rating template": (RATINGS, {"template": "{input}\n{output}", "system": "Grade it."}),
+    "rating template": (
+        RATINGS,
+        {"template": "{input}\n{output}", "system": "Grade it.", "scale": "1-10"},
+    ),
     "pass/fail": (RATINGS, {"scale": "pass/fail"}),
     "chat": ([{"input": CHAT, "output_1": "7 </text>", "output_2": "Huit, peut-être"}], {}),
     # From dad5bc3 on, which added these or worded them anew.

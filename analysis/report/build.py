@@ -120,9 +120,8 @@ class Report:
         same = not options.by and len(whole) == len(tables)
         overall, recommendations = self._every_row if same else self._compared(whole)
         self.overall = [row for _, row in overall]
-        self.opening = opening(
-            overall, () if overall[1:] else self.groups[0], self.leaderboards, recommendations
-        )
+        groups = () if overall[1:] else self._groups_of(whole[0])
+        self.opening = opening(overall, groups, self.leaderboards, recommendations)
         self.failures = []
         if gates := options.gates():
             name = namer(self.rows)
@@ -145,15 +144,14 @@ class Report:
     @functools.cached_property
     def groups(self) -> list[list[ReportRow]]:
         """For each row of `overall`, the rows of its groups. Pooled pairings have leaderboards."""
-        return [
-            self._rows_of(table.members) if self.by and "pooled" not in table.flags else []
-            for table in self._whole
-        ]
+        return [[row for _, row in self._groups_of(table)] for table in self._whole]
 
-    def _rows_of(self, keys: Sequence[Key]) -> list[ReportRow]:
-        wanted = set(keys)
-        found = [(table.key, row) for table, row in self._every_row[0] if table.key in wanted]
-        return [row for _, row in sorted(found, key=lambda entry: entry[0].order()[-1])]
+    def _groups_of(self, whole: Table) -> list[Entry]:
+        if not self.by or "pooled" in whole.flags:
+            return []
+        wanted = set(whole.members)
+        found = [(table, row) for table, row in self._every_row[0] if table.key in wanted]
+        return sorted(found, key=lambda entry: entry[0].key.order()[-1])
 
     @property
     def rows(self) -> list[ReportRow]:

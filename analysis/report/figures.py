@@ -74,17 +74,12 @@ def _served(table: Table) -> ReportRow:
     return row | {"judge_changed": True, "versions": parts}
 
 
-def _weakest(row: ReportRow) -> ReportRow:
-    """The criterion whose mean lies lowest on its scale. A fault is the worse for being met."""
-
-    def standing(name: str) -> float:
-        own = criteria[name]
-        low, high = own.get("scale") or row.get("scale") or (0, 1)
-        share: float = (own["mean_score"] - low) / (high - low)
-        return 1 - share if own.get("fault") else share
-
-    criteria = {name: own for name, own in row.get("criteria", {}).items() if "mean_score" in own}
-    return {"weakest_criterion": min(criteria, key=standing)} if len(criteria) > 1 else {}
+def _extremes(table: Table) -> ReportRow:
+    """The weakest criterion and tag, or the most first places, and whether that is by chance."""
+    found = {key: one for key, one in figures_of(table.key.kind).extremes(table).items() if one}
+    names = {"criteria": "weakest_criterion", "tags": "weakest_tag"}
+    weakest = {names[key]: found[key]["name"] for key in names if key in found}
+    return found and weakest | {"extremes": found}
 
 
 def _with_missing(table: Table, row: ReportRow) -> ReportRow:
@@ -138,7 +133,7 @@ def figures(table: Table, suite: Suite) -> ReportRow:
     if labelled := int(table.cases["labelled"].sum()):
         row["labelled"] = labelled
     row |= figures_of(table.key.kind).figures(table)
-    row |= _weakest(row) | _sources(table) | check_figures(table) | reward_figures(table)
+    row |= _extremes(table) | _sources(table) | check_figures(table) | reward_figures(table)
     row |= _cost(table) | _served(table)
     for key in suite.breakdowns:
         row[key] = {name: _of_part(one, suite.part_figures(one)) for name, one in table.split(key)}

@@ -28,16 +28,18 @@ def _against_labels(row: ReportRow) -> str | None:
 def of_judges(entries: Sequence[Entry], recommendations: Sequence[str]) -> Iterator[str]:
     rows = [row for _, row in entries]
     yield from recommendations[:MOST]
-    tested = [r for table, r in entries if table.suite.tests_judges and "benchmark_score" in r]
+    tested = [one for one in entries if one[0].suite.tests_judges and "benchmark_score" in one[1]]
     name = namer(rows) if len(rows) > 1 else judge_name
     if tested:
-        yield of_benchmark(tested, [name(row) for row in tested])
-    labelled = [(row, said) for row in rows if (said := _against_labels(row))]
+        yield of_benchmark(tested, [name(row) for _, row in tested])
+    labelled = [(table, row, said) for table, row in entries if (said := _against_labels(row))]
     if not (recommendations or tested):
-        for row, said in labelled[:MOST]:
+        for table, row, said in labelled[:MOST]:
             named = len(rows) > 1 and "candidate" in row
             where = f" on the outputs of {row['candidate']}" if named else ""
             doubt = " It is not shown to be better than chance." if unfit(row) else ""
+            if "picked labels" in table.flags:
+                doubt = " Those labels may have been picked by hand, and so say little of the rest."
             yield f"The judge {judge_name(row)} {said}{where}.{doubt}"
     if not labelled and any(row["ok"] and "suite" not in row for row in rows):
         yield (

@@ -62,7 +62,7 @@ def _by_labels(table: Table, row: ReportRow) -> Iterator[str]:
         yield f"By the labels, the {title}{whose} is {Terms(name).estimate(evidence.labels)}."
 
 
-def _of_row(table: Table, row: ReportRow) -> Iterator[str]:
+def _of_row(table: Table, row: ReportRow) -> Iterator[str | Sentence]:
     kind = figures_of(table.key.kind)
     if len(sources := table.sources()) == 2 and kind.outputs == 1 and row["ok"]:
         files = [(table.where(table.cases["source"] == code), name) for name, code in sources]
@@ -99,12 +99,12 @@ def _of_change(overall: Sequence[Entry]) -> Iterator[str]:
     yield text
 
 
-def _of_models(entries: Sequence[Entry], boards: Sequence[Leaderboard]) -> Iterator[str]:
+def _of_models(entries: Sequence[Entry], boards: Sequence[Leaderboard]) -> Iterator[str | Sentence]:
     """For the rows of one judge, which differ in their models alone."""
     tables, rows = zip(*entries, strict=True)
     board, kind = board_of(rows[0], boards), figures_of(rows[0]["kind"])
-    if scored := [row for row in rows if "benchmark_score" in row]:
-        yield of_benchmark(scored, [row.get("candidate", "The candidate") for row in scored])
+    if scored := [(table, row) for table, row in entries if "benchmark_score" in row]:
+        yield of_benchmark(scored, [row.get("candidate", "The candidate") for _, row in scored])
     elif board and len(board.models) > 2:
         yield of_leader(board)
         if len(rows) == 1:
@@ -119,7 +119,7 @@ def _of_models(entries: Sequence[Entry], boards: Sequence[Leaderboard]) -> Itera
 
 def opening(
     overall: Sequence[Entry],
-    groups: Sequence[ReportRow],
+    groups: Sequence[Entry],
     boards: Sequence[Leaderboard],
     recommendations: Sequence[str],
 ) -> list[Sentence]:
@@ -131,15 +131,18 @@ def opening(
             by_judge[table.key.without_models()].append((table, row))
     judges = {table.key.without_models() for table, row in overall if row["ok"]}
     name = namer([key.row() for key in judges] or [overall[0][1]])
-    texts = []
+    models = []
     for key, entries in list(by_judge.items())[:MOST]:
         prefix = f"By {name(key.row())}: " if len(judges) > 1 else ""
-        texts += [prefix + text for text in _of_models(entries, boards)]
+        for one in _of_models(entries, boards):
+            sentence = Sentence("outputs", one) if isinstance(one, str) else one
+            models.append(sentence._replace(text=prefix + sentence.text))
     if len(overall) == 1:
-        texts += of_groups(overall[0][1], groups)
-    models = [Sentence("outputs", text) for text in texts]
+        models += [Sentence("outputs", text) for text in of_groups(overall[0][1], groups)]
     judge = [Sentence("judge", text) for text in of_judges(overall, recommendations)]
     # A sweep of judges over outputs that have no authors is there to choose a judge.
     unnamed = not boards and not any("candidate" in row for _, row in overall)
+    if recommendations and unnamed and all(figures_of(t.key.kind).outputs != 1 for t, _ in overall):
+        models = []  # Which side of such pairs won tells nothing.
     said = [*judge, *models] if (recommendations and unnamed) or not by_judge else [*models, *judge]
     return [*(Sentence("judge", text) for text in _of_change(overall)), *said]

@@ -16,6 +16,7 @@ class Measure(NamedTuple):
     values: Array
     width: float = 1
     unit: str = "cases"
+    truth: Array | None = None  # The same figure by the labels that may correct it.
 
 
 class Paired(NamedTuple):

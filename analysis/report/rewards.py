@@ -14,6 +14,7 @@ from ..stats.rows import ReportRow
 from ..stats.scores import scale_of
 from .columns import Table, part_layout
 from .kinds.base import Names, PartRecord
+from .paired import Measure
 
 REWARD = part_layout(value="d", length="I", genuine="?")
 """A completion's reward. One that an older result has in `meta` is named after its run, and is
@@ -53,6 +54,11 @@ def drop_users_columns(tables: Sequence[Table]) -> None:
         runs = np.unique(np.concatenate([own["name"][~own["genuine"]] for _, own in having]))
         for table, own in having:
             table.by_layout[REWARD] = own[~np.isin(own["name"], runs)]
+
+
+def reward_measure(table: Table) -> Measure:
+    rewards = table.parts(REWARD)
+    return Measure(rewards, rewards["value"])
 
 
 def reward_figures(table: Table) -> ReportRow:

@@ -12,6 +12,7 @@ from ...stats.intervals import Array, Interval
 from ...stats.rows import ReportRow
 from ..catalogue import Filter
 from ..columns import UNREAD, Table
+from ..document.blocks import Sentence
 from ..paired import Measure
 from ..suite import Suite
 
@@ -123,7 +124,11 @@ class KindFigures:
         """What the row says of the outputs, in a sentence or two. It has the headline."""
         raise NotImplementedError
 
-    def weakest(self, row: ReportRow) -> Iterable[str]:
+    def extremes(self, table: Table) -> dict[str, ReportRow]:
+        """For each set of parts, such as `criteria`, what `spread.extreme` finds among them."""
+        return {}
+
+    def weakest(self, row: ReportRow) -> Iterable[Sentence]:
         """Sentences on where the outputs did worst, if the answer has parts."""
         return ()
 

@@ -9,18 +9,22 @@ import numpy as np
 
 from ....records import UsageError
 from ...judgment import Judgment
-from ...stats.intervals import mean
+from ...stats.intervals import Array, mean
 from ...stats.rows import ReportRow
 from ...stats.scores import mean_score
 from ...stats.shares import by_figure
 from ..catalogue import Filter
 from ..columns import Table, part_layout
 from ..paired import Measure
+from ..spread import HIGHEST, by_chance, extreme, with_source
 from ..wording import counted, of_name, with_interval
 from .base import KindFigures, Names, PartRecord, mean_length
 
-AUTHOR = part_layout(value="d")
-"""A model's share of a case's first place. An output with no model goes by its number."""
+AUTHOR = part_layout(value="d", label="f")
+"""A model's share of a case's first place, by the judge and by the label.
+
+An output with no model goes by its number.
+"""
 
 LONGEST = part_layout(value="f")
 """The same for the longest output, where one is longer than the rest."""
@@ -32,6 +36,11 @@ def _shares(judgment: Judgment) -> list[float]:
     if not (judgment.ok and best):
         return [nan] * len(numbers)
     return [(number in best) / len(best) for number in numbers]
+
+
+def _first_places(cases: Array, author: Array) -> Measure:
+    truth = np.where(np.isnan(cases["truth"]), nan, author["label"])
+    return Measure(cases, author["value"], truth=truth)
 
 
 class BestOfN(KindFigures):
@@ -57,8 +66,11 @@ class BestOfN(KindFigures):
         totals: dict[str, float] = dict.fromkeys(authors, 0)
         for author, share in zip(authors, shares, strict=False):
             totals[author] += share
+        label = judgment.label()
+        labelled = next((one for at, one in enumerate(authors, 1) if at == label), None)
         for author, share in totals.items():
-            yield AUTHOR, names[author], share
+            by_label = 1 / len(totals) if label == "tie" else author == labelled
+            yield AUTHOR, names[author], share, by_label
         if lengths and Counter(lengths)[longest := max(lengths)] == 1:
             yield LONGEST, names[None], shares[lengths.index(longest)]
 
@@ -86,20 +98,34 @@ class BestOfN(KindFigures):
         if table.scale:
             found["mean_score"] = Measure(cases, cases["preference"], np.ptp(table.scale))
         for name in sorted(authors):
-            found[f"shares.{name}"] = Measure(cases[authors[name]["of"]], authors[name]["value"])
+            found[f"shares.{name}"] = _first_places(cases[authors[name]["of"]], authors[name])
         return found
+
+    def extremes(self, table: Table) -> dict[str, ReportRow]:
+        authors, needed = table.by_name(table.parts(AUTHOR)), table.cases[["cluster", "truth"]]
+        shares = {
+            name: _first_places(needed[authors[name]["of"]], authors[name])
+            for name in sorted(authors)
+        }
+        return {"shares": extreme(shares, HIGHEST)}
 
     def cases_of_share(self, name: str) -> Filter:
         return {"winner": name}
 
     def summary(self, row: ReportRow) -> str:
-        first, *rest = row["shares"]
-        text = (
-            f"Over {counted(row['ok'], 'case')}, {first} has the largest share of first places: "
-            f"{with_interval(of_name(row, first), 'shares')}"
+        cases, found = counted(row["ok"], "case"), row.get("extremes", {}).get("shares", {})
+        first, by_labels = found.get("name", next(iter(row["shares"]))), found.get("by_labels")
+        share = with_interval(of_name(row, first), "shares") + (
+            " by the judge" if by_labels else ""
         )
-        if rest and row["shares_ci"][first][0] <= row["shares_ci"][rest[0]][1]:
-            text += f", which is not clearly ahead of {rest[0]}"
+        if found.get("beyond_chance", True):
+            text = f"over {cases}, {first} has the largest share of first places: {share}"
+            if found.get("level_with") is not None:
+                text += f", which is not clearly ahead of {found['level_with']}"
+        else:
+            spread = by_chance(len(row["shares"]), "shares of first places")
+            text = f"over {cases}, {spread}, so none is clearly ahead. {first} has {share}"
+        text = with_source(bool(by_labels), text)
         return f"{text}. One output stood alone at the top in {1 - row['tie_rate']:.1%} of them."
 
     def check_can_stop(self, judgment: Judgment) -> None:

@@ -44,7 +44,12 @@ class Categories(KindFigures):
 
     def measures(self, table: Table) -> dict[str, Measure]:
         cases, places = table.cases, enumerate(table.key.categories)
-        found = {f"shares.{one}": Measure(cases, chosen(cases["value"], at)) for at, one in places}
+        found = {
+            f"shares.{one}": Measure(
+                cases, chosen(cases["value"], at), truth=chosen(cases["truth"], at)
+            )
+            for at, one in places
+        }
         width = table.scale[1] - table.scale[0] if table.scale else math.inf
         right = chosen(cases["value"] - cases["label"], 0)
         return found | {

@@ -98,7 +98,7 @@ class Pairs(KindFigures):
         pairs = table.cases
         return {
             "accuracy": Measure(pairs, pairs["right"]),
-            "win_rate": Measure(pairs, wins(table)),
+            "win_rate": Measure(pairs, wins(table), truth=pairs["truth"]),
             "agreement": Measure(pairs, pairs["agree"]),
         }
 

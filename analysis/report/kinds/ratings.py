@@ -16,7 +16,9 @@ from ...stats.rows import ReportRow
 from ...stats.scores import mean_score, off_scale, passes_or_fails, rating_figures, scale_of
 from ...stats.shares import category_figures
 from ..columns import ANSWER, RATING, Table, part_layout
+from ..document.blocks import Sentence
 from ..paired import Measure
+from ..spread import LOWEST, extreme, the_weakest
 from ..suite import Suite
 from ..wording import correction, counted, with_interval
 from .base import Followed, KindFigures, Names, PartRecord, mean_length
@@ -52,6 +54,13 @@ def length_bias(cases: Array) -> ReportRow:
     lengths, clusters = cases["length_2"], cases["cluster"]
     row = with_length("length_correlation", cases["value"], lengths, clusters)
     return row | with_length("label_length_correlation", cases["label"], lengths, clusters)
+
+
+def _standing(scores: Array, scale: Interval | None) -> Measure:
+    """One question's scores from 0 to 1, so that those on different scales can be compared."""
+    low, high = scale or (0, 1)
+    values, truth = ((scores[name] - low) / ((high - low) or 1) for name in ("value", "truth"))
+    return Measure(scores, values, truth=None if off_scale(scores, scale) else truth)
 
 
 def _criteria(table: Table) -> ReportRow:
@@ -97,6 +106,7 @@ class Ratings(KindFigures):
         width = high - low if known or (low, high) == (0, 1) else math.inf
         found = {"mean_score": Measure(ratings, scores, width)}
         if not off_scale(ratings, known):
+            found["mean_score"] = Measure(ratings, scores, width, truth=ratings["truth"])
             errors = abs(scores - labels)
             if binary := passes_or_fails(known, scores, labels):
                 found["accuracy"] = Measure(ratings, 1 - errors)
@@ -122,12 +132,17 @@ class Ratings(KindFigures):
             f"{counted(row['ok'], 'case')}{scale}.{correction(row, 'corrected_mean_score', like)}"
         )
 
-    def weakest(self, row: ReportRow) -> Iterator[str]:
-        if name := row.get("weakest_criterion"):
-            own = row["criteria"][name]
+    def extremes(self, table: Table) -> dict[str, ReportRow]:
+        criteria = {name: _standing(*own) for name, own in questions(table).items()}
+        return {"criteria": extreme(criteria, LOWEST)}
+
+    def weakest(self, row: ReportRow) -> Iterator[Sentence]:
+        if found := row.get("extremes", {}).get("criteria"):
+            own = row["criteria"][found["name"]]
             scale = " on a scale of {:g} to {:g}".format(*own["scale"]) if "scale" in own else ""
-            mean = with_interval(own, "mean_score")
-            yield f'The weakest criterion is "{name}", with a mean of {mean}{scale}.'
+            figure = f"at a mean of {with_interval(own, 'mean_score')}{scale}"
+            count = sum("mean_score" in one for one in row["criteria"].values())
+            yield the_weakest(found, "criterion", count, figure)
 
     def followed(self, judgment: Judgment, suite: Suite) -> Followed:
         low, high = ends = judgment.scale or (0, 1)

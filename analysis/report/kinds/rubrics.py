@@ -13,7 +13,9 @@ from ...stats.intervals import Array, Interval, mean
 from ...stats.rows import ReportRow
 from ...stats.scores import rating_figures
 from ..columns import Table, part_layout
+from ..document.blocks import Sentence
 from ..paired import Measure
+from ..spread import LOWEST, extreme, the_weakest
 from ..suite import Suite
 from ..wording import between, correction, counted, with_interval
 from .base import Names, PartRecord, mean_length
@@ -106,6 +108,34 @@ def _criterion(verdicts: Array) -> ReportRow:
     return row | mean("accuracy", 1 - abs(met.round() - labels), clusters, bounds=False)
 
 
+def _passes(verdicts: Array) -> Measure:
+    """1 where a criterion went well: a fault does if it is not met.
+
+    Labels on criteria correct no figure, so they count only where every case has one.
+    """
+    met, labels = (
+        np.where(verdicts["fault"], 1 - verdicts[name], verdicts[name])
+        for name in ("value", "label")
+    )
+    return Measure(verdicts, met, truth=None if np.isnan(labels).any() else labels)
+
+
+def _tag_standing(scores: Array) -> Measure:
+    """Each case's score on a tag. Where the tag holds only faults, the share that it avoids."""
+    complete = np.where(scores["low"] == scores["high"], scores["low"], nan)
+    avoided = scores["passed"] / np.where(scores["answered"] > 0, scores["answered"], nan)
+    return Measure(scores, np.where(np.isnan(scores["low"]), avoided, complete))
+
+
+def _of_tag(tag: ReportRow) -> str:
+    """Where some cases have no score on the tag, only its pass rate tells of them."""
+    passed = with_interval(tag, "pass_rate")
+    if "mean_score" not in tag:
+        return f"with its faults avoided in {passed} of the checks"
+    score = f"at {with_interval(tag, 'mean_score')}"
+    return score if tag["ok"] == tag["n"] else f"{score}, with a pass rate of {passed}"
+
+
 def _recurring(table: Table, parts: Array, fewest: int) -> dict[str, Array]:
     """The parts of the commonest names. Thousands of distinct criteria would tell nobody much."""
     counts = np.bincount(parts["name"])
@@ -163,10 +193,11 @@ class Rubrics(Ratings):
     def measures(self, table: Table) -> dict[str, Measure]:
         verdicts = table.parts(VERDICT)
         right = 1 - abs(verdicts["value"].round() - _labels(verdicts))
-        labelled = ~np.isnan(right)
+        labelled = ~np.isnan(_labels(verdicts))
         accuracy = Measure(table.owners(verdicts, labelled), right[labelled], unit="criteria")
         values = table.cases["value"]
         score = Measure(table.cases, values, 1 - _lowest(values, _whole(table)))
+        score = score._replace(truth=table.cases["truth"])
         return super().measures(table) | {"mean_score": score, "accuracy": accuracy}
 
     def summary(self, row: ReportRow) -> str:
@@ -180,16 +211,24 @@ class Rubrics(Ratings):
             text += f" With the {row['n'] - row['ok']:,} unfinished, it lies from {bounds}."
         return text + correction(row, "corrected_mean_score")
 
-    def weakest(self, row: ReportRow) -> Iterator[str]:
-        if name := row.get("weakest_criterion"):
-            own = row["criteria"][name]
+    def extremes(self, table: Table) -> dict[str, ReportRow]:
+        criteria = _recurring(table, table.parts(VERDICT), RECURRING)
+        tags = _recurring(table, table.parts(SCORE), 1)
+        return {
+            "criteria": extreme({name: _passes(criteria[name]) for name in criteria}, LOWEST),
+            "tags": extreme({name: _tag_standing(tags[name]) for name in sorted(tags)}, LOWEST),
+        }
+
+    def weakest(self, row: ReportRow) -> Iterator[Sentence]:
+        extremes = row.get("extremes", {})
+        if found := extremes.get("criteria"):
+            own = row["criteria"][found["name"]]
             how = "a fault found" if own.get("fault") else "met"
             rate, cases = with_interval(own, "mean_score", "met_rate"), counted(own["ok"], "case")
-            yield f'The weakest criterion is "{name}", {how} in {rate} of {cases}.'
-        tags = {name: own for name, own in row.get("tags", {}).items() if "mean_score" in own}
-        if len(tags) > 1:
-            name = min(tags, key=lambda tag: tags[tag]["mean_score"])
-            yield f'The weakest tag is "{name}", at {with_interval(tags[name], "mean_score")}.'
+            figure = f"{how} in {rate} of {cases}"
+            yield the_weakest(found, "criterion", len(row["criteria"]), figure)
+        if found := extremes.get("tags"):
+            yield the_weakest(found, "tag", len(row["tags"]), _of_tag(row["tags"][found["name"]]))
 
     def check_can_stop(self, judgment: Judgment) -> None:
         result = judgment.result
