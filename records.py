@@ -488,6 +488,7 @@ class Result(Struct, kw_only=True, omit_defaults=True):
     shard: Shard | None = None
     judges: int = 0
     cases_read: int = 0
+    judged_with: dict[str, Any] | None = None
 
 
 def cluster_of(text: Text) -> str:
@@ -558,11 +559,12 @@ class Scorer(Struct, frozen=True):
     setup: str = ""
     offline: bool = False
     describe: Callable[[Case], StoredQuestion] | None = None
+    judged_with: dict[str, Any] | None = None
 
     def failed(self, case: Case, problem: Problem) -> Result:
         """The result of a case that was not decided. It has a question if the case was whole."""
         result = result_of(case, self.judge, self.strategy, problem)
-        result.setup = self.setup
+        result.setup, result.judged_with = self.setup, self.judged_with
         unread = case.problem and case.problem.kind == "input"
         if self.describe and not unread and len(case.models) <= len(case.outputs):
             with contextlib.suppress(JudgelineError):  # No question fits the case.

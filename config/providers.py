@@ -23,14 +23,19 @@ def digest(arguments: Mapping[str, Any]) -> str:
     return hashlib.sha256(repr(kept).encode()).hexdigest()[:16]
 
 
+def is_public(name: str, value: Any) -> bool:
+    """Numbers and short words may be shown. Any other argument may be a secret."""
+    word = isinstance(value, str) and PLAIN.fullmatch(value)
+    return bool(word or isinstance(value, int | float | None)) and not MAYBE_SECRET.search(name)
+
+
 def public_name(provider: str, arguments: Mapping[str, Any]) -> str:
-    """Numbers and short words are shown. Any other value may be a secret, so a hash stands in."""
+    """A hash stands in for the arguments that may be secrets."""
     shown, hidden = [], {}
     for name, value in sorted(arguments.items()):
         if CREDENTIAL.search(name):
             continue
-        word = isinstance(value, str) and PLAIN.fullmatch(value)
-        if (word or isinstance(value, int | float | None)) and not MAYBE_SECRET.search(name):
+        if is_public(name, value):
             shown.append(f"{name}={value}")
         else:
             hidden[name] = value

@@ -20,16 +20,25 @@ _encode_lines = msgspec.json.Encoder().encode_lines
 _START = b'{"v":%d,"id":' % RESULT_FORMAT
 _decode = msgspec.json.Decoder(Result).decode
 
+SHORT_OPTIONS = 80  # Bytes. Every line holds options that take no more, and so stands alone.
+
 
 class ResultEncoder:
-    """Turns results into the lines of one file, which holds the wording of each question once."""
+    """Turns results into the lines of one file, which holds what is long only once.
+
+    That is the wording of each question, and each judge's `judged_with`.
+    """
 
     def __init__(self) -> None:
         self._written: dict[StoredQuestion, StoredQuestion] = {}
+        self._options: dict[tuple[str, str], tuple[dict[str, Any], bool]] = {}
 
     def lines(self, results: Sequence[Result]) -> bytes:
+        results = [
+            self._abridged(one) if one.question and one.question.id else one for one in results
+        ]
         return _encode_lines(
-            [self._abridged(one) if one.question and one.question.id else one for one in results]
+            [self._options_once(one) if one.judged_with else one for one in results]
         )
 
     def _abridged(self, result: Result) -> Result:
@@ -37,6 +46,16 @@ class ResultEncoder:
         if abridged := self._written.get(result.question):
             return replace(result, question=abridged)
         self._written[result.question] = result.question.abridged()
+        return result
+
+    def _options_once(self, result: Result) -> Result:
+        """Empty options stand for the last that were written for the same judge and setup."""
+        options, scorer = result.judged_with, (result.judge, result.setup)
+        assert options
+        last, is_long = self._options.get(scorer, (None, False))
+        if options is last or options == last:
+            return replace(result, judged_with={}) if is_long else result
+        self._options[scorer] = options, len(msgspec.json.encode(options)) > SHORT_OPTIONS
         return result
 
 
@@ -111,13 +130,44 @@ def rewritten(row: dict[str, Any]) -> Result:
     return msgspec.convert(blank | given, Result, strict=False)
 
 
-def _whole_questions(path: str | Path) -> dict[str, StoredQuestion]:
-    """The questions whose wording a file holds, by id. A pipe cannot be read again for them."""
-    if path == "-" or not Path(path).is_file():
-        return {}
-    rows = RowFile(path).numbered(_parse)
-    questions = (row.question for _, row in rows if isinstance(row, Result))
-    return {one.id: one for one in questions if one and one != one.abridged()}
+class _StoredOnce:
+    """Gives results back what their file holds in only one line."""
+
+    def __init__(self) -> None:
+        self._questions: dict[str, StoredQuestion] = {}
+        self._options: dict[tuple[str, str], dict[str, Any]] = {}
+        self._searched: set[str | Path] = set()
+
+    def restore(self, result: Result, path: str | Path) -> None:
+        if (question := result.question) and question.id:
+            if question.id not in self._questions and not self._learn_question(question):
+                self._search(path)
+            result.question = self._questions.get(question.id, question)
+        if (options := result.judged_with) is not None:
+            scorer = result.judge, result.setup
+            if options and options != self._options.get(scorer):
+                self._options[scorer] = options
+            elif scorer not in self._options:
+                self._search(path)
+            result.judged_with = self._options.get(scorer, options)
+
+    def _learn_question(self, question: StoredQuestion) -> bool:
+        if is_whole := question != question.abridged():
+            self._questions[question.id] = question
+        return is_whole
+
+    def _search(self, path: str | Path) -> None:
+        """Look ahead in a file that was sorted or filtered. A pipe cannot be read twice."""
+        if path in self._searched:
+            return
+        self._searched.add(path)
+        if path == "-" or not Path(path).is_file():
+            return
+        for _, row in RowFile(path).numbered(_parse):
+            if isinstance(row, Result) and row.question:
+                self._learn_question(row.question)
+            if isinstance(row, Result) and row.judged_with:
+                self._options.setdefault((row.judge, row.setup), row.judged_with)
 
 
 def read_results(
@@ -126,13 +176,13 @@ def read_results(
     recorded: Recorded,
     open_bytes: Callable[[str], io.RawIOBase] = open_unbuffered,
 ) -> Iterator[Result]:
-    """Each result gets back the wording of its question, if another line has it.
+    """Each result gets back the wording of its question and its options, if another line has them.
 
     A line that a crash cut off is left out, with a notice.
     """
-    known: dict[str, StoredQuestion] = {}
+    stored_once = _StoredOnce()
     for path in paths:
-        file, count, searched = RowFile(path, open_bytes=open_bytes), 0, False
+        file, count = RowFile(path, open_bytes=open_bytes), 0
         for line, row in file.numbered(_parse):
             if isinstance(row, Problem) and row.message.endswith(CUT):
                 notice(f"{path}:{line} is cut off and is left out. Run the sweep again to mend it.")
@@ -146,12 +196,8 @@ def read_results(
                 result = _result(row, count, str(path), recorded)
             except (UsageError, msgspec.ValidationError) as error:
                 raise UsageError(f"{path}:{line}: {error}") from None
-            if (question := result.question) and question.id:
-                if question.id not in known and question != question.abridged():
-                    known[question.id] = question
-                elif question.id not in known and not searched:  # It was sorted or filtered.
-                    known, searched = known | _whole_questions(path), True
-                result.question = known.get(question.id, question)
+            if result.judged_with is not None or (result.question and result.question.id):
+                stored_once.restore(result, path)
             count += 1
             yield result
         if not count:

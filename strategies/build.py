@@ -6,12 +6,12 @@ import hashlib
 import itertools
 import logging
 import random
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
 import msgspec
 from msgspec import Struct
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
 from ..common.plugins import load_plugin
 from ..common.thinking import as_read
@@ -43,6 +43,7 @@ from .names import Named, parse_judge
 from .plugins import bound, checked, limited
 from .prompts.template import NEEDS_SCALE, Templates, templates
 from .questions import Question
+from .setup import given_options, judged_with, setup_of
 from .strategy import Strategy, name_of, strategies
 
 QUESTIONS_KEPT = 64
@@ -120,7 +121,8 @@ class Builder:
         few, many, by_question = self._stacks(strategy, judge, on_scale)
         self.shows_reference |= bool(named.models) and self._shows_reference(strategy, rubric)
         models = tuple(dict.fromkeys(named.models))
-        names, setup = (str(named), strategy.name), _setup(self.options, models, rubric)
+        names, given = (str(named), strategy.name), given_options(self.options, models, rubric)
+        setup, recorded = setup_of(given), judged_with(given, self._own_code(chosen, strategy))
 
         @functools.lru_cache(QUESTIONS_KEPT)
         def stored(question: Question, outputs: int) -> StoredQuestion:
@@ -135,7 +137,7 @@ class Builder:
             question, outputs = self.chooser.question(case), len(case.outputs)
             result = result_of(case, *names)
             result.setup, result.custom_prompt = setup, self.templates is not None
-            result.question = stored(question, outputs)
+            result.question, result.judged_with = stored(question, outputs), recorded
             if case.labelled_under:
                 result.labels = case.labels_on(result.question, setup)
                 if result.labels != case.labels:
@@ -153,7 +155,16 @@ class Builder:
                 result.scale = result.question.scale
             return result
 
-        return Scorer(*names, models, decide, setup, describe=describe)
+        return Scorer(*names, models, decide, setup, describe=describe, judged_with=recorded)
+
+    def _own_code(self, chosen: Any, strategy: Strategy) -> list[str]:
+        """What takes part in the judging, but has no name that an option could give."""
+        found = [f"the function {name}" for name in strategy.functions]
+        if not isinstance(chosen, str):
+            found.append(f"the function {name_of(chosen)}")
+        if replace(self.convention, strategy="") != Convention(strategy=""):
+            found.append("a benchmark's prompts")
+        return found
 
     def _stacks(
         self, strategy: Strategy, judge: Judge, on_scale: bool
@@ -274,21 +285,6 @@ class Builder:
                 return (BOTH_ORDERS[drawn[0] % 2],)
             return (tuple(random.Random(drawn).sample(views[0], len(views))),)
         return views[:1] if orders == "first" else views
-
-
-def _setup(options: JudgeOptions, models: Sequence[str], rubric: str | None) -> str:
-    """A hash of all that can change a scorer's verdicts, other than its judge and strategy."""
-    tables = {name: dict(options.model_params.get(name, {})) for name in models}
-    for table in tables.values():
-        table.pop("max_tokens", None)
-    chosen = asdict(options) | {"rubric": rubric}
-    chosen["models"] = {name: table for name, table in tables.items() if table}
-    for name in ("model", "strategy", "seed", "max_tokens", "model_params"):
-        del chosen[name]
-    del chosen["test_timeout"], chosen["test_memory"], chosen["unsafe_no_sandbox"]
-    given = {name: value for name, value in chosen.items() if value or type(value) is float}
-    encoded = msgspec.json.encode(given, order="deterministic")
-    return hashlib.sha256(encoded).hexdigest()[:8] if given else ""
 
 
 def _either(test: Callable[[Case], bool], then: Judge, otherwise: Judge) -> Judge:

@@ -30,12 +30,16 @@ class Use(NamedTuple):
 
 
 class Strategy(NamedTuple):
-    """From the outside in: `outer`, the `tournament`, any jury or cascade, and `inner`."""
+    """From the outside in: `outer`, the `tournament`, any jury or cascade, and `inner`.
+
+    `functions` names the layers that a program gave as functions of its own.
+    """
 
     name: str
     outer: Sequence[Use]
     tournament: Layer | None
     inner: Sequence[Use]
+    functions: Sequence[str] = ()
 
     def has(self, built_in: Any) -> bool:
         """Whether it has this layer of ours or, for None, one of the user's."""
@@ -78,6 +82,7 @@ def _placed(written: list[Any], given: dict[str, Any]) -> Strategy:
         [use for use in outer if use not in tournaments],
         tournaments[0].layer if tournaments else None,
         [use for use in inner if use not in tournaments],
+        [name_of(one) for one in written if callable(one) and BUILT_IN.get(name_of(one)) != one],
     )
 
 
