@@ -41,7 +41,7 @@ def labels_oppose_example(chosen: Judgment, min_score: float | None) -> bool:
     if min_score is not None and compare_scores(score, min_score) < 0:
         return True
     at_the_bottom = chosen.scale is not None and compare_scores(score, chosen.scale[0]) <= 0
-    return at_the_bottom and not chosen.kind.matches(chosen.score, score)
+    return at_the_bottom and chosen.kind.agreement(chosen.score, score) < 1
 
 
 def labels_oppose_ratings(chosen: Judgment, rejected: Judgment, ties_count: bool) -> bool:

@@ -60,6 +60,10 @@ class Answer(Struct, gc=False):
         given = [one.value for one in self.labels if one.random or not random_only]
         return self.kind.consensus(given)
 
+    def agreement(self, label: Value) -> float:
+        """How far the answer matches this label, from 0 to 1, by the one rule of its kind."""
+        return self.kind.agreement(self.value, label)
+
 
 class Judgment(Answer, gc=False):
     """The answer on a whole case.
@@ -221,8 +225,9 @@ class Judgment(Answer, gc=False):
         return self.result.output_scores or (None,) * self.kind.shows
 
     def agreement(self, label: Value) -> float:
-        """How far the answer is this label's, from 0 to 1. No answer agrees with nothing."""
-        return self.kind.agreement(self.result, label, self.scale) if self.ok else 0.0
+        if self.result.status == "error":
+            return 0.0
+        return self.kind.agreement(self.value, label, self.result)
 
     def reward(self) -> float | None:
         """From 0 to 1, for an output that was judged alone. None if it got no score."""

@@ -86,7 +86,7 @@ def _shown(answer: Answer, ok: bool) -> ShownAnswer:
     flags: tuple[str, ...] = ()
     if value is None and not ok:
         flags = ("failed",)
-    elif value is not None and label is not None and not kind.matches(value, label):
+    elif value is not None and label is not None and answer.agreement(label) < 0.5:
         flags = ("wrong",)
     line = answer.rubric_line
     points, tags = (line.points, line.tags) if line else (None, ())

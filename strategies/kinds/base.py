@@ -221,18 +221,19 @@ class Kind(Struct, frozen=True, kw_only=True, cache_hash=True):
         """The answer that a rater could give which is nearest to this one: a whole score."""
         return round(value) if isinstance(value, float) else value
 
-    def matches(self, value: Value, label: Value) -> bool:
-        """Whether an answer counts as the label's. A score does if under half a point from it."""
-        if isinstance(value, int | float) and isinstance(label, int | float):
-            return abs(value - label) < 0.5
-        return value == label
+    def agreement(self, value: Value, label: Value, result: Result | None = None) -> float:
+        """How far an answer matches a label, from 0 to 1. No answer matches nothing.
 
-    def agreement(self, result: Result, label: Value, scale: Ends | None) -> float:
-        """How far the answer of a result that is `ok` is the label's, from 0 to 1."""
-        if not isinstance(label, int | float) or result.score is None:
-            return str(self.value(result)).casefold() == str(label).casefold()
-        low, high = scale or (0, 1)
-        return max(0.0, 1 - abs(result.score - label) / (high - low))
+        A score matches if it is under half a point from the label. One that is undecided between
+        the label and the next point is half right. From 0 to 1, scores count as pass or fail.
+        `result` is given where the answer is that on a whole case.
+        """
+        if not (isinstance(value, int | float) and isinstance(label, int | float)):
+            return float(value is not None and str(value).casefold() == str(label).casefold())
+        if self.ends == (0, 1):
+            value, label = _side(value), _side(label)
+        distance = round(abs(value - label), 9)
+        return 0.5 if distance == 0.5 else float(distance < 0.5)
 
     def options(self) -> tuple[str, ...]:
         """What a rater picks from, as a review sheet spells it. Empty if they type a number."""
@@ -265,6 +266,11 @@ class Unasked(Kind, frozen=True):
 
     def number(self, value: Value) -> float:
         return math.nan
+
+
+def _side(share: float) -> float:
+    """1 above a half and 0 below it. A half stays undecided."""
+    return 0.5 if round(share, 9) == 0.5 else float(share > 0.5)
 
 
 def one_of(options: Sequence[str]) -> str:

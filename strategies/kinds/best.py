@@ -228,15 +228,23 @@ class Best(Kind, frozen=True):
         modes = multimode(labels)
         return "tie" if len(modes) > 1 else next(iter(modes), None)
 
-    def agreement(self, result: Result, label: Value, scale: Ends | None) -> float:
-        """Outputs that draw level share the credit."""
-        if self.count == 2:
-            if result.winner == label:
-                return 1.0
-            return 0.5 if result.winner == "tie" else 0.0
-        if label == "tie":
-            return len(result.best) > 1
-        return 1 / len(result.best) if label in result.best else 0.0
+    def agreement(self, value: Value, label: Value, result: Result | None = None) -> float:
+        """Outputs that draw level share the credit, and so do the votes on a pair.
+
+        So a pair whose orders disagree is half right, as in LLMBar. A vote with no verdict is
+        wrong, and the label "tie" is matched by a tie alone.
+        """
+        if label == "tie" or value not in (None, "tie"):
+            return float(value == label)
+        if self.count > 2:
+            best = result.best if result and value else ()
+            return 1 / len(best) if label in best else 0.0
+        votes = result.votes if result else ()
+        ratings = votes[0].members if votes and not votes[0].order else ()
+        if value is None and sum(one.score is not None for one in ratings) == 1:
+            return 0.5  # As in LLMBar, one unparsed rating of two costs half the pair.
+        winners: list[Value] = [vote.winner for vote in votes] or [value]
+        return (winners.count(label) + winners.count("tie") / 2) / len(winners)
 
     def options(self) -> tuple[str, ...]:
         return (*map(letter, range(self.count)), "tie")

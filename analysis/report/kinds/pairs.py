@@ -16,6 +16,8 @@ from ..paired import Measure
 from ..suite import Suite
 from .base import Followed, KindFigures
 
+_WINNERS: dict[float, Value] = {0: 1, 0.5: "tie", 1: 2}  # By output 2's share of the win.
+
 
 def wins(table: Table) -> Array:
     return table.cases["preference" if table.suite.weighted else "value"]
@@ -44,16 +46,6 @@ def _bias(pairs: Array) -> ReportRow:
     return row
 
 
-def _right(judgment: Judgment, label: float) -> float:
-    """The share of the votes that match the label. An unparsed vote counts as wrong."""
-    if label == 0.5:
-        return judgment.value == "tie"
-    if not judgment.ok and sum(one.score is not None for one in judgment.ratings) == 1:
-        return 0.5  # As in LLMBar, one unparsed rating of two costs half the pair.
-    winners: list[Value] = [vote.winner for vote in judgment.result.votes] or [judgment.value]
-    return sum(1 - abs(WINS[one] - label) for one in winners if one) / len(winners)
-
-
 class Pairs(KindFigures):
     name, outputs, headline = PAIR, 2, "win_rate"
 
@@ -70,7 +62,7 @@ class Pairs(KindFigures):
                 first += vote.winner == order[0]
         if result.status != "error" and not (result.error and result.error.kind == "abstained"):
             if not isnan(label):
-                right = _right(judgment, label)
+                right = judgment.agreement(_WINNERS[label])
             if result.consistent is not None or len(result.votes) > 1:
                 agree = judgment.ok and bool(result.consistent)
         if judgment.ok and (given := judgment.preference) is not None:
