@@ -54,8 +54,24 @@ class ModelTable(Capacity, kw_only=True):
     extra: dict[str, Any] | None = None
 
 
+class Measured(Struct, omit_defaults=True):
+    """Says that [run] is a judge which the command `by` measured, on these sorts of `cases`.
+
+    `fingerprint` tells whether it is still that judge. A calibration has a `target` and a `risk`.
+    `served_by` has the model that answered for each one that was asked.
+    """
+
+    by: str
+    cases: list[str]
+    target: float | None = None
+    risk: float | None = None
+    served_by: dict[str, str] = {}
+    fingerprint: str = ""
+
+
 class _Document(Struct):
     format: int = CONFIG_FORMAT
+    measured: dict[str, Any] | None = None
     run: dict[str, Any] = {}
     sweeps: dict[str, dict[str, Any]] = {}
     providers: dict[str, dict[str, Any]] = {}
@@ -68,6 +84,7 @@ class Config(Struct):
     sweeps: dict[str, dict[str, Any]] = {}
     providers: dict[str, ProviderTable] = {}
     models: dict[str, ModelTable] = {}
+    measured: Measured | None = None
 
     def model_params(self) -> dict[str, dict[str, Any]]:
         """What each model's table says to ask it for."""
@@ -130,6 +147,8 @@ def load_config(chosen: Path | None) -> Config:
         raise UsageError(f"{path} has format {version}. Upgrade judgeline to read it.")
     document = _table(values, _Document, f"{path}: ")
     config = Config(path, document.run, document.sweeps)
+    if document.measured is not None:
+        config.measured = _table(document.measured, Measured, f"{path}, [measured]: ")
     for name, table in document.providers.items():
         where = f"{path}, [providers.{name}]: "
         endpoints = table.get("endpoints")

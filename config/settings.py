@@ -9,7 +9,7 @@ from typing import Annotated, Any, TypeVar, cast
 import msgspec
 from msgspec import Struct
 
-from ..records import UsageError
+from ..records import Case, UsageError
 from .adaptive import RankOptions, TuneOptions
 from .engine import EngineOptions, Limits
 from .file import Config, check_names, load_config, read_text
@@ -52,6 +52,8 @@ def _value(option: Option, value: Any, folder: Path | None, where: str) -> Any:
     takes, is_file = option.takes, option.flag and option.flag.file
     if option.name == "inputs":
         return str(folder / value) if folder and value != "-" else os.fspath(value)
+    if folder and isinstance(value, dict) and (is_file or option.name == "examples"):
+        return _inline(option, value, where)
     if is_file and not folder and isinstance(value, str):
         if os.path.isfile(value) or re.fullmatch(r"\S+\.(md|txt|toml|jsonl?)", value):
             raise UsageError(f"{option.name} takes text or a Path. Pass Path({value!r}).")
@@ -70,13 +72,26 @@ def _value(option: Option, value: Any, folder: Path | None, where: str) -> Any:
         raise UsageError(f"{where}{option.name}: {error}.") from None
 
 
+def _inline(option: Option, table: dict[str, Any], where: str) -> Any:
+    """What a config file holds itself, in place of a path: a text, or an example as JSON."""
+    key = "case" if option.name == "examples" else "text"
+    if option.name == "rubric" and key not in table:
+        return table  # Several rubrics, each under its name.
+    if table.keys() != {key} or not isinstance(table[key], str):
+        raise UsageError(f'{where}{option.name} takes a path, or {{ {key} = "..." }}.')
+    try:
+        return msgspec.json.decode(table[key], type=Case) if key == "case" else table[key]
+    except msgspec.DecodeError as error:
+        raise UsageError(f"{where}{option.name}: {error}.") from None
+
+
 def _checked(
     values: Mapping[str, Any], known: Mapping[str, Option], folder: Path | None, where: str
 ) -> dict[str, Any]:
     checked = {}
     for name, value in values.items():
         option = known[name]
-        if option.repeats and not isinstance(value, Mapping):
+        if option.repeats and not (isinstance(value, Mapping) and name == "rubric"):
             items = value if isinstance(value, list | tuple) else [value]
             checked[name] = [_value(option, item, folder, where) for item in items]
         else:

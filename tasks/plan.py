@@ -26,6 +26,7 @@ from ..strategies import build
 from ..strategies.brief import Judge
 from ..suites import functional
 from .generate import Matchups, generating
+from .measured import as_measured
 
 HASHED_MEGABYTES = 256  # Of each input file, for the name of a run.
 
@@ -66,6 +67,13 @@ def _checks() -> Judge:
 
 
 def scorers(
+    settings: Settings, convention: build.Convention | None = None, judge: str | None = None
+) -> list[Scorer]:
+    """Each judge under each strategy, held to what its file says was measured."""
+    return as_measured(settings, unchecked_scorers(settings, convention, judge))
+
+
+def unchecked_scorers(
     settings: Settings, convention: build.Convention | None = None, judge: str | None = None
 ) -> list[Scorer]:
     chosen = settings.of(JudgeOptions)
