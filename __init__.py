@@ -134,15 +134,19 @@ def tune(
     *,
     writer: str | None = None,
     rounds: int | None = None,
+    random_labels: bool | None = None,
     **options: Unpack[Options],
 ) -> dict[str, Any]:
-    """The figures of `judgeline tune`, and its text as `rubric`. Takes cases or results."""
+    """The figures of `judgeline tune`, with its `rubric` and the whole judge as `config`."""
     from .tasks.tune.tuning import Tuning
 
-    settings = Settings({**options, "writer": writer, "rounds": rounds}, (*JUDGING, TuneOptions))
+    own = {"writer": writer, "rounds": rounds, "random_labels": random_labels}
+    settings = Settings({**options, **own}, (*JUDGING, TuneOptions))
     tuning = Tuning(settings, labelled, log.warning)
     with Session.of(settings, log.warning) as session:
-        return session.portal.call(tuning.over, session.arun)
+        figures = session.portal.call(tuning.over, session.arun)
+    file = tuning.file(figures["rubric"])
+    return figures | {"config": file and file.text}
 
 
 def report(

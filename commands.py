@@ -88,7 +88,7 @@ async def _write_sorted(settings: Settings, rows: "Filter", options: FilterOptio
 
 
 def tune(settings: Settings, labelled: Sequence[str], output: Path, *, dry_run: bool) -> None:
-    """Write the best rubric that the search finds, and print its figures."""
+    """Write the judge that the search ends with, or only its rubric, and print its figures."""
     from .tasks.tune.tuning import Tuning
 
     check_output(output, [*labelled, *settings.read])
@@ -105,8 +105,16 @@ def tune(settings: Settings, labelled: Sequence[str], output: Path, *, dry_run: 
                 bar.summary(session.progress)
 
     figures = run_process(search())
-    if rubric := figures.pop("rubric", None):
-        write_text(output, rubric + "\n")
+    rubric = figures.pop("rubric")
+    if output.suffix.lower() == ".toml" and (file := tuning.file(rubric)):
+        write_text(output, file.text)
+        say(*file.notes)
+    elif rubric:
+        write_text(
+            output, rubric
+        )  # With not even a newline added, it is the judge that was tested.
+    else:
+        say(f"There is no rubric to use, so {output} was not written. Judge without --rubric.")
     write_rows(None, [figures])
 
 

@@ -18,7 +18,7 @@ Numbers = Any
 """A number, or an array with one for each of several claims, such as those of a leaderboard."""
 
 Bias = Literal["position", "length"]
-Objection = Literal["labels", "changed_judge", "unscored"] | Bias
+Objection = Literal["labels", "changed_judge", "picked_labels", "unscored"] | Bias
 Action = Literal["judge_more", "label", "retry", "judge_again", "judge_both_orders"]
 
 ONE_SIDED = 0.9
@@ -107,6 +107,7 @@ class Evidence(NamedTuple):
     - `labels` is the figure by random labels, and `all_labelled` says that they leave out no case.
     - `controls` has the figure at equal position or length, where the judge may have gone by that.
     - `changed_judge` says that more than one model answered under the judge's name.
+    - `picked_labels` says that the figure rests on labelled cases that are no random sample.
     """
 
     judge: Estimate
@@ -115,6 +116,7 @@ class Evidence(NamedTuple):
     all_labelled: bool = False
     controls: Mapping[Bias, Control] = {}
     changed_judge: bool = False
+    picked_labels: bool = False
 
     def labels_contradict(self) -> Numbers:
         """Whether the labels show that the judge's figure is not the true one."""
@@ -136,6 +138,7 @@ class Evidence(NamedTuple):
     def objections(self, side: Numbers) -> Iterator[tuple[Objection, Numbers]]:
         """Each thing short of labels that can overturn the judge's claim, and whether it does."""
         yield "changed_judge", self.changed_judge
+        yield "picked_labels", self.picked_labels
         yield "unscored", ~self.judge.withstands_unscored(side, self.even)
         for name, control in self.controls.items():
             yield name, control.overturns(side, self.even)
@@ -280,6 +283,8 @@ def _next_step(found: Conclusion, sample: Sample) -> Step | None:
     swing = estimate.fall if estimate.value >= evidence.even else estimate.rise
     if evidence.changed_judge and not found.by_labels:
         return judging("judge_again", sample.scored)
+    if evidence.picked_labels:
+        return Step("label", sample.scored)
     # More cases would fail as often, so they cannot settle what the failures leave open.
     if found.overturned_by == "unscored" or swing >= max(gap / 2, NEGLIGIBLE * sample.width / 2):
         return judging("retry", int(estimate.unscored))

@@ -1,6 +1,8 @@
 """What was asked or rewarded, for results that do not say: earlier releases' and other tools'."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 from ..records import Result, StoredQuestion
 from ..strategies.kinds.base import Ends
@@ -65,3 +67,25 @@ def noted_rewards(result: Result) -> Sequence[float | None]:
     if not isinstance(given, list) or len(given) != len(result.lengths):
         return ()
     return given if all(one is None or type(one) in (int, float) for one in given) else ()
+
+
+def possible_options(result: Result, question: StoredQuestion) -> Iterator[dict[str, Any]]:
+    """Each way to set the options that have only a few values, starting with none given.
+
+    A result that does not record its options has their hash, which tells which way it was.
+    """
+    scales = ["pass/fail", "pass-fail", "/".join(question.categories)]
+    if ends := result.scale or question.scale:
+        scales.append("{:g}-{:g}".format(*ends))
+    values: dict[str, list[Any]] = {
+        "samples": list(range(1, 21)) if "samples" in result.strategy.split("+") else [],
+        "temperature": [0.0, 1.0],
+        "preset": ["stories", "rag", "agent"] if result.scores else [],
+        "turns": ["last", "all"],
+        "choices": ["two", "ties", "five"],
+        "orders": ["both", "first", "random"],
+        "scale": list(filter(None, scales)),
+    }
+    values |= {name: [True] for name in ("no_follow_up", "structured", "keep_thinking", "logprobs")}
+    for chosen in itertools.product(*([None, *each] for each in values.values())):
+        yield {name: one for name, one in zip(values, chosen, strict=True) if one is not None}

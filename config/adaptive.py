@@ -30,3 +30,6 @@ class TuneOptions(OptionGroup, kw_only=True):
     rounds: Annotated[
         int, Flag("Rounds of the search. Each tries three rubrics.", "N"), between(1, 50)
     ] = 3
+    random_labels: Annotated[
+        bool, Flag("The labels that came with only some of the rows are a random sample.")
+    ] = False

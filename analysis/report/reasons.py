@@ -57,6 +57,8 @@ def objection(found: Conclusion, terms: Terms) -> str:
         return ""
     if name == "changed_judge":
         return "More than one model answered as the judge, and that alone could make such a gap."
+    if name == "picked_labels":
+        return "The cases may have been picked for the judge's mistakes, which flatters any change."
     if name == "unscored":
         estimate = found.leading
         worst = estimate.at_worst(found.apparent or estimate.side(evidence.even))

@@ -2,11 +2,13 @@
 
 import os
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
 from ...analysis.judgment import Judgment
+from ...analysis.report.random_labels import NEARLY_ALL
+from ...config.adaptive import TuneOptions
 from ...config.settings import Settings
 from ...readers.rows import has_fields
 from ...records import Case, Notice, Result, result_of
@@ -14,7 +16,14 @@ from .. import plan
 from ..results import load_results
 
 
-def labelled_cases(settings: Settings, given: Any, notice: Notice) -> list[Case]:
+class Labelled(NamedTuple):
+    """The cases whose labels are a `random` sample, and those that somebody `picked`."""
+
+    random: list[Case]
+    picked: list[Case]
+
+
+def labelled_cases(settings: Settings, given: Any, notice: Notice) -> Labelled:
     """Cases with no label, and rows that cannot be read, are counted in a notice."""
     given = [given] if isinstance(given, str | os.PathLike) else given
     first = given[0] if isinstance(given, list) and given else None
@@ -28,11 +37,22 @@ def labelled_cases(settings: Settings, given: Any, notice: Notice) -> list[Case]
         cases = list(read)
     if problems := [case.problem for case in cases if case.problem]:
         notice(f"{len(problems):,} row(s) cannot be read. First: {problems[0].message}")
-    sound = [_with_consensus(case) for case in cases if not case.problem]
-    labelled = [case for case in sound if case.label is not None]
-    if labelled and len(labelled) < len(sound):
-        notice(f"{len(sound) - len(labelled):,} case(s) have no label, and are left out.")
-    return labelled
+    sound = [case for case in cases if not case.problem]
+    on_all_rows = sum(map(_labelled_in_input, sound)) >= NEARLY_ALL * len(sound)
+    input_is_random = on_all_rows or settings.of(TuneOptions).random_labels
+    found = Labelled([], [])
+    for case in sound:
+        drawn = any(one.random and not one.from_input for one in case.labels)
+        is_random = drawn or (input_is_random and _labelled_in_input(case))
+        if (labelled := _with_consensus(case)).label is not None:
+            (found.random if is_random else found.picked).append(labelled)
+    if 0 < (count := len(found.random) + len(found.picked)) < len(sound):
+        notice(f"{len(sound) - count:,} case(s) have no label, and are left out.")
+    return found
+
+
+def _labelled_in_input(case: Case) -> bool:
+    return case.label is not None or any(one.from_input for one in case.labels)
 
 
 def _with_consensus(case: Case) -> Case:
@@ -47,5 +67,8 @@ def _holds_results(path: Any) -> bool:
 def _cases_of(results: Iterable[Result]) -> list[Case]:
     """Each case once, however many judges saw it."""
     read = (Judgment.of(one) for one in results if one.lengths)
-    known = (one for one in read if one.known is not None or one.result.labels)
-    return [one.case() for one in {one.key(): one for one in known}.values()]
+    cases: dict[str, Case] = {}
+    for one in read:
+        if (key := one.key()) not in cases or one.known is not None or one.labels:
+            cases[key] = one.case()
+    return list(cases.values())

@@ -1,33 +1,40 @@
 """`judgeline tune`: searches for a rubric under which a judge agrees better with the labels."""
 
-import math
 import random
 from collections.abc import Awaitable, Callable, Sequence
-from statistics import fmean
 from typing import Any, NamedTuple
 
-import numpy as np
 from msgspec.structs import replace
 
-from ...analysis.judgment import Judgment
-from ...analysis.stats.intervals import mean
-from ...analysis.texts import digest
+from ...analysis.conclusion import Conclusion, Evidence, Sample, conclude
+from ...analysis.rebuilding import own_code_notes
+from ...analysis.report.reasons import Terms, explanation
+from ...analysis.served import Served, change_sentence, changes
 from ...config.adaptive import TuneOptions
+from ...config.engine import EngineOptions
+from ...config.file import Measured
+from ...config.judge_file import JudgeFile, judge_file, sort_of_case
 from ...config.judging import JudgeOptions
 from ...config.run import StopOptions
 from ...config.settings import Settings
-from ...records import Ask, Case, Notice, Result, Scorer, UsageError, cluster_of, result_of
+from ...records import Ask, Case, Notice, Result, Scorer, UsageError, result_of
 from ...strategies.build import Convention
 from ...strategies.concurrency import together
 from ...strategies.layers.notes import cot
+from ...strategies.setup import OWN_CODE
 from .. import plan
+from ..measured import check_filled_in, whole_judge
 from ..plan import Plan
 from .labelled import labelled_cases
+from .scoring import Classes, agreement, tested
+from .splitting import TEST_SHARE, split
 from .writer import Mistake, writer
 
-FEWEST_INSTRUCTIONS = 50
-TRAINING, VALIDATION = 0.3, 0.3  # The rest is for the test.
 PROPOSALS, MISTAKES_SHOWN = 3, 8
+PICKED = (
+    "Too few of these labels are known to be a random sample, so the test can show no gain. If "
+    "those that came with only some of the rows were drawn at random, add --random-labels."
+)
 
 Run = Callable[[Plan], Awaitable[list[Result]]]
 
@@ -40,39 +47,6 @@ class _Trial(NamedTuple):
     results: list[Result]
 
 
-def agreement(result: Result) -> float:
-    """How far a verdict is the label's, from 0 to 1. It is NaN for a call that got no reply.
-
-    A reply with no verdict agrees with nothing, or a rubric could gain by confusing the judge.
-    """
-    judgment = Judgment.of(result)
-    return math.nan if result.status == "error" else judgment.agreement(judgment.known)
-
-
-def _mean(results: Sequence[Result]) -> float:
-    return fmean([value for value in map(agreement, results) if not math.isnan(value)] or [0.0])
-
-
-def split(cases: Sequence[Case], seed: int) -> tuple[list[Case], list[Case], list[Case]]:
-    """The parts for training, validation and the test. No instruction is in two of them."""
-    groups: dict[str, list[Case]] = {}
-    for case in cases:
-        groups.setdefault(cluster_of(case.input) or digest(case.outputs), []).append(case)
-    if len(groups) < FEWEST_INSTRUCTIONS:
-        raise UsageError(
-            f"tune needs labels on at least {FEWEST_INSTRUCTIONS} different instructions, and "
-            f"found {len(groups)}. Label {FEWEST_INSTRUCTIONS - len(groups)} more, for instance "
-            "with `judgeline review`. To show a gain of 10 points takes about 400."
-        )
-    drawn = [groups[name] for name in sorted(groups, key=lambda name: digest(seed, name))]
-    one, two = round(TRAINING * len(drawn)), round((TRAINING + VALIDATION) * len(drawn))
-    training, validation, test = (
-        [case for group in part for case in group]
-        for part in (drawn[:one], drawn[one:two], drawn[two:])
-    )
-    return training, validation, test
-
-
 class Tuning:
     """Each round, the writer mends the best rubric so far from a few of its mistakes.
 
@@ -83,15 +57,26 @@ class Tuning:
     def __init__(self, settings: Settings, labelled: Any, notice: Notice) -> None:
         self._settings, self._notice = settings, notice
         self._options, judging = settings.of(TuneOptions), settings.of(JudgeOptions)
-        judge, *others = plan.scorers(settings)
+        check_filled_in(settings)
+        judge, *others = plan.unchecked_scorers(settings)
         if others or not judge.models:
             raise UsageError("tune takes one language model or panel, one strategy and one rubric.")
         if settings.of(StopOptions).wanted():
             raise UsageError("tune compares rubrics on the same cases, so it cannot stop early.")
         self._start, self._seed = next(iter(judging.rubrics().values()), None), judging.seed
         self._writer = self._options.writer or judge.models[-1]
-        cases = labelled_cases(settings, labelled, notice)
-        self._training, self._validation, self._test = split(cases, judging.seed)
+        found = labelled_cases(settings, labelled, notice)
+        cases = found.random + found.picked
+        self._classes = Classes(cases)
+        self._training, self._validation, self._test, self._picked = split(
+            found, self._classes, judging.seed
+        )
+        if self._picked:
+            notice(PICKED)
+        self._sorts = {
+            sort_of_case(len(one.outputs), has_criteria=bool(one.criteria)) for one in cases
+        }
+        self._served = Served()
 
     def most_calls(self) -> Plan:
         """The judge's calls if every round gives all its rubrics, for an estimate."""
@@ -109,13 +94,46 @@ class Tuning:
         scorers = [self._scorer(self._start), best, *map(untested, others)]
         return Plan(scorers, lambda notice: self._training + self._validation + self._test)
 
+    def _with(self, rubric: str | None) -> Settings:
+        """The rubric goes in under a name, so that no text is taken for the name of a file."""
+        return self._settings.overridden({"rubric": {"tuned": rubric}} if rubric else {})
+
     def _scorer(self, rubric: str | None, convention: Convention | None = None) -> Scorer:
-        settings = self._settings.overridden({"rubric": rubric} if rubric else {})
-        return plan.scorers(settings, convention)[0]
+        return plan.unchecked_scorers(self._with(rubric), convention)[0]
+
+    def file(self, rubric: str | None) -> JudgeFile | None:
+        """The whole judge with this rubric, or None if it has a program's own functions in it."""
+        judge = whole_judge(self._scorer(rubric), self._with(rubric).of(JudgeOptions))
+        if OWN_CODE in judge.options:
+            return None
+        served = self._served.counts().items()
+        served_by = {asked: min(names) for asked, names in served if len(names) == 1}
+        measured = Measured("tune", sorted(self._sorts), served_by=served_by)
+        source, base_url = self._settings.config, self._settings.of(EngineOptions).base_url
+        text, notes = judge_file(judge, measured, source, base_url)
+        return JudgeFile(text, notes + own_code_notes(judge, source))
 
     async def over(self, run: Run) -> dict[str, Any]:
-        """The figures of the test, and the `rubric`: None if the search had none to offer."""
+        """The figures of the test, and the `rubric` to use.
+
+        That is the one at the start, which may be None, unless the search found one to offer.
+        """
         self._run = run
+        start, *others = await self._search()
+        best = max(others, key=lambda trial: trial.merit, default=start)
+        before, after = await together(
+            [self._judge(one.rubric, self._test) for one in (start, best)]
+        )
+        figures, found = self._tested(before, after)
+        chosen = best if _is_offered(found, best, start) else start
+        figures |= {"rubrics_tried": len(others), "changed": chosen is not start}
+        self._notice(_conclusion(figures, found))
+        if changed := changes(self._served):
+            self._notice(change_sentence(changed))
+        return figures | {"conclusion": found.fields(), "rubric": chosen.rubric}
+
+    async def _search(self) -> list[_Trial]:
+        """Every rubric that was tried, from the one at the start."""
         start = await self._try(self._start)
         self._notice(f"At the start, agreement on the validation part is {start.merit[0]:.1%}.")
         trials = [start]
@@ -126,14 +144,27 @@ class Tuning:
             trials += await together([self._try(rubric) for rubric in proposed])
             merit = max(trial.merit[0] for trial in trials)
             self._notice(f"Round {number + 1}: {len(proposed)} new rubric(s), best {merit:.1%}.")
-        written = [trial for trial in trials if trial.rubric]
-        best = max(written, key=lambda trial: trial.merit, default=start)
-        before, after = await together(
-            [self._judge(one.rubric, self._test) for one in (start, best)]
-        )
-        figures = _measured(before, after) | {"rubrics_tried": len(trials) - 1}
-        self._notice(_conclusion(figures))
-        return figures | {"rubric": best.rubric}
+        return trials
+
+    def _tested(
+        self, before: Sequence[Result], after: Sequence[Result]
+    ) -> tuple[dict[str, Any], Conclusion]:
+        pairs = zip(before, after, strict=True)
+        if all("error" in (old.status, new.status) for old, new in pairs):
+            raise _unjudged("test", [*before, *after])
+        for result in (*before, *after):
+            self._served.add(result)
+        # Each further label is judged under two rubrics if it goes to the test, or else under all.
+        rubrics = 2 * TEST_SHARE + (1 - TEST_SHARE) * (1 + PROPOSALS * self._options.rounds)
+        costs = [one.usage.full_cost for one in after]
+        cost = None if None in costs else rubrics * sum(one or 0 for one in costs) / len(after)
+        calls = rubrics * sum(one.usage.calls + one.usage.cache_hits for one in after) / len(after)
+        sample = Sample(self._classes.sizes.total(), cost=cost, calls=calls)
+        figures, estimate = tested(self._classes, self._test, before, after)
+        changed = bool(changes(self._served))
+        evidence = Evidence(estimate, changed_judge=changed, picked_labels=self._picked)
+        found = conclude(evidence, sample)
+        return figures | {"improved": found.side > 0}, found
 
     async def _judge(
         self, rubric: str | None, cases: Sequence[Case], convention: Convention | None = None
@@ -145,7 +176,9 @@ class Tuning:
         training, validation = results[: len(self._training)], results[len(self._training) :]
         if rubric == self._start and all(one.status == "error" for one in validation):
             raise _unjudged("validation", validation)
-        return _Trial(rubric, (_mean(validation), _mean(training)), training)
+        merit = self._classes.merit
+        merits = merit(self._validation, validation), merit(self._training, training)
+        return _Trial(rubric, merits, training)
 
     async def _propose(self, parent: _Trial, number: int) -> list[str]:
         """A few rubrics, each from other mistakes. The judge is asked for its reasons on those."""
@@ -153,7 +186,8 @@ class Tuning:
         if not wrong:
             return []
         draw = random.Random(f"{self._seed} {number}")
-        samples = [draw.sample(wrong, min(len(wrong), MISTAKES_SHOWN)) for _ in range(PROPOSALS)]
+        weights = self._classes.weights(self._training)
+        samples = [_drawn({one: weights[one] for one in wrong}, draw) for _ in range(PROPOSALS)]
         shown = sorted({place for sample in samples for place in sample})
         cases = [self._training[place] for place in shown]
         explained = await self._judge(parent.rubric, cases, Convention(layers=(cot,)))
@@ -170,41 +204,42 @@ class Tuning:
         return list(dict.fromkeys(one.votes[0].text for one in written if one.status == "ok"))
 
 
+def _is_offered(found: Conclusion, best: _Trial, start: _Trial) -> bool:
+    """Whether the best rubric of the search takes the place of the one at the start.
+
+    Where the test shows nothing, one that lost on the validation part does not displace the
+    user's own, nor is it offered if it fell behind in the test as well.
+    """
+    if found.side or found.apparent < 0:
+        return found.side > 0
+    return best.merit >= start.merit or (not start.rubric and found.leading.value >= 0)
+
+
+def _drawn(weights: dict[int, float], draw: random.Random) -> list[int]:
+    """A weighted sample without replacement, so that mistakes on a rare class are shown too."""
+    return sorted(weights, key=lambda place: draw.expovariate(weights[place]))[:MISTAKES_SHOWN]
+
+
 def _unjudged(part: str, results: Sequence[Result]) -> UsageError:
     problem = next(one.error for one in results if one.error)
     return UsageError(f"No case of the {part} part could be judged. First: {problem.message}")
 
 
-def _measured(before: Sequence[Result], after: Sequence[Result]) -> dict[str, Any]:
-    """The gain on the test part, over the cases that got their replies under both rubrics."""
-    old, new = (np.array([*map(agreement, results)], float) for results in (before, after))
-    both = ~np.isnan(old + new)
-    if not both.any():
-        raise _unjudged("test", [*before, *after])
-    instructions = [one.cluster or str(place) for place, one in enumerate(before)]
-    names = np.unique(instructions, return_inverse=True)[1]
-    gain = mean("gain", (new - old)[both], names[both], scale=(-1, 1), bounds=False)
-    low, _ = gain.setdefault("gain_ci", [-1.0, 1.0])
-    return {
-        "before": float(old[both].mean()),
-        "after": float(new[both].mean()),
-        **gain,
-        "improved": bool(low > 0),
-        "test_cases": int(both.sum()),
-        "failed": int((~both).sum()),
-    }
-
-
-def _conclusion(figures: dict[str, Any]) -> str:
-    low, high = figures["gain_ci"]
+def _conclusion(figures: dict[str, Any], found: Conclusion) -> str:
     if not figures["rubrics_tried"]:
         return "No gain was shown: the judge made no mistake to learn from, or the writer failed."
-    verdict = "The new rubric is better" if figures["improved"] else "No gain was shown"
-    if high < 0:
-        verdict += ", and the new rubric is worse"
-    return (
-        f"{verdict}. On {figures['test_cases']:,} "
-        f"cases that the search never saw, agreement with the labels went from "
-        f"{figures['before']:.1%} to {figures['after']:.1%}: a gain of {100 * low:+.1f} to "
-        f"{100 * high:+.1f} points, at 95%."
+    verdicts = {
+        1: "The new rubric is better",
+        0: "No gain was shown",
+        -1: "No gain was shown, and the new rubric is worse",
+    }
+    low, high = figures["gain_ci"]
+    text = (
+        f"{verdicts[found.side]}. On {figures['test_cases']:,} cases that the search never saw, "
+        f"with each class of label counting equally, agreement went from {figures['before']:.1%} "
+        f"to {figures['after']:.1%}: a gain of {100 * low:+.1f} to {100 * high:+.1f} "
+        "points, at 95%."
     )
+    if not figures["changed"]:
+        return f"{text} The judge stays as it was at the start."
+    return text + explanation(found, Terms("accuracy", "labelled cases", difference=True))
