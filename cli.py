@@ -13,6 +13,7 @@ from .config.adaptive import RankOptions, TuneOptions
 from .config.analysis import CalibrateOptions, CompareOptions, ReportOptions, ReviewOptions
 from .config.curating import ExportOptions, FilterOptions
 from .config.engine import EngineOptions
+from .config.file import load_config
 from .config.flags import command
 from .config.inputs import BenchOptions, CandidateOptions, DataOptions, InputOptions
 from .config.judging import JudgeOptions
@@ -144,13 +145,19 @@ def rank(
 
 @command(
     app,
-    "tune labelled.jsonl -m openai/gpt-6-luna --writer openai/gpt-6.1-sol -o rubric.txt",
+    "tune labelled.jsonl -m openai/gpt-6-luna --writer openai/gpt-6.1-sol -o judge.toml",
     *_TUNE,
 )
 def tune(
     labelled: Annotated[list[str], typer.Argument(help="Cases or results, with labels.")],
     output: Annotated[
-        Path, typer.Option("--output", "-o", metavar="FILE", help="Write the rubric here.")
+        Path,
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="FILE",
+            help="Write the whole judge to NAME.toml, or only its rubric to any other name.",
+        ),
     ],
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Estimate, and call nothing.")] = False,
     **flags: Any,
@@ -256,9 +263,10 @@ def calibrate(results: Results, output: Out = None, **flags: Any) -> None:
     """Write a cascade that meets a target agreement with labels."""
     from .analysis.calibrate import calibrate
 
-    check_output(output, results)
     options = CalibrateOptions(**flags)
-    calibration = with_results(lambda read: calibrate(read, options), say, results)
+    source = load_config(options.config)
+    check_output(output, [*results, source.path] if output and not source.measured else results)
+    calibration = with_results(lambda read: calibrate(read, options, source), say, results)
     write_text(output, calibration.config)
     say(*calibration.summary())
 

@@ -6,54 +6,58 @@ risk once, however many are tried, and assumes nothing of what a confidence mean
 """
 
 import itertools
-import json
 import math
-import random
 import statistics
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from msgspec import Struct
 
 from ..config.analysis import CalibrateOptions
-from ..records import Result, UsageError, Vote
-from ..strategies.kinds.scale import Scale
+from ..config.file import Config, Measured
+from ..config.judge_file import JudgeFile, judge_file
+from ..records import Result, UsageError
+from . import conclusion
+from .conclusion import Conclusion, Estimate, Evidence
 from .judgment import Judgment
+from .rebuilding import options_of_run, own_code_notes, rebuilt, sort_of
+from .report.random_labels import NEARLY_ALL
+from .report.reasons import Terms, advice
+from .served import Served, change_sentence, changes
 from .stats.cascades import (
     ALWAYS,
+    FAILED,
     NO_ANSWER,
     UNUSED,
     Judged,
     Sample,
     Seen,
-    chances_of,
+    Trial,
     is_priced,
     line_up,
+    split,
 )
 
 MOST_TIERS = 5
 
 
 class Calibration(Struct):
-    """`figures` were measured on the labels that tested the cascade. `config` is TOML for `run`."""
+    """`figures` were measured on the labels that tested the cascade. `config` is TOML for `run`.
+
+    `notes` say what else that needs.
+    """
 
     config: str
     figures: dict[str, Any]
+    notes: list[str]
 
     def summary(self) -> list[str]:
         figures = self.figures
-        spare = figures["labelled"] - figures["planned"] - figures["tested"]
-        unused = f" Only one case of each instruction is used, which leaves out {spare:,}."
         lines = [
             f"{figures['model']}, with {figures['strategy']}",
-            f"At least {100 * figures['target']:g}% of its answers match the label, with "
-            f"{100 * (1 - figures['risk']):g}% confidence, on cases drawn like these.",
-            f"Of {figures['labelled']:,} labelled cases, {figures['planned']:,} lined up the "
-            f"thresholds and {figures['tested']:,} tested them.{unused if spare else ''} "
-            "In the test it answered "
-            f"{figures['answered']:.1%}, abstained on {1 - figures['answered']:.1%}, "
-            f"and {figures['agreement']:.1%} of its answers matched.",
+            self._promise(),
+            self._test(),
             *(f"  {tier} answered {figures['tiers'][tier]:.1%}" for tier in figures["thresholds"]),
         ]
         if figures["cost"] is not None:
@@ -61,69 +65,119 @@ class Calibration(Struct):
                 f"1,000 cases cost ${1000 * figures['cost']:,.2f}, against "
                 f"${1000 * figures['last_tier_cost']:,.2f} for {figures['last_tier']} alone."
             )
-        return lines
+        return lines + self.notes
+
+    def _promise(self) -> str:
+        figures = self.figures
+        promise = (
+            f"At least {100 * figures['target']:g}% of its answers match the label, with "
+            f"{100 * (1 - figures['risk']):g}% confidence"
+        )
+        if not figures["picked"]:
+            return f"{promise}, on cases drawn like these."
+        return (
+            f"{promise}, but only on cases picked like the labelled ones: "
+            f"{figures['unlabelled']:,} rows of the input have no label. If the others were drawn "
+            "at random, say so with --random-labels."
+        )
+
+    def _test(self) -> str:
+        figures = self.figures
+        text = (
+            f"Of {figures['labelled']:,} labelled cases, {figures['planned']:,} lined up the "
+            f"thresholds and {figures['tested']:,} tested them. In the test it answered "
+            f"{figures['answered']:.1%}, abstained on {1 - figures['answered']:.1%}, "
+            f"and {figures['agreement']:.1%} of its answers matched."
+        )
+        if figures["instructions"] < figures["labelled"]:
+            text += (
+                f" The cases share {figures['instructions']:,} instructions, and it passed both "
+                "by case and by instruction."
+            )
+        if figures["failed"]:
+            text += f" A call failed on {figures['failed']:,} of the labelled cases."
+        return text
 
 
-def _within(votes: Iterable[Vote]) -> Iterator[Vote]:
-    for vote in votes:
-        yield vote
-        yield from _within(vote.members)
+class _Run:
+    """What one judge made of the cases, under one strategy.
+
+    `example` is a result that tells its options. `unlabelled` counts the cases with no label, and
+    `from_input` says whether any of the labels came with the user's rows.
+    """
+
+    def __init__(self, first: Judgment) -> None:
+        self.example = first
+        self.cases: dict[str, Seen] = {}
+        self.sorts: set[str] = set()
+        self.served = Served()
+        self.setups: set[str] = set()
+        self.unlabelled, self.from_input = 0, False
+
+    def add(self, judgment: Judgment) -> None:
+        result, label = judgment.result, judgment.label(random_only=True)
+        if label is None:
+            self.unlabelled += 1
+            return
+        if judgment.ok:
+            self.example = judgment
+        self.setups.add(result.setup)
+        self.sorts.add(sort_of(judgment))
+        self.served.add(result)
+        self.from_input |= judgment.known is not None
+        self.from_input |= any(one.from_input for one in judgment.labels)
+        key = judgment.key()
+        self.cases[key] = Seen(
+            _confidence(judgment),
+            judgment.agreement(label),
+            result.usage.full_cost,
+            result.cluster or key,
+        )
+
+    def is_picked(self) -> bool:
+        """Whether labels came with only some of the rows, which somebody may have chosen."""
+        rows = len(self.cases) + self.unlabelled
+        return self.from_input and len(self.cases) < NEARLY_ALL * rows
 
 
-def _settings(judgment: Judgment) -> Iterator[tuple[str, Any]]:
-    """The options of the run that have left a trace in this result."""
-    result, kind = judgment.result, judgment.kind
-    if result.thinking == "kept":
-        yield "keep_thinking", True
-    if kind.categories:
-        yield "scale", "/".join(kind.categories)
-    elif isinstance(kind, Scale) and kind.ends and kind.ends != (0, 1):
-        yield "scale", "{:g}-{:g}".format(*kind.ends)
-    if result.status != "ok":
-        return
-    if len(result.votes) == 1 and len(order := result.votes[0].order) == 2:
-        yield "orders", "first" if order == (1, 2) else "random"
-    for vote in _within(result.votes):
-        askers = {(member.model, member.order) for member in vote.members}
-        if len(askers) == 1 and "samples" in result.strategy.split("+"):
-            yield "samples", len(vote.members)
-        if not askers and vote.model and "/" in vote.model:
-            if vote.confidence is not None:
-                yield "logprobs", True
-            if vote.weight > 1:
-                yield "choices", "five"
+def _confidence(judgment: Judgment) -> float:
+    """What a cascade would compare with its threshold.
+
+    It goes through a questionnaire question by question, so no threshold applies to the whole.
+    """
+    result, question = judgment.result, judgment.question
+    if not judgment.ok:
+        return FAILED if result.status == "error" else NO_ANSWER
+    in_parts = any(one.kind in ("questionnaire", "rubric") for one in (question, *question.parts))
+    return ALWAYS if result.confidence is None or in_parts else result.confidence
 
 
-def _read(results: Iterable[Result], options: CalibrateOptions) -> tuple[str, Judged]:
-    tables: defaultdict[str, Judged] = defaultdict(dict)
-    setups: dict[tuple[str, str], str] = {}
+def _read(results: Iterable[Result], options: CalibrateOptions) -> tuple[str, dict[str, _Run]]:
+    """The strategy, and each judge's run under it."""
+    read: dict[tuple[str, str], _Run] = {}
     for result in results:
         if result.criteria:
             raise UsageError(
                 "Calibration matches one answer to one label, and a rubric has an answer for each "
                 "criterion. `judgeline report` gives each judge's accuracy on them."
             )
-        judgment = Judgment.of(result)
-        label = judgment.kind.nearest(judgment.label(random_only=True))
-        if label is None or (not options.model and result.judge.startswith("cascade(")):
-            continue
-        if setups.setdefault((result.judge, result.strategy), result.setup) != result.setup:
-            raise UsageError(f"{result.judge} judged with two setups. Give the results of one.")
-        key = judgment.key()
-        confidence = ALWAYS if result.confidence is None else result.confidence
-        tables[result.strategy].setdefault(result.judge, {})[key] = Seen(
-            confidence if result.status == "ok" else NO_ANSWER,
-            label == judgment.kind.nearest(judgment.value),
-            result.usage.full_cost,
-            result.cluster or key,
-            frozenset(_settings(judgment)),
-        )
-    if not tables:
+        judgment, scorer = Judgment.of(result), (result.strategy, result.judge)
+        if judgment.kind.shows and (options.model or not result.judge.startswith("cascade(")):
+            if scorer not in read:
+                read[scorer] = _Run(judgment)
+            read[scorer].add(judgment)
+    runs: defaultdict[str, dict[str, _Run]] = defaultdict(dict)
+    for (strategy, judge), run in read.items():
+        if len(run.setups) > 1:
+            raise UsageError(f"{judge} judged with two setups. Give the results of one.")
+        if run.cases:
+            runs[strategy][judge] = run
+    if not runs:
         raise UsageError("Calibration needs single judges' results on cases with a label.")
-    strategy = options.strategy or (next(iter(tables)) if len(tables) == 1 else "")
-    if strategy not in tables:
-        raise UsageError(f"Choose one of these results' strategies with -s: {', '.join(tables)}.")
-    return strategy, tables[strategy]
+    strategy = options.strategy or (next(iter(runs)) if len(runs) == 1 else "")
+    if strategy not in runs:
+        raise UsageError(f"Choose one of these results' strategies with -s: {', '.join(runs)}.")
+    return strategy, runs[strategy]
 
 
 def _tiers(table: Judged, named: Sequence[str]) -> list[str]:
@@ -139,15 +193,6 @@ def _tiers(table: Judged, named: Sequence[str]) -> list[str]:
     return sorted(tiers, key=lambda t: statistics.fmean(s.cost or 0 for s in table[t].values()))
 
 
-def _split(cases: dict[str, Seen]) -> tuple[list[str], list[str]]:
-    """The cases to plan with and to test on: one for each instruction, so they are independent."""
-    keys = sorted(cases)
-    random.Random(0).shuffle(keys)
-    keys = list({cases[key].cluster: key for key in keys}.values())
-    random.Random(0).shuffle(keys)  # The first shuffle put large clusters first.
-    return keys[: len(keys) // 3], keys[len(keys) // 3 :]
-
-
 def _name(tiers: Sequence[str], thresholds: Sequence[float]) -> str:
     parts = [
         tier if threshold == ALWAYS else f"{tier}>={threshold}"
@@ -157,69 +202,133 @@ def _name(tiers: Sequence[str], thresholds: Sequence[float]) -> str:
     return parts[0] if parts[0] in tiers else f"cascade({','.join(parts)})"
 
 
-def _config(figures: dict[str, Any], cases: Iterable[Seen]) -> str:
-    run = {"model": figures["model"], "strategy": figures["strategy"]}
-    # Random orders leave traces of "first" too, and "random" sorts after it.
-    run |= sorted({setting for seen in cases for setting in seen.settings})
-    return (
-        f"# Calibrated for an agreement of {figures['target']:g}, at a risk of {figures['risk']:g}."
-        "\n# That holds only with the prompts and other options of the labelled run.\n[run]\n"
-    ) + "".join(f"{key} = {json.dumps(text, ensure_ascii=False)}\n" for key, text in run.items())
+class _Test:
+    """Tests cascades on the labels that had no part in choosing them."""
+
+    def __init__(self, runs: dict[str, _Run], options: CalibrateOptions) -> None:
+        self._target, self._risk = options.target, options.risk
+        self._changed = changes(*(run.served for run in runs.values()))
+        costs = [seen.cost for run in runs.values() for seen in run.cases.values()]
+        labelled = len(costs) // len(runs)
+        cost = None if None in costs else sum(one or 0 for one in costs) / labelled
+        # However near to the target it comes, a cascade is either above it or not.
+        self._sample = conclusion.Sample(labelled, width=math.inf, cost=cost)
+
+    def conclusion(self, trial: Trial) -> Conclusion:
+        """On the claim that this cascade's agreement is above the target."""
+        right, answered, failed = count = trial.weakest(self._target)
+        estimate = Estimate(right / (answered or 1), *count.interval(min(self._risk, 0.5)))
+        if failed:
+            bounds = right / (answered + failed), (right + failed) / (answered + failed)
+            estimate = estimate.within(bounds, math.ceil(failed))
+        evidence = Evidence(estimate, self._target, changed_judge=bool(self._changed))
+        return conclusion.conclude(evidence, self._sample)
+
+    def passes(self, trial: Trial) -> bool:
+        """A conclusion allows for failed calls at a fixed risk, and the exact test at any."""
+        chance = trial.weakest(self._target).chance(self._target)
+        return chance <= self._risk and self.conclusion(trial).side > 0
+
+    def refusal(self, name: str, trial: Trial) -> UsageError:
+        """Why even the safest cascade failed, and what to do next."""
+        found, (right, answered, failed) = self.conclusion(trial), trial.cases
+        text = f"No cascade can promise {100 * self._target:g}%."
+        step = advice(found, Terms("accuracy", "labelled cases"))
+        if self._changed:
+            again = "Judge the cases again, with one fixed version of each model."
+            return UsageError(f"{text} {change_sentence(self._changed)} {step or again}")
+        text += (
+            f" The safest, {name}, matched {right:,g} of the {answered:,g} test labels that it "
+            "answered."
+        )
+        if failed:
+            text += f" Failed calls left {failed:,g} more with no answer, and all may be wrong."
+        by_instruction = trial.instructions
+        if by_instruction.chance(self._target) <= self._risk:
+            text += (
+                " It would pass if each instruction counted once, but the promise is for cases, "
+                "and many of them share a few instructions."
+            )
+        if found.leading.value <= self._target:
+            return UsageError(f"{text} Try a better judge, or lower --target.")
+        return UsageError(f"{text} {step or 'The labels are too few.'} Or lower --target.")
 
 
-def calibrate(results: Iterable[Result], options: CalibrateOptions) -> Calibration:
+def _check_enough(instructions: int, options: CalibrateOptions) -> None:
+    target, risk = options.target, options.risk
+    fewest = (3 * max(2, math.ceil(math.log(risk) / math.log(target))) - 1) // 2
+    if instructions < max(fewest, 3):
+        raise UsageError(
+            f"Too few labels: --target {target:g} at --risk {risk:g} takes {max(fewest, 3):,} "
+            f"labelled instructions even with a judge that never errs, and there are "
+            f"{instructions:,}. Label more, or lower the target."
+        )
+
+
+def _file(
+    figures: dict[str, Any], runs: dict[str, _Run], options: CalibrateOptions, source: Config
+) -> JudgeFile:
+    used = {tier: runs[tier] for tier in figures["thresholds"]}
+    given = {tier: options_of_run(run.example) for tier, run in used.items()}
+    judge = rebuilt(figures["model"], figures["strategy"], given)
+    served_by = {
+        asked: min(served) for run in used.values() for asked, served in run.served.counts().items()
+    }
+    sorts = sorted({sort for run in used.values() for sort in run.sorts})
+    measured = Measured("calibrate", sorts, options.target, options.risk, served_by)
+    text, notes = judge_file(judge, measured, source, options.base_url)
+    return JudgeFile(text, notes + own_code_notes(judge, source))
+
+
+def calibrate(
+    results: Iterable[Result], options: CalibrateOptions, source: Config | None = None
+) -> Calibration:
     """Of the cascades that pass the test, the best in cost and abstentions.
 
-    Each tier must have judged the labelled cases by itself. If none passes, raises `UsageError`.
+    Each tier must have judged the labelled cases by itself, under the configuration `source`. If
+    none passes, raises `UsageError`.
     """
-    target, risk = options.target, options.risk
-    strategy, table = _read(results, options)
+    strategy, runs = _read(results, options)
+    table = {judge: run.cases for judge, run in runs.items()}
     tiers = _tiers(table, options.model)
-    cases = table[tiers[0]]
+    first, cases = runs[tiers[0]], table[tiers[0]]
     if uneven := [tier for tier in tiers if table[tier].keys() != cases.keys()]:
         raise UsageError(f"{tiers[0]} and {uneven[0]} judged different cases. Run both on all.")
-    planned, tested = _split(cases)
-    fewest = max(2, math.ceil(math.log(risk) / math.log(target)))
-    if len(tested) < fewest:
-        raise UsageError(
-            f"Too few labels: --target {target:g} at --risk {risk:g} takes "
-            f"{(3 * fewest - 1) // 2:,} labelled instructions even with a judge that never errs, "
-            f"and there are {len(planned) + len(tested):,}. Label more, or lower the target."
-        )
-    line = line_up(Sample(table, tiers, planned), target)
-    sample = Sample(table, tiers, tested)
-    trials = [sample.run(thresholds) for thresholds in line]
-    passed = len(list(itertools.takewhile(lambda p: p <= risk, chances_of(trials, target))))
+    instructions = len({seen.cluster for seen in cases.values()})
+    _check_enough(instructions, options)
+    planned, tested = split(cases)
+    line = line_up(Sample(table, tiers, planned), options.target)
+    sample, test = Sample(table, tiers, tested), _Test({one: runs[one] for one in tiers}, options)
+    passed = list(itertools.takewhile(test.passes, map(sample.run, line)))
     if not passed:
-        _, answered, right, _ = trials[0]
-        few = right > target * answered
-        raise UsageError(
-            f"No cascade can promise {100 * target:g}%. The safest, {_name(tiers, line[0])}, "
-            f"matched {right:,} of the {answered:,} test labels that it answered. "
-            + ("The labels are too few: add more" if few else "Try a better judge")
-            + ", or lower --target."
-        )
-    trial, priced = trials[passed - 1], is_priced(table, tiers)
+        raise test.refusal(_name(tiers, line[0]), sample.run(line[0]))
+    trial, chosen, priced = passed[-1], line[len(passed) - 1], is_priced(table, tiers)
+    thresholds = {
+        tier: None if threshold == ALWAYS else threshold
+        for tier, threshold in zip(tiers, chosen, strict=True)
+        if threshold != UNUSED
+    }
     figures = {
-        "model": _name(tiers, line[passed - 1]),
+        "model": _name(tiers, chosen),
         "strategy": strategy,
-        "target": target,
-        "risk": risk,
+        "target": options.target,
+        "risk": options.risk,
         "labelled": len(cases),
+        "unlabelled": first.unlabelled,
+        "picked": first.is_picked() and not options.random_labels,
+        "instructions": instructions,
         "planned": len(planned),
         "tested": len(tested),
-        "thresholds": {
-            tier: None if threshold == ALWAYS else threshold
-            for tier, threshold in zip(tiers, line[passed - 1], strict=True)
-            if threshold != UNUSED
-        },
-        "answered": trial.answered / len(tested),
-        "agreement": trial.right / trial.answered,
+        "failed": sum(
+            any(table[tier][key].confidence == FAILED for tier in thresholds) for key in cases
+        ),
+        "thresholds": thresholds,
+        "answered": trial.cases.answered / len(tested),
+        "agreement": trial.cases.right / trial.cases.answered,
         "tiers": {tier: n / len(tested) for tier, n in zip(tiers, trial.by_tier, strict=True)},
         "cost": trial.cost if priced else None,
         "last_tier": tiers[-1],
         "last_tier_cost": float(sample.cost[-1].mean()) if priced else None,
     }
-    return Calibration(
-        _config(figures, (seen for tier in tiers for seen in table[tier].values())), figures
-    )
+    text, notes = _file(figures, runs, options, source or Config())
+    return Calibration(text, figures, notes)

@@ -3,6 +3,8 @@
 python benchmarks/guarantees.py [TRIALS]
 """
 
+import contextlib
+import itertools
 import random
 import statistics
 import sys
@@ -144,6 +146,73 @@ def calibration(name, trials, labels):
     return len(found) / trials, missed / trials, found
 
 
+def repeats(right):
+    """Each instruction comes up to nine times, and the judge gets all of them right or none."""
+
+    def draw(rng):
+        for number in itertools.count():
+            yield from [(f"Task {number}", rng.random() < right)] * rng.randint(1, 9)
+
+    return draw
+
+
+def hard_repeats(rng):
+    """One instruction in twenty comes ten times, and those are the hard ones."""
+    for number in itertools.count():
+        times, right = (10, 0.76) if rng.random() < 0.05 else (1, 0.97)
+        yield from [(f"Task {number}", rng.random() < right)] * times
+
+
+def common_prompts(right):
+    """A quarter of the cases share three prompts, on which the judge is this often right."""
+
+    def draw(rng):
+        for number in itertools.count():
+            if rng.random() < 0.25:
+                yield f"Common {rng.randrange(3)}", rng.random() < right
+            else:
+                yield f"Task {number}", rng.random() < 0.97
+
+    return draw
+
+
+def failing_mistakes(rng):
+    """The judge would be right on 89% of the cases, and most of its mistakes fail instead."""
+    for number in itertools.count():
+        yield f"Task {number}", rng.choices([True, False, None], [89, 3, 8])[0]
+
+
+# Each draws cases without end, as an instruction and whether the judge is right: None if it fails.
+SAMPLES = {
+    "A quarter share three prompts, at 89.8% in all": common_prompts(0.68),
+    "Each prompt comes up to nine times, at 89.9%": repeats(0.899),
+    "One prompt in twenty is hard and comes ten times, at 89.8%": hard_repeats,
+    "Most mistakes fail instead, at 89%": failing_mistakes,
+    "A quarter share three prompts, at 97% in all": common_prompts(0.97),
+    "Each prompt comes up to nine times, at 97%": repeats(0.97),
+}
+
+
+def promised(name, trials):
+    """The share of trials in which one judge is promised 90%, from 800 labelled cases."""
+    given = 0
+    for seed in range(trials):
+        results = []
+        for index, (prompt, right) in enumerate(
+            itertools.islice(SAMPLES[name](random.Random(seed)), 800)
+        ):
+            result = result_of(Case(prompt, ("a", "b"), index, label=1), "judge", "rules")
+            if right is None:
+                result.status, result.error = FAILED.status, FAILED.error
+            else:
+                result.winner = 1 if right else 2
+            results.append(result)
+        with contextlib.suppress(UsageError):
+            calibrate(results, CalibrateOptions())
+            given += 1
+    return given / trials
+
+
 def main(trials=1000):
     from harness import header, row
 
@@ -158,6 +227,10 @@ def main(trials=1000):
             given, missed, found = calibration(name, trials, labels)
             means = [f"{statistics.fmean(column):.1%}" for column in zip(*found, strict=True)]
             row(name, f"{labels:,}", f"{given:.1%}", f"{missed:.1%}", *means)
+    print()
+    header("Cases, and the judge's true agreement", "Promised 90%")
+    for name in SAMPLES:
+        row(name, f"{promised(name, trials):.1%}")
 
 
 if __name__ == "__main__":

@@ -119,6 +119,15 @@ class CalibrateOptions(OptionGroup, kw_only=True):
     risk: Annotated[
         float, Flag("The chance that the cascade misses the target.", "SHARE"), _CHANCE
     ] = 0.05
+    random_labels: Annotated[
+        bool, Flag("The labels that came with only some of the rows are a random sample.")
+    ] = False
+    base_url: Annotated[
+        str | None, Flag("The server for the file to name, if the run named one.", "URL")
+    ] = None
+    config: Annotated[
+        Path | None, Flag("Copy the providers from this file, not ./judgeline.toml.", "FILE")
+    ] = None
 
 
 class ReviewOptions(OptionGroup, kw_only=True):

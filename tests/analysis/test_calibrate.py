@@ -101,15 +101,13 @@ def test_with_no_prices_the_tiers_must_be_named():
     assert (done.figures["model"], done.figures["cost"]) == ("cascade(cheap>=1.0,dear)", None)
 
 
-def test_the_config_keeps_the_strategy_and_the_logprobs():
-    rows, vote = results(EASY), Vote((1, 2), model="openai/cheap", confidence=1.0)
-    rows += [replace(row, strategy="cot", votes=(vote,)) for row in rows]
+def test_the_config_keeps_the_strategy_that_was_chosen():
+    rows = results(EASY)
+    rows += [replace(row, strategy="cot") for row in rows]
     with pytest.raises(UsageError, match="rules, cot"):
         model(rows)
     config = tomllib.loads(calibrate(rows, CalibrateOptions(strategy="cot")).config)
-    assert config == {
-        "run": {"model": "cheap", "strategy": "cot", "orders": "first", "logprobs": True}
-    }
+    assert config["run"] == {"model": "cheap", "strategy": "cot"}
 
 
 @pytest.mark.parametrize(
@@ -160,5 +158,45 @@ def test_the_summary_accounts_for_cases_that_share_an_instruction():
     rows = results(EASY)
     shared = [replace(row, cluster="one") if row.id < 3 else row for row in rows]
 
-    assert "leaves out" not in calibrate(rows, CalibrateOptions()).summary()[2]
-    assert "which leaves out 2." in calibrate(shared, CalibrateOptions()).summary()[2]
+    assert "instructions" not in calibrate(rows, CalibrateOptions()).summary()[2]
+    assert "share 198 instructions" in calibrate(shared, CalibrateOptions()).summary()[2]
+
+
+def test_the_promise_is_for_cases_where_a_few_hard_prompts_are_common():
+    """One case of each instruction gives 99.5%, and all cases 87.5%."""
+    rows = [row for row in results(EASY, count=800) if row.judge == "dear"]
+    for row in rows[:200]:
+        row.cluster, row.winner = str(row.id % 3), 1 + row.id % 2
+
+    with pytest.raises(UsageError, match="the promise is for cases"):
+        model(rows)
+    for row in rows:
+        row.winner = 1
+    assert model(rows) == "dear"
+
+
+def test_labels_on_some_rows_promise_only_for_cases_picked_like_them():
+    rows = [replace(row, label=None) if row.id % 2 else row for row in results(EASY)]
+
+    assert "only on cases picked like" in calibrate(rows, CalibrateOptions()).summary()[1]
+    assert "drawn like these" in calibrate(rows, CalibrateOptions(random_labels=True)).summary()[1]
+
+
+def test_calls_that_failed_could_all_have_been_wrong():
+    rows = [
+        replace(row, status="error", winner=None) if row.id % 5 == 0 else row
+        for row in results(EASY)
+    ]
+    with pytest.raises(UsageError, match=r"Failed calls left.*run the same command again"):
+        model(rows)
+
+
+def test_a_judge_that_changed_gets_no_promise():
+    rows = [
+        replace(
+            row, votes=(Vote((1, 2), winner=1, model=row.judge, served_by=f"v{row.id // 150}"),)
+        )
+        for row in results(EASY)
+    ]
+    with pytest.raises(UsageError, match=r"The judge changed: cheap .* v0 in 150 .* one fixed"):
+        model(rows)

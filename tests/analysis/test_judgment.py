@@ -5,8 +5,16 @@ from msgspec.structs import replace
 
 import judgeline
 import runs
+from fakes import pair
+from judgeline.analysis.calibrate import calibrate
 from judgeline.analysis.judgment import Judgment
+from judgeline.analysis.page.entries import answers_of
+from judgeline.config.analysis import CalibrateOptions
 from judgeline.records import Case, Criterion, Label, Message, Problem, Vote, result_of
+from judgeline.strategies.kinds.best import Best
+from judgeline.strategies.kinds.categories import PassFail
+from judgeline.strategies.kinds.scale import Scale
+from judgeline.tasks.tune.scoring import agreement as tune_agreement
 
 WHOLE = Case(
     (Message("user", "Refund the order."),),
@@ -60,3 +68,31 @@ def test_faithfulness_in_an_older_result_is_a_share_of_claims_and_no_pass_or_fai
     kinds = {part.criterion: part.kind.name for part in Judgment.of(runs.retrieval()[0]).parts()}
 
     assert kinds == {"faithfulness": "claims", "relevance": "pass_fail"}
+
+
+@pytest.mark.parametrize(
+    ("kind", "value", "label", "expected"),
+    [
+        (Scale(), 7.4, 7, 1),
+        (Scale(), 8, 7, 0),
+        (Scale(), 2, 2.5, 0.5),
+        (Scale(), 3, 2.5, 0.5),
+        (PassFail(), 0.9994, 1, 1),
+        (PassFail(), 0.5, 0, 0.5),
+        (PassFail(), 0.4, 0.7, 0),
+        (PassFail(), None, 0, 0),
+        (Best(), "tie", 1, 0.5),
+        (Best(), 1, "tie", 0),
+    ],
+)
+def test_how_far_an_answer_matches_a_label(kind, value, label, expected):
+    assert kind.agreement(value, label) == expected
+
+
+def test_a_pair_whose_orders_disagree_is_half_right_everywhere(judge):
+    results = judge([pair(index, 5, 5, label=1) for index in range(90)])
+    calibrated = calibrate(results, CalibrateOptions(target=0.2))
+
+    assert judgeline.report(results)[0]["accuracy"] == calibrated.figures["agreement"] == 0.5
+    assert tune_agreement(results[0]) == 0.5
+    assert answers_of(Judgment.of(results[0]))[0].flags == ("inconsistent",)
