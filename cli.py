@@ -26,6 +26,7 @@ from .console.progress import say
 from .console.sheets import check_suffix, write_csv
 from .engine.cache import maintenance
 from .engine.preview import preview
+from .engine.routes import check_providers_known
 from .readers.rows import has_fields, read_rows
 from .records import Result, visible
 from .suites.benchmarks import NAMES, suites
@@ -267,6 +268,7 @@ def calibrate(results: Results, output: Out = None, **flags: Any) -> None:
     source = load_config(options.config)
     check_output(output, [*results, source.path] if output and not source.measured else results)
     calibration = with_results(lambda read: calibrate(read, options, source), say, results)
+    check_providers_known(calibration.models, source)
     write_text(output, calibration.config)
     say(*calibration.summary())
 

@@ -18,6 +18,7 @@ from ..config.analysis import CalibrateOptions
 from ..config.file import Config, Measured
 from ..config.judge_file import JudgeFile, judge_file
 from ..records import Result, UsageError
+from ..strategies.names import parse_judge
 from . import conclusion
 from .conclusion import Conclusion, Estimate, Evidence
 from .judgment import Judgment
@@ -45,12 +46,13 @@ MOST_TIERS = 5
 class Calibration(Struct):
     """`figures` were measured on the labels that tested the cascade. `config` is TOML for `run`.
 
-    `notes` say what else that needs.
+    `notes` say what else that needs, and `models` are the language models that it names.
     """
 
     config: str
     figures: dict[str, Any]
     notes: list[str]
+    models: Sequence[str]
 
     def summary(self) -> list[str]:
         figures = self.figures
@@ -331,4 +333,4 @@ def calibrate(
         "last_tier_cost": float(sample.cost[-1].mean()) if priced else None,
     }
     text, notes = _file(figures, runs, options, source or Config())
-    return Calibration(text, figures, notes)
+    return Calibration(text, figures, notes, parse_judge(figures["model"]).models)

@@ -8,6 +8,7 @@ from ..config.engine import EngineOptions
 from ..config.file import Config, EndpointTable, ModelTable, ProviderTable
 from ..config.providers import digest
 from ..providers import Provider, Service, Transport
+from ..providers.hosts import HOSTS
 from ..records import UsageError
 from .limits.sizing import Sizing
 from .prices import Price
@@ -24,6 +25,21 @@ def _site(*tables: Any, options: EngineOptions) -> EndpointTable:
     keys["base_url"] = _first("base_url", options, *tables)
     keys["concurrency"] = _first("concurrency", *tables)  # The option is for all models together.
     return EndpointTable(**keys)
+
+
+def check_providers_known(models: Sequence[str], config: Config) -> None:
+    """Refuse a provider that is not built in, installed, in a module or in this config."""
+    from importlib.metadata import entry_points
+
+    installed = entry_points(group="judgeline.providers").names
+    for model in models:
+        name = model.partition("/")[0]
+        kind = name.partition("(")[0]
+        if not (name in config.providers or ":" in kind or kind in {*HOSTS, "local", *installed}):
+            raise UsageError(
+                f"{config.path} has no table [providers.{name}], so a file could not say where "
+                f"{model} is. Give the config that the run used, with --config."
+            )
 
 
 class Route:
