@@ -43,6 +43,11 @@ def options_of_run(judgment: Judgment) -> dict[str, Any]:
             f"{result.judge} judged with {own_code[0]}, which no file can hold. Judge the cases "
             "with `judgeline run`, and name any judge or layer of your own as module:name."
         )
+    if result.rewards and judgment.kind.shows > 2:
+        raise UsageError(
+            "A training log does not say which tournament ranked its groups. Judge the cases with "
+            "`judgeline run`."
+        )
     if unknown := recorded.keys() - set(JudgeOptions.__struct_fields__):
         raise UsageError(f"These results have the option {min(unknown)!r}. Upgrade judgeline.")
     recorded.pop("unsafe_no_sandbox", None)  # That is for the user to choose, never for a file.

@@ -142,7 +142,9 @@ def _local_judges(settings: Settings) -> LocalJudges:
     session = Session.of(settings, log.warning, eager=True)
     judges = LocalJudges(session, trusted=True)
     # A knockout finds the best, and ranks the others by the luck of the draw.
-    session.scorers = plan.scorers(settings, Convention(tournament=all_pairs))
+    # A judge that was measured keeps the tournament that it was measured with.
+    convention = None if settings.config.measured else Convention(tournament=all_pairs)
+    session.scorers = plan.scorers(settings, convention)
     judges.check_gives_rewards()
     return judges
 

@@ -162,7 +162,8 @@ class Builder:
         found = [f"the function {name}" for name in strategy.functions]
         if not isinstance(chosen, str):
             found.append(f"the function {name_of(chosen)}")
-        if replace(self.convention, strategy="") != Convention(strategy=""):
+        usual = Convention(self.convention.strategy, tournament=self.convention.tournament)
+        if self.convention != usual:
             found.append("a benchmark's prompts")
         return found
 

@@ -32,7 +32,9 @@ def labelled_cases(settings: Settings, given: Any, notice: Notice) -> Labelled:
     elif isinstance(first, str | os.PathLike) and _holds_results(first):
         cases = _cases_of(load_results(given, notice))
     else:
-        read = plan.of_values(settings, given, plan.scorers(settings), notice).cases(notice)
+        read = plan.of_values(settings, given, plan.unchecked_scorers(settings), notice).cases(
+            notice
+        )
         assert isinstance(read, Iterable)
         cases = list(read)
     if problems := [case.problem for case in cases if case.problem]:

@@ -139,6 +139,22 @@ def test_providers_are_copied_and_their_secrets_are_not(cli, provider, jsonl):
     )
 
 
+def test_a_provider_that_no_config_describes_gets_no_file(cli, provider):
+    Path("mine.toml").write_text(f'[providers.mine]\nkind = "vllm"\nbase_url = "{provider.url}"\n')
+    judgeline.save(judgeline.run(PAIRS, model="mine/judge", config="mine.toml"), "results.jsonl")
+    command = ("calibrate", "results.jsonl", "--target", 0.3)
+
+    assert (cli(*command).returncode, cli(*command).stdout) == (2, "")
+    assert provider.url in cli(*command, "--config", "mine.toml").stdout
+
+
+def test_a_calibrated_judge_gives_rewards(judge, provider):
+    calibrated(judge(singles(4), scale="1-5"), base_url=provider.url)
+
+    with judgeline.reward(config="judge.toml") as reward:
+        assert reward(prompts=["Task."], completions=["<q=4>"]) == [0.75]
+
+
 @pytest.mark.parametrize(
     "cases", [singles(4), [{"input": "Task.", "outputs": ["<q=1>", "<q=2>", "<q=3>"]}]]
 )
