@@ -55,11 +55,11 @@ def _scored(scale: Ends | None, criterion: str | None = None) -> StoredQuestion:
 def noted_rewards(result: Result) -> Sequence[float | None]:
     """What may be rewards in `meta`, where earlier releases' training logs had them.
 
-    Such a result has a whole `step`, and for each output a number, or None if the step was
+    Such a result has a numbered `step`, and for each output a number, or None if the step was
     stopped. It never has what only a run over files leaves.
     """
     meta = result.meta
-    if result.index is not None or type(meta.get("step")) is not int:
+    if result.index is not None or type(meta.get("step")) not in (int, float):
         return ()
     if result.question or result.planned or result.source:
         return ()

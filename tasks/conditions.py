@@ -39,6 +39,10 @@ class Condition(NamedTuple):
         wanted = [label if value == LABEL else value for value in self.values]
         if not (found := self.found(judgment)) or None in wanted:
             return None
+        is_equation = self.sign not in INEQUALITIES
+        if answer and is_equation and self.values == (LABEL,) and _verdicts(answer, stored):
+            agreement = answer.agreement(label)
+            return None if agreement == 0.5 else bool(agreement) != (self.sign == "!=")
         readings = [found]
         if answer and self._is_about_the_verdict(wanted):
             readings = [[one] for one in _verdicts(answer, stored)] or readings

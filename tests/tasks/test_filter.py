@@ -225,6 +225,11 @@ def test_a_pass_that_is_weighted_by_its_probability_is_kept(sift, provider):
     assert sift(line(1), *flags, "score>=1")[0] == b""
 
 
+def test_a_label_between_two_scores_is_matched_as_reports_match_it(sift):
+    near, far = line(4, label=4.3), line(5, label=4.3)
+    assert sift(near + far, "--scale", "1-5", "--keep", "score=label")[0] == near
+
+
 def test_a_rows_own_long_numbers_are_compared_exactly(sift):
     early, late = line(5, at=1800000000000), line(5, at=1800000000001)
     assert sift(early + late, "--keep", "meta.at=1800000000001")[0] == late
