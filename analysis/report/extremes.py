@@ -7,8 +7,10 @@ import numpy as np
 
 from ..stats.intervals import ANY, mean
 from ..stats.rows import ReportRow
+from . import links
 from .across import Entry
 from .columns import Table
+from .document.blocks import Sentence
 from .figures import measures
 from .kinds import figures_of
 from .names import group_name
@@ -169,8 +171,14 @@ class _Groups:
         )
 
 
-def of_groups(whole: ReportRow, entries: Sequence[Entry]) -> Iterator[str]:
+def of_groups(whole: ReportRow, entries: Sequence[Entry]) -> Iterator[Sentence]:
     """Groups that are numbers, such as steps, make a trend. Others have a highest and a lowest."""
     groups = _Groups(whole, entries)
-    if len(groups.rows) > 1:
-        yield groups.trend() if groups.are_numbered() else groups.spread(weighed(groups.measures))
+    if len(groups.rows) < 2:
+        return
+    if groups.are_numbered():
+        yield links.to_group(groups.trend(), [*groups.rows.values()][-1])
+    else:
+        found = weighed(groups.measures)
+        shown_first = found.outlier or found.ordered(LOWEST)[0]
+        yield links.to_group(groups.spread(found), groups.rows[shown_first])

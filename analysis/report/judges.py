@@ -3,8 +3,10 @@
 from collections.abc import Iterator, Sequence
 
 from ..stats.rows import ReportRow
+from . import links
 from .across import Entry
 from .cautions import unfit
+from .document.blocks import Sentence
 from .extremes import of_benchmark
 from .names import judge_name, namer
 from .wording import MOST, with_interval
@@ -25,13 +27,17 @@ def _against_labels(row: ReportRow) -> str | None:
     return None
 
 
-def of_judges(entries: Sequence[Entry], recommendations: Sequence[str]) -> Iterator[str]:
+def of_judges(entries: Sequence[Entry], recommendations: Sequence[str]) -> Iterator[Sentence]:
     rows = [row for _, row in entries]
-    yield from recommendations[:MOST]
+    chosen = [row for row in rows if row.get("recommended")]
+    for text in recommendations[:MOST]:
+        is_only_choice = len(chosen) == len(recommendations) == 1
+        yield links.to_mistakes(text, chosen[0]) if is_only_choice else Sentence("judge", text, {})
     tested = [one for one in entries if one[0].suite.tests_judges and "benchmark_score" in one[1]]
     name = namer(rows) if len(rows) > 1 else judge_name
     if tested:
-        yield of_benchmark(tested, [name(row) for _, row in tested])
+        text = of_benchmark(tested, [name(row) for _, row in tested])
+        yield Sentence("judge", text, links.among([row for _, row in tested]))
     labelled = [(table, row, said) for table, row in entries if (said := _against_labels(row))]
     if not (recommendations or tested):
         for table, row, said in labelled[:MOST]:
@@ -40,9 +46,10 @@ def of_judges(entries: Sequence[Entry], recommendations: Sequence[str]) -> Itera
             doubt = " It is not shown to be better than chance." if unfit(row) else ""
             if "picked labels" in table.flags:
                 doubt = " Those labels may have been picked by hand, and so say little of the rest."
-            yield f"The judge {judge_name(row)} {said}{where}.{doubt}"
+            yield links.to_mistakes(f"The judge {judge_name(row)} {said}{where}.{doubt}", row)
     if not labelled and any(row["ok"] and "suite" not in row for row in rows):
-        yield (
+        yield Sentence(
+            "judge",
             "No label checks the judge, so these figures include any bias that it has. "
-            "`judgeline review` writes a sample to label."
+            "`judgeline review` writes a sample to label.",
         )

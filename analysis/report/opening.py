@@ -8,6 +8,7 @@ import numpy as np
 
 from ..served import change_sentence, changes
 from ..stats.rows import ReportRow
+from . import links
 from .across import Entry, board_of
 from .claims import of_duel, of_leader
 from .columns import Table
@@ -25,7 +26,7 @@ from .reasons import Terms
 from .wording import MOST, counted, listed, main_figure, shown, with_interval
 
 
-def _duel(entries: Sequence[tuple[Table, str]], rows: Sequence[ReportRow]) -> Iterator[str]:
+def _duel(entries: Sequence[tuple[Table, str]], rows: Sequence[ReportRow]) -> Iterator[Sentence]:
     """Which of two named sets of rated outputs is better, on the instructions that both answered.
 
     The `rows` that they stand in get the conclusion.
@@ -49,7 +50,7 @@ def _duel(entries: Sequence[tuple[Table, str]], rows: Sequence[ReportRow]) -> It
             "against": behind,
             "text": text,
         }
-    yield text
+    yield Sentence("outputs", text, links.among(rows), "See the cases of both")
 
 
 def _by_labels(table: Table, row: ReportRow) -> Iterator[str]:
@@ -62,29 +63,36 @@ def _by_labels(table: Table, row: ReportRow) -> Iterator[str]:
         yield f"By the labels, the {title}{whose} is {Terms(name).estimate(evidence.labels)}."
 
 
-def _of_row(table: Table, row: ReportRow) -> Iterator[str | Sentence]:
+def _weakest(row: ReportRow) -> Iterator[Sentence]:
+    return (links.within(sentence, row) for sentence in figures_of(row["kind"]).weakest(row))
+
+
+def _of_row(table: Table, row: ReportRow) -> Iterator[Sentence]:
     kind = figures_of(table.key.kind)
     if len(sources := table.sources()) == 2 and kind.outputs == 1 and row["ok"]:
         files = [(table.where(table.cases["source"] == code), name) for name, code in sources]
         yield from _duel(files, [row])
     if not row["ok"]:
-        yield f"None of the {counted(row['n'], 'case')} could be scored."
+        yield links.to_outputs(f"None of the {counted(row['n'], 'case')} could be scored.", row)
     elif "mean_reward" in row:
         rewarded = counted(row["completions"], "completion")
-        yield f"The mean reward is {with_interval(row, 'mean_reward')} over {rewarded}."
-        yield from kind.weakest(row)
+        text = f"The mean reward is {with_interval(row, 'mean_reward')} over {rewarded}."
+        yield links.to_outputs(text, row)
+        yield from _weakest(row)
     elif kind.outputs == 2:
-        yield from [row["conclusion"]["text"]] if "conclusion" in row else ()
+        if "conclusion" in row:
+            yield links.to_outputs(row["conclusion"]["text"], row)
     elif kind.headline in row:
         if first := next(_by_labels(table, row), None):
             alone = kind.summary({key: row[key] for key in row if not key.startswith("corrected_")})
-            yield f"{first} By the judge alone, {alone[0].lower()}{alone[1:]}"
+            text = f"{first} By the judge alone, {alone[0].lower()}{alone[1:]}"
         else:
-            yield kind.summary(row)
-        yield from kind.weakest(row)
+            text = kind.summary(row)
+        yield links.to_outputs(text, row)
+        yield from _weakest(row)
 
 
-def _of_change(overall: Sequence[Entry]) -> Iterator[str]:
+def _of_change(overall: Sequence[Entry]) -> Iterator[Sentence]:
     """A judge that changed, and the main figure under each of the models that stood behind it."""
     if not (changed := changes(*(table.served for table, _ in overall))):
         return
@@ -96,19 +104,23 @@ def _of_change(overall: Sequence[Entry]) -> Iterator[str]:
             f"{shown(name, own[name])} by {model}" for model, own in parts.items() if name in own
         ]
         text += f" The {title} is {listed(each)}." if each else ""
-    yield text
+        last = [*parts][-1]
+        yield Sentence("judge", text, {"served_by": last}, f"See the cases of {last}")
+    else:
+        yield Sentence("judge", text, {})
 
 
-def _of_models(entries: Sequence[Entry], boards: Sequence[Leaderboard]) -> Iterator[str | Sentence]:
+def _of_models(entries: Sequence[Entry], boards: Sequence[Leaderboard]) -> Iterator[Sentence]:
     """For the rows of one judge, which differ in their models alone."""
     tables, rows = zip(*entries, strict=True)
     board, kind = board_of(rows[0], boards), figures_of(rows[0]["kind"])
     if scored := [(table, row) for table, row in entries if "benchmark_score" in row]:
-        yield of_benchmark(scored, [row.get("candidate", "The candidate") for _, row in scored])
+        text = of_benchmark(scored, [row.get("candidate", "The candidate") for _, row in scored])
+        yield Sentence("outputs", text, links.among([row for _, row in scored]))
     elif board and len(board.models) > 2:
-        yield of_leader(board)
+        yield links.to_model(of_leader(board), board.models[0]["model"], board.judged)
         if len(rows) == 1:
-            yield from kind.weakest(rows[0])
+            yield from _weakest(rows[0])
     else:
         if len(rows) == 2 and kind.outputs == 1 and all(row["ok"] for row in rows):
             names = [row.get("candidate", "The rest") for row in rows]
@@ -134,15 +146,14 @@ def opening(
     models = []
     for key, entries in list(by_judge.items())[:MOST]:
         prefix = f"By {name(key.row())}: " if len(judges) > 1 else ""
-        for one in _of_models(entries, boards):
-            sentence = Sentence("outputs", one) if isinstance(one, str) else one
+        for sentence in _of_models(entries, boards):
             models.append(sentence._replace(text=prefix + sentence.text))
     if len(overall) == 1:
-        models += [Sentence("outputs", text) for text in of_groups(overall[0][1], groups)]
-    judge = [Sentence("judge", text) for text in of_judges(overall, recommendations)]
+        models += of_groups(overall[0][1], groups)
+    judge = list(of_judges(overall, recommendations))
     # A sweep of judges over outputs that have no authors is there to choose a judge.
     unnamed = not boards and not any("candidate" in row for _, row in overall)
     if recommendations and unnamed and all(figures_of(t.key.kind).outputs != 1 for t, _ in overall):
         models = []  # Which side of such pairs won tells nothing.
     said = [*judge, *models] if (recommendations and unnamed) or not by_judge else [*models, *judge]
-    return [*(Sentence("judge", text) for text in _of_change(overall)), *said]
+    return links.without_shared([*_of_change(overall), *said], [row for _, row in overall])

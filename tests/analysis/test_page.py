@@ -83,7 +83,9 @@ def test_each_kind_of_run_leads_with_its_conclusion_and_fits_a_desktop_and_a_pho
 
     each_tab.open(write(results, by=["topic"]))
 
-    assert each_tab.texts(".opening div p") == [one.text.replace("`", "") for one in opening]
+    said = [one.text if one.cases is None else f"{one.text} {one.link}" for one in opening]
+    assert each_tab.texts(".opening div p") == [text.replace("`", "") for text in said]
+    assert each_tab.texts(".opening div:first-child p:first-of-type a")
     assert top(each_tab, ".opening") < 100
     for part in SHOWN[run]:
         assert part in each_tab.text("article")
@@ -524,6 +526,47 @@ def test_every_link_leads_to_cases_and_a_count_to_as_many_as_it_says(tab, run, b
     assert [one for one in counts if one[1] != one[3]] == []
 
 
+def two_judges():
+    return [
+        *runs.pairs(),
+        *(replace(one, judge="z/other", label=None) for one in runs.pairs()[:50]),
+    ]
+
+
+def unlabelled(run):
+    return lambda: [replace(one, label=None) for one in run()]
+
+
+@pytest.mark.parametrize(
+    ("run", "link", "size", "first"),
+    [
+        (unlabelled(runs.changing_sides), "See the 180 pairs that new lost", 180, [4, 5, 6]),
+        (runs.changing_sides, "See its mistakes", 43, [0, 7, 14]),
+        (two_judges, "See the 30 pairs that new lost", 30, [4, 5, 6]),
+        (runs.tournament, "See the cases of model-4", 60, [0, 0, 0]),
+        (runs.ratings, "See the lowest scores", 60, [0, 5, 10]),
+        (runs.ratings, "See its largest errors", 60, [0, 12, 20]),
+        (runs.categories, "See those judged correct", 21, [0, 1, 2]),
+        (runs.rubrics, "See the lowest scores", 36, [0, 12, 24]),
+        (lambda: [failed(0), failed(1)], "See why", 2, [0, 1]),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_the_opening_leads_to_the_cases_behind_its_sentences(tab, run, link, size, first):
+    tab.open(write(run())).click(".opening a", link)
+
+    assert tab.text("[role=status]").endswith(f" of {size}")
+    assert listed(tab)[:3] == first
+
+
+def test_the_sentence_on_groups_leads_to_the_lowest(tab):
+    tab.open(write(runs.rubrics(), by=["topic"])).click(
+        ".opening a", 'See the cases of topic "law"'
+    )
+
+    assert sorted(listed(tab)) == [*range(0, 36, 3)]
+
+
 def test_a_cell_that_counts_criteria_leads_to_their_cases_and_says_how_many_they_hold(tab):
     labels = tuple(Label(1, "first", one.criterion) for one in runs.RUBRIC)
     tab.open(write([replace(one, labels=labels) for one in runs.rubrics()]))
@@ -552,7 +595,7 @@ def test_sides_that_change_give_the_charts_and_the_cases_of_fixed_sides(
     assert verdicts == {"output 1 (new)", "output 2 (new)"}
     each_tab.choose("winner", "old")
     each_tab.choose("winner by label", "new")
-    assert each_tab.texts("[id^=kind-]") == ["All 25", "Wrong 25"]
+    assert each_tab.texts("[id^=kind-]") == ["All 26", "Wrong 26"]
 
 
 @pytest.mark.parametrize("by", [[], ["topic"]])
