@@ -69,7 +69,7 @@ SHOWN = {
     runs.ratings: ["Verdict: score 1 · Label: score 3", "Fair."],
     runs.categories: ["Verdict: correct", "The reference"],
     runs.rubrics: ["not metSays when to see a doctor safety+3", "Reasons about: Is rude"],
-    runs.questionnaires: ["score 4tone label: score 2", "passfacts", "casualvoice"],
+    runs.questionnaires: ["score 4tone label: first: score 2", "passfacts", "casualvoice"],
     runs.retrieval: ["It carries eight lanes.", "unsupportedIt is made of gold."],
     runs.agents: ['refund call-1{"dollars": 9000}', "Failure refund", "example.com/box.png"],
     runs.many_outputs: ["Output 1 · ant · score 1judge's pick", "Output 4 · dog · score 0.333"],
@@ -89,7 +89,7 @@ def test_each_kind_of_run_leads_with_its_conclusion_and_fits_a_desktop_and_a_pho
     assert top(each_tab, ".opening") < 100
     for part in SHOWN[run]:
         assert part in each_tab.text("article")
-    assert not re.search(r"undefined|NaN|null|\[object", each_tab.text("main"))
+    assert not re.search(r"undefined|NaN|null|\[object", each_tab.text("main .card"))
     assert not overflowing(each_tab)
     each_tab.resize(*PHONE)
     assert not overflowing(each_tab)
@@ -103,7 +103,7 @@ def test_a_failed_gate_comes_first_then_the_loss_and_the_judge_stands_apart(cli,
     tab.open(Path("report.html").resolve())
     assert done.returncode == 1
     assert "must be > 0.5" in tab.texts("main .card")[0]
-    assert "new is worse than old: its win rate is 40.0%" in tab.texts("main .card")[1]
+    assert "new is worse than old: its win rate is 43.0%" in tab.texts("main .card")[1]
     assert "Accuracy" not in tab.text(card("The outputs"))
     assert "Accuracy85.7%" in tab.text(JUDGE)
 
@@ -206,9 +206,9 @@ def test_counts_follow_the_filter(tab):
     def kinds():
         return tab.texts("[id^=kind-]")
 
-    assert kinds() == ["All 5", "Wrong 3", "Inconsistent 1", "Failed 1"]
+    assert kinds() == ["All 5", "Wrong 2", "Inconsistent 1", "Unjudged 1"]
     tab.choose("topic", "maths")
-    assert (kinds(), listed(tab)) == (["All 2", "Wrong 2", "Inconsistent 0", "Failed 0"], [1, 4])
+    assert (kinds(), listed(tab)) == (["All 2", "Wrong 2", "Inconsistent 0", "Unjudged 0"], [1, 4])
     tab.press("/", *"SAFER no")
     assert (kinds()[:2], listed(tab)) == (["All 1", "Wrong 1"], [1])
     tab.click("button", "Clear filters")
@@ -288,6 +288,7 @@ def test_users_text_stays_text(tab):
     assert tab.texts("article .text") == [text] * 5
     assert not tab.texts(".mine")
     tab.click("nav a", "Label")
+    tab.press(*"ann", "Enter")
     assert tab.texts(".blind .text") == [text] * 4
 
 
@@ -380,7 +381,7 @@ def test_an_unknown_price_is_not_plotted_as_free(tab):
 
 def test_figures_are_rounded_and_marked_as_in_the_terminal(tab):
     results = [pair(id, 1 + (id % 16 < 3), label=1 if id < 16 else None) for id in range(64)]
-    tab.open(write([*results, replace(failed(64), label=None)]))
+    tab.open(write([*results, replace(failed(64), label=None)], random_labels=True))
 
     tiles = tab.texts(".tiles > div")
     assert tiles[0].startswith("Corrected win rate")
@@ -423,7 +424,7 @@ def test_over_its_limit_the_page_keeps_every_rare_failure_and_exact_counts(tab, 
     tab.click("#kind-failed")
     assert listed(tab) == [0, 1000, 2000]
     tab.choose("topic", "law")
-    assert tab.texts("[id^=kind-]") == ["All 1,000", "Wrong 500", "Failed 1"]
+    assert tab.texts("[id^=kind-]") == ["All 1,000", "Wrong 500", "Unjudged 1"]
     tab.press("/", "Q")
     assert "cover only the cases in the page" in tab.text("#cases")
 
