@@ -271,8 +271,8 @@ def first_ranked(results):
     return {"rating_ci": rows["a"]["rating_ci"], "claim_ci": (claim, claim)}
 
 
-def reported(results):
-    row = report(results, ReportOptions(random_labels=True), suites()).rows[0]
+def reported(results, **options):
+    row = report(results, ReportOptions(**options), suites()).rows[0]
     return row | by_path(row)
 
 

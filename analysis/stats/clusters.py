@@ -59,12 +59,14 @@ class Spread:
     """The variance of an estimate from `count` clusters, which are worth `effective` equal ones.
 
     `skew` is the estimate's skewness, less what chance would give a symmetric sample.
+    `pooled` is what `pooled_variance` predicts, which rests on all of the clusters alike.
     """
 
     variance: float
     count: int
     effective: float
     skew: float = 0.0
+    pooled: float = 0.0
 
     @property
     def degrees(self) -> float:
@@ -72,7 +74,12 @@ class Spread:
         return max(self.effective - 1, 1)
 
     def plus(self, variance: float) -> "Spread":
-        return replace(self, variance=self.variance + variance)
+        return replace(self, variance=self.variance + variance, pooled=self.pooled + variance)
+
+    def standard_error(self) -> float:
+        """To be multiplied by Student's t at `degrees`, which the pooled variance has more of."""
+        pooled = math.sqrt(self.pooled) * quantile(self.count - 1) / quantile(self.degrees)
+        return max(math.sqrt(self.variance), pooled)
 
     def floor(self, reach: float) -> float:
         """The least variance, where a case that the sample missed could lie `reach` away."""
@@ -95,11 +102,11 @@ class Spread:
         else:
             shift = max(abs(self.skew) - HARMLESS_SKEW, 0) * BOUNDED_SKEW
         shift = min(shift, MOST_SKEW)
-        return max(least, math.sqrt(self.variance) * (shift + math.hypot(1, shift)))
+        return max(least, self.standard_error() * (shift + math.hypot(1, shift)))
 
     def error(self, side: int, reach: float, skewed: bool = False) -> float:
         """The standard error on one side of the estimate."""
-        return max(math.sqrt(self.variance), self.tail_error(side, reach, skewed))
+        return max(self.standard_error(), self.tail_error(side, reach, skewed))
 
     def interval(
         self, value: float, reach: Interval = (math.inf, math.inf), skewed: bool = False
@@ -122,23 +129,44 @@ def _skew(means: Array) -> float:
     return math.copysign(max(abs(skew) - 2.5 * error, 0), skew)
 
 
+def pooled_variance(squares: Any, between: Any, cases: Any, count: Any, effective: Any) -> Any:
+    """The variance of a sum over cases that the one-way analysis of variance predicts.
+
+    A few large clusters that happen to agree show no error of their own. The small ones then still
+    tell how much clusters differ. The variance between clusters is taken one standard error low,
+    and the result is 0 if none is left. `squares` is the cases' sum of squares, and `between` is
+    the part of it that lies between clusters. The arguments may be arrays.
+    """
+    outer, inner = np.maximum(count - 1, 1), np.maximum(cases - count, 1)
+    within = np.maximum(squares - between, 0) / inner
+    across = between / outer
+    excess = across - within - np.sqrt(2 * across**2 / outer + 2 * within**2 / inner)
+    variance = cases * (within + excess * outer / np.maximum(effective - 1, 1e-9))
+    return np.where((excess > 0) & (count > 1), variance, 0)
+
+
 def clustered(influence: Array, clusters: Array, weights: Array | None = None) -> Spread:
-    """The jackknife that leaves out one cluster at a time (CR3), with Kish's degrees of freedom.
+    """The bias-reduced cluster-robust variance (CR2), with Kish's degrees of freedom.
 
     A large cluster pulls the estimate towards itself, which hides part of its own error. Dividing
-    its influence by the share of the weight that is left without it gives that part back. Equal
-    clusters get the usual variance of their means.
+    by the share of the weight that is left without it gives that part back. Equal clusters get the
+    usual variance of their means.
     """
+    if weights is not None and not weights.all():
+        influence, clusters, weights = (one[weights > 0] for one in (influence, clusters, weights))
     sums, sizes = influence, weights
     ordered = np.sort(clusters)  # Much faster than numbering them, which distinct ones do not need.
-    if (ordered[1:] == ordered[:-1]).any():
+    if repeated := (ordered[1:] == ordered[:-1]).any():
         codes = cluster_codes(clusters)
         sums, sizes = np.bincount(codes, influence), np.bincount(codes, weights)
-    if sizes is not None and not sizes.all():
-        sums, sizes = sums[sizes > 0], sizes[sizes > 0]
     if (count := len(sums)) < 2:
         return Spread(0.0, count, count)
     shares = 1 / count if sizes is None else sizes / sizes.sum()
-    variance = float(((sums / (1 - shares)) ** 2).sum()) * (count - 1) / count
     effective = count if sizes is None else effective_count(sizes)
-    return Spread(variance, count, effective, _skew(sums / shares))
+    spread = Spread(float((sums**2 / (1 - shares)).sum()), count, effective, _skew(sums / shares))
+    if repeated and effective < count:
+        cases = len(influence)
+        own = 1 / cases if weights is None else weights / weights.sum()
+        squares, between = (influence**2 / own).sum() / cases, (sums**2 / shares).sum() / cases
+        spread.pooled = float(pooled_variance(squares, between, cases, count, effective))
+    return spread

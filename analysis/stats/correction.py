@@ -65,7 +65,7 @@ def _limited(whole: Spread, of_labels: Spread, reach: float) -> Spread:
     variance = whole.variance + max(of_labels.floor(reach) - of_labels.variance, 0)
     share = min(of_labels.variance / variance, 1) if variance else 0
     effective = min(whole.effective, of_labels.effective)
-    return Spread(variance, of_labels.count, effective, of_labels.skew * share**1.5)
+    return Spread(variance, of_labels.count, effective, of_labels.skew * share**1.5, whole.pooled)
 
 
 def _corrected(

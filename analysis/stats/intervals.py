@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri, stdtr
 
-from .clusters import UNSEEN, Spread, cluster_codes, clustered, effective_count, quantile
+from .clusters import UNSEEN, Spread, cluster_codes, clustered, effective_count
 from .clusters import Array as Array
 from .clusters import Interval as Interval
 from .rows import ReportRow
@@ -31,13 +31,6 @@ def cluster_means(values: Array, clusters: Array) -> tuple[Array, Array]:
     return names, np.bincount(codes, values[known]) / np.bincount(codes)
 
 
-def student(value: float, variance: float, count: int) -> Interval | None:
-    """Student's interval for an estimate from `count` equal clusters."""
-    if count < 2:
-        return None
-    return Spread(variance * count / (count - 1), count, count).interval(value)
-
-
 def clipped(value: float, interval: Interval | None, scale: Interval) -> Interval | None:
     if interval is None:
         return None
@@ -58,11 +51,7 @@ def wilson(share: float, spread: Spread) -> Interval:
     the sample shows, and it is moved towards 1 as if a few such clusters had been missed.
     """
     count, size = spread.count, spread.effective
-    variance = 0.0
-    if count > 1:
-        # Wilson's interval has no t. Only the degrees of freedom lost to unequal clusters widen it.
-        lost = quantile(spread.degrees) / quantile(count - 1)
-        variance = spread.variance * (count - 1) / count * lost**2
+    variance = max(spread.variance, spread.pooled) * (count - 1) / count
     greatest = share * (1 - share) / size
     ratio = variance / greatest if greatest > 1e-18 else 1.0
     low, high = _wilson(share, size * (size + UNSEEN) / (ratio * size + UNSEEN))

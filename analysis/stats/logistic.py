@@ -61,7 +61,7 @@ def chance_figure(name: str, logit: float, spread: Spread) -> ReportRow:
     if spread.count < 2:
         return figure(name, chance)
     errors = quantile(spread.degrees)
-    margin = errors * math.sqrt(spread.variance)
+    margin = errors * spread.standard_error()
     rarity = abs(2 * chance - 1)
     least = errors * math.sqrt((1 + 2 * rarity) * spread.floor(1))
     low = min(expit(logit - margin), chance - least * chance)

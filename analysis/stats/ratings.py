@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import expit, ndtr, stdtrit
 
-from .clusters import UNSEEN, Spread
+from .clusters import UNSEEN, Spread, pooled_variance
 from .intervals import Array
 from .logistic import RIDGE, Observations, fit_logistic
 
@@ -59,6 +59,7 @@ class Fit(NamedTuple):
 
     `prompts` counts the prompts that each model was compared on, and `clusters` all of them.
     `balance` is the effective share of a model's prompts: 1 if each has as many of its games.
+    `inflation` multiplies its variances, where unequal prompts understate them.
     `from_ridge` is the part of each strength's variance that comes from the penalty.
     """
 
@@ -68,6 +69,7 @@ class Fit(NamedTuple):
     prompts: Array
     clusters: int
     balance: Array
+    inflation: Array
     from_ridge: Array
 
 
@@ -91,32 +93,57 @@ def fit_pairings(won: Array, ridge: float) -> tuple[Array, Array]:
 
 def _by_prompt(
     chunks: Chunks, size: int, theta: Array
-) -> tuple[sparse.csr_array, sparse.csr_array]:
-    """Each prompt's pull on each coefficient, and how many games each model played on it."""
+) -> tuple[sparse.csr_array, sparse.csr_array, Array]:
+    """Each prompt's pull on each coefficient, and how many games each model played on it.
+
+    The last is each model's sum of squared residuals.
+    """
     prompts = np.empty(0, np.int64)
     for games in chunks():
         prompts = np.union1d(prompts, games.clusters)
     pulls = met = sparse.csr_array((len(prompts), len(theta)))
+    squares = np.zeros(size)
     for games in chunks():
         design = games.design(size)
+        residuals = games.wins - expit(design @ theta)
+        for models in (games.first, games.second):
+            squares += np.bincount(models, games.weight() * residuals**2, size)
         places = np.searchsorted(prompts, games.clusters), np.arange(len(games.wins))
         member = sparse.csr_array((games.weight(), places), (len(prompts), len(games.wins)))
-        pulls = pulls + member @ sparse.diags_array(games.wins - expit(design @ theta)) @ design
+        pulls = pulls + member @ sparse.diags_array(residuals) @ design
         met = met + member @ abs(design)
-    return pulls, met[:, :size]
+    return pulls, met[:, :size], squares
 
 
-def _left_out(played: sparse.csr_array, prompts: Array) -> Array:
-    """How much more each prompt would move the fit if it were left out than its pull shows.
+def _hidden(played: sparse.csr_array, prompts: Array) -> Array:
+    """A factor for each prompt's pulls, which gives back the error that a large prompt hides.
 
-    This is the jackknife of `clusters.clustered`, relative to equal prompts, which `margin` allows
-    for. A prompt has one factor, the mean over its games, so that its pulls still sum to zero.
+    This is the CR2 of `clusters.clustered`, relative to equal prompts, which `margin` allows for.
+    A prompt has one factor, the mean over its games, so that its pulls still sum to zero.
     """
     rows, models = played.tocoo().coords
     rest = 1 - played.data / played.sum(axis=0)[models]
     factors = np.divide(1 - 1 / prompts[models], rest, np.ones(len(rest)), where=rest > 1e-12)
     totals = np.bincount(rows, played.data * factors, played.shape[0])
-    return np.asarray(totals / played.sum(axis=1).clip(1e-12))
+    return np.asarray(np.sqrt(totals / played.sum(axis=1).clip(1e-12)))
+
+
+def _inflation(
+    pulls: sparse.csr_array,
+    played: sparse.csr_array,
+    squares: Array,
+    effective: Array,
+    factors: Array,
+) -> Array:
+    """How far each model's pooled variance exceeds that of its pulls, as in `Spread`."""
+    prompts = np.bincount(played.indices, minlength=len(squares))
+    own = pulls[:, : len(squares)].power(2)
+    between = own.multiply(played.power(-1)).sum(axis=0)
+    pooled = pooled_variance(squares, between, played.sum(axis=0), prompts, effective)
+    others = np.maximum(prompts - 1, 1)
+    pooled *= (stdtrit(others, 0.975) / stdtrit(np.maximum(effective - 1, 1), 0.975)) ** 2
+    seen = (factors**2 @ own) * prompts / others
+    return np.asarray(np.maximum(pooled / seen.clip(1e-12), 1))
 
 
 def fit(games: Games | Chunks, size: int, ridge: float = RIDGE) -> Fit:
@@ -135,16 +162,21 @@ def fit(games: Games | Chunks, size: int, ridge: float = RIDGE) -> Fit:
         theta, inverse = fit_pairings(tally(chunks, size), ridge)
     else:
         theta, inverse = fit_logistic(observations, size + features.shape[1], ridge)
-    pulls, played = _by_prompt(chunks, size, theta)
+    pulls, played, squares = _by_prompt(chunks, size, theta)
     prompts = np.bincount(played.indices, minlength=size)
-    pulls.data *= np.repeat(_left_out(played, prompts), np.diff(pulls.indptr))
-    squares = prompts * np.bincount(played.indices, played.data**2, size)
-    balance = np.divide(played.sum(axis=0) ** 2, squares, np.ones(size), where=squares > 0)
+    if_equal = prompts * np.bincount(played.indices, played.data**2, size)
+    balance = np.divide(played.sum(axis=0) ** 2, if_equal, np.ones(size), where=if_equal > 0)
+    inflation = np.ones(size)
+    if (balance < 1).any():
+        factors = _hidden(played, prompts)
+        inflation = _inflation(pulls, played, squares, prompts * balance, factors)
+        pulls.data *= np.repeat(factors, np.diff(pulls.indptr))
     centred = inverse[:size] - inverse[:size].mean(axis=0)
     covariance = centred @ ((pulls.T @ pulls).toarray() + ridge * np.eye(len(theta))) @ centred.T
     strengths = theta[:size] - theta[:size].mean()
     from_ridge = ridge * (centred**2).sum(axis=1)
-    return Fit(strengths, theta[size:], covariance, prompts, pulls.shape[0], balance, from_ridge)
+    effects, clusters = theta[size:], pulls.shape[0]
+    return Fit(strengths, effects, covariance, prompts, clusters, balance, inflation, from_ridge)
 
 
 def margin(
@@ -179,7 +211,8 @@ def strength_margins(found: Fit, sequential: bool = False, risk: float = RISK) -
     With three times the penalty's variance, the interval reaches back to about three upsets, which
     a sample misses one time in twenty. Which model is ahead is in no such doubt.
     """
-    variances, prompts = np.diag(found.covariance) + 2 * found.from_ridge, _evidence(found)
+    variances = np.diag(found.covariance) * found.inflation + 2 * found.from_ridge
+    prompts = _evidence(found)
     return margin(variances, prompts, prompts * found.balance, risk, sequential)
 
 
@@ -193,12 +226,13 @@ def gap_spread(found: Fit, model: int, baseline: int) -> Spread:
     """The spread of a model's lead, where it played only against the baseline."""
     count = int(found.prompts[model])
     variance = gap_variances(found.covariance)[model, baseline] * count / max(count - 1, 1)
-    return Spread(variance, count, count * found.balance[model])
+    return Spread(variance * found.inflation[model], count, count * found.balance[model])
 
 
 def gap_margins(found: Fit, sequential: bool, risk: float, claims: int | None = None) -> Array:
     """For the gap between each two strengths. `claims` share the risk: by default, all pairs."""
     variances, prompts = gap_variances(found.covariance), _evidence(found)
+    variances *= np.maximum.outer(found.inflation, found.inflation)
     share = risk / (claims or math.comb(len(prompts), 2))
     fewest, effective = (np.minimum.outer(one, one) for one in (prompts, prompts * found.balance))
     return margin(variances, fewest, effective, share, sequential)

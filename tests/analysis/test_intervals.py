@@ -1,5 +1,6 @@
 """Intervals where samples mislead: unequal clusters, rare faults, long tails and lopsided pairs."""
 
+import itertools
 import math
 import random
 import runpy
@@ -33,17 +34,33 @@ def test_equal_clusters_get_students_interval_of_their_means():
     assert row["mean_score_ci"] == pytest.approx(wanted)
 
 
-def test_unequal_clusters_are_left_out_in_turn_and_have_kishs_degrees_of_freedom():
-    rng, sizes = np.random.default_rng(0), np.array([ZIPF(task) for task in range(100)])
+def test_unequal_clusters_have_the_bias_reduced_variance_and_kishs_degrees_of_freedom():
+    sizes = np.array([ZIPF(task) for task in range(100)])
     tasks = np.repeat(np.arange(100), sizes)
-    scores = rng.normal(5, 1, 100)[tasks] + rng.normal(0, 1, len(tasks))
+    scores = np.random.default_rng(1).normal(5, 1, len(tasks))
 
     row = reported(rated(task, at, [scores[at]]) for at, task in enumerate(tasks))
 
-    moves = np.array([scores[tasks != task].mean() - scores.mean() for task in range(100)])
-    degrees = sizes.sum() ** 2 / (sizes**2).sum() - 1
-    wanted = stats.t.interval(0.95, degrees, scores.mean(), math.sqrt(0.99 * moves @ moves))
+    shares = sizes / sizes.sum()
+    sums = np.bincount(tasks, scores - scores.mean()) / len(scores)
+    error = math.sqrt((sums**2 / (1 - shares)).sum())
+    wanted = stats.t.interval(0.95, 1 / (shares @ shares) - 1, scores.mean(), error)
     assert row["mean_score_ci"] == pytest.approx(wanted)
+
+
+def test_large_prompts_that_happen_to_agree_vary_as_much_as_the_small_ones():
+    """Each prompt's cases are all alike, so 10 prompts of 20 and 100 of one are worth 22."""
+    cases = [(task, index) for task in range(110) for index in range(20 if task < 10 else 1)]
+
+    def pairs(*rivals):
+        for (task, index), rival in itertools.product(cases, rivals):
+            yield judged(task, index, [1 + (task < 10 or task % 5 > 0)] * 2, models=("a", rival))
+
+    row, board = reported(pairs("b")), first_ranked(pairs("b", "c"))
+
+    assert row["win_rate"] == pytest.approx(280 / 300)
+    assert row["win_rate_ci"][0] < 0.8
+    assert board["rating_ci"][1] > 1000 - SIMULATION["ELO"] * math.log(4) * 2 / 3
 
 
 @pytest.mark.parametrize(("models", "read"), [("ab", SIMULATION["duelled"]), ("abc", first_ranked)])

@@ -6,6 +6,7 @@ import math
 import random
 import re
 import runpy
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -24,7 +25,8 @@ from judgeline.suites.benchmarks.alpaca_eval import Anchors
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
 SIMULATION = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "coverage.py"))
-judged, rated, row_of = (SIMULATION[name] for name in ("judged", "rated", "reported"))
+judged, rated = SIMULATION["judged"], SIMULATION["rated"]
+row_of = partial(SIMULATION["reported"], random_labels=True)
 WINNERS = {0: 1, 0.5: "tie", 1: 2}
 FAILED = {"status": "error", "error": Problem("missing", "No response."), "score": None}
 
