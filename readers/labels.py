@@ -6,13 +6,13 @@ import math
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from ..records import PASSES, Label, Notice, UsageError
+from ..records import Label, Notice, UsageError
 from ..strategies.parsing.labels import (
-    as_typed,
     category_in,
     check_unambiguous,
     number_in,
     output_in,
+    pass_in,
     says_nothing,
 )
 from .fields import Layout, Schema
@@ -219,8 +219,8 @@ def _rating(text: str, categories: tuple[str, ...]) -> float | str | None:
     _check_unambiguous(text)
     if math.isfinite(number := number_in(text)):
         return int(number) if number.is_integer() and abs(number) < 1e15 else number
-    if as_typed(text) in PASSES:
-        return PASSES[as_typed(text)]
+    if (passed := pass_in(text)) is not None:
+        return passed
     if categories:
         allowed = f"one of {', '.join(categories)}"
     else:

@@ -107,10 +107,11 @@ def _question(cell: Cell, asked: Sequence[Answer]) -> tuple[str | None, Kind] | 
 
 
 def _value(cell: Cell, kind: Kind, order: Sequence[int]) -> Value:
+    where = f"{cell.where}, under {cell.criterion}" if cell.criterion else cell.where
     try:
         value = kind.read_label(cell.text, order) if cell.text else None
     except ValueError as error:
-        raise UsageError(f"{cell.where}: {error}") from None
+        raise UsageError(f"{where}: {error}") from None
     if value is None and not says_nothing(cell.text):
-        raise UsageError(f"{cell.where}: {cell.text[:40]!r} is not a label. Write {kind.wanted()}.")
+        raise UsageError(f"{where}: {cell.text[:40]!r} is not a label. Write {kind.wanted()}.")
     return value

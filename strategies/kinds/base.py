@@ -11,8 +11,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ...common.scores import compare_scores
-from ...records import PASSES, Problem, Reply, Result, StackError, StoredQuestion, Text, Value, Vote
-from ..parsing.labels import as_typed, check_unambiguous, number_in
+from ...records import Problem, Reply, Result, StackError, StoredQuestion, Text, Value, Vote
+from ..parsing.labels import check_unambiguous, number_in, pass_in
 from ..parsing.reader import Found, Unreadable
 
 PLAIN_ANSWER = "no log-probabilities fit the answer, so it is not weighted"
@@ -251,7 +251,7 @@ class Kind(Struct, frozen=True, kw_only=True, cache_hash=True):
         check_unambiguous(cell)
         if math.isnan(score := number_in(cell)):
             # On any other scale, "yes" would be 1, the lowest score.
-            return PASSES.get(as_typed(cell)) if self.ends in (None, (0, 1)) else None
+            return pass_in(cell) if self.ends in (None, (0, 1)) else None
         low, high = self.ends or (score, score)
         if not low <= score <= high:
             raise ValueError(f"{score:g} is off the scale {low:g}-{high:g}.")

@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from string import ascii_uppercase
 from typing import Literal
 
+from ...records import PASSES
+
 _BLANKS = ("", "-", "na", "n/a", "#n/a", "nan", "<na>", "null", "none")
 _TIES = ("tie", "tiebothbad", "draw", "equal")
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?")
@@ -58,6 +60,11 @@ def category_in(cell: str, names: Sequence[str]) -> str | None:
         if len(found) == 1 and spelling(cell) != "":
             return found[0]
     return None
+
+
+def pass_in(cell: str) -> int | None:
+    """1 for a word such as pass or yes, and 0 for one such as fail."""
+    return PASSES.get(_run_together(cell))
 
 
 def _run_together(text: str) -> str:

@@ -39,6 +39,7 @@ class TestBothReaders:
             ("0-1000", "1000", 1000),
             ("1-5", "４", 4),
             ("pass/fail", "TRUE", 1),
+            ("pass/fail", "Fail.", 0),
         ],
     )
     def test_read_a_label_alike(self, read, judge, scale, cell, label):
