@@ -31,6 +31,7 @@ FIREFOX_SETTINGS = {
     "browser.download.folderList": 2,
     "browser.download.alwaysOpenPanel": False,
 }
+_LOADED = "() => document.readyState === 'complete' && location.href.split('#')[0]"
 _FIND = """(css, text) => [...document.querySelectorAll(css)]
     .find(one => one.checkVisibility() && one.textContent.includes(text))"""
 
@@ -160,7 +161,12 @@ class Firefox(Tab):
         driver.script.add_javascript_error_handler(self.faults.append)
 
     def load(self, url):
+        """Just after a download, the driver may return while the last page is still on view."""
         self.driver.get(url)
+        deadline = time.monotonic() + 60
+        while self.run(_LOADED) != url.partition("#")[0]:
+            assert time.monotonic() < deadline, f"{url} did not load."
+            time.sleep(0.02)
 
     def reload(self):
         self.driver.refresh()

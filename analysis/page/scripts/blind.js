@@ -8,8 +8,8 @@ const QUEUES = {
   ],
   doubtful: [
     "Doubtful cases",
-    "The judge gave no verdict, wavered or was contradicted on these. Their labels show where it errs, " +
-      "but they are no random sample and correct no figure.",
+    "The judge gave no verdict, wavered or was contradicted on these. Their labels show where " +
+      "it errs, but they are no random sample and correct no figure.",
   ],
 };
 
@@ -17,7 +17,7 @@ const QUEUES = {
 const READING_MILLISECONDS = 400;
 
 const blind = {
-  place: null, // What is on view, as `queuePlace` gives it.
+  place: null, // What is on view, as `queuePlace` gives it, and whether it `wasDone` on arrival.
   current: 0, // The question of that case which takes keys.
   keys: "", // Those typed so far, while they may be the start of a longer answer, as 1 is of 10.
   movedAt: -Infinity,
@@ -63,9 +63,10 @@ function startAfresh(change = {}) {
 // After an answer comes the next question. After the last comes any that is still open, and only
 // then the next case.
 function moveOn(from) {
-  const { item, at } = blind.place;
+  const { item, at, wasDone } = blind.place;
   const open = item.questions.findIndex((question) => !labelOf(item, question));
-  if (from < item.questions.length - 1 && (open >= 0 || blind.place.wasDone)) goToQuestion(from + 1);
+  const isLast = from === item.questions.length - 1;
+  if (!isLast && (open >= 0 || wasDone)) goToQuestion(from + 1);
   else if (open >= 0) goToQuestion(open);
   else {
     goToCase(at + 1);
@@ -101,11 +102,12 @@ function skippedNote({ from, queue, at }) {
   const reached = Math.max(queue.findLastIndex(isBegun), at);
   const skipped = queue.slice(0, reached).filter((item, place) => place !== at && !isDone(item));
   if (!skipped.length) return null;
+  const goBack = () => goToCase(queue.indexOf(skipped[0]));
   return caption(
     `${count(skipped.length)} skipped. `,
     from === "random" &&
       "Skipping biases the sample, so later labels may correct no figure until you label them. ",
-    button("Go to the first skipped", () => goToCase(queue.indexOf(skipped[0])), { class: "quiet" }),
+    button("Go to the first skipped", goBack, { class: "quiet" }),
   );
 }
 

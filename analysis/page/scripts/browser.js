@@ -125,7 +125,8 @@ function sampleNote(filter) {
   if (!isSample) return null;
   return caption(
     `This page holds ${count(data.cases.length)} of the ${count(data.seen)} results, as its limit is `,
-    `${data.megabytes} MB: a random sample of each kind, in which rare kinds and labelled cases are kept. `,
+    `${data.megabytes} MB: a random sample of each kind, in which rare kinds and labelled cases `,
+    "are kept. ",
     isTallied(filter)
       ? "The counts cover every result."
       : "With this filter, the counts cover only the cases in the page.",

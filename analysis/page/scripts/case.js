@@ -140,7 +140,8 @@ function ownLabel(item) {
     }
     const answered = (at) => draw().querySelectorAll("fieldset")[at].focus();
     const form = labelForm(item, { answered, wordFor });
-    return refill(holder, caption(`Labelling as ${rater}.`), guidanceOf(item), form, storageFault());
+    const who = caption(`Labelling as ${rater}.`);
+    return refill(holder, who, guidanceOf(item), form, storageFault());
   }
   return html(
     "details.own-label",

@@ -4,7 +4,9 @@ const NUMBER = /^[-+]?(\d+[.,]?\d*|[.,]\d+)$/;
 const THOUSANDS_OR_DECIMAL = /^[-+]?[1-9]\d{0,2},\d{3}$/;
 
 // A report that holds several questions numbers them. The only one has no name.
-const questionKeys = distinct([...casesByCode.values()].filter((one) => one.questions).map(questionKey));
+const questionKeys = distinct(
+  [...casesByCode.values()].filter((item) => item.questions).map(questionKey),
+);
 const questionName = (key) =>
   questionKeys.length > 1 ? `question ${questionKeys.indexOf(key) + 1}` : "";
 
@@ -81,9 +83,12 @@ function guidanceOf(item) {
   return parts.length > 0 && html("div.guidance", parts);
 }
 
-function wordingOf({ criterion = "", suffix }, item) {
-  const asking = data.wordings[item.wording].asks[suffix ? "" : criterion];
-  if (suffix) return [html("small", asking), "\n", criterion];
+const askingOf = (item, criterion = "") => data.wordings[item.wording].asks[criterion];
+
+// The criteria of a rubric share one question, which stands above them.
+function wordingOf({ criterion, suffix }, item) {
+  if (suffix) return criterion;
+  const asking = askingOf(item, criterion);
   return [criterion && html("b", criterion, asking && ": "), asking];
 }
 
@@ -114,5 +119,5 @@ function labelForm(item, options) {
         : typedField(question, given, { keep, answer }),
     );
   });
-  return html("div.form", fields);
+  return html("div.form", item.questions[0].suffix && html("p", askingOf(item)), fields);
 }
