@@ -22,17 +22,17 @@ MOST_NAMED = 4
 
 def served_pairs(result: Result) -> ServedPairs:
     """Who answered any of the result's votes, in any stage and as any member of a pooled vote."""
-    found: list[tuple[str, str]] = []
+    found: set[tuple[str, str]] = set()
     _gather(result.votes, found)
     for stage in result.stages:
         _gather(stage, found)
     return frozenset(found)
 
 
-def _gather(votes: Iterable[Vote], found: list[tuple[str, str]]) -> None:
+def _gather(votes: Iterable[Vote], found: set[tuple[str, str]]) -> None:
     for vote in votes:
         if vote.served_by and vote.model:
-            found.append((vote.model, vote.served_by))
+            found.add((vote.model, vote.served_by))
         if vote.members:
             _gather(vote.members, found)
 

@@ -39,6 +39,7 @@ CHUNK = 1 << 16
 CUT = "The last line is cut off."
 FORMATS = "JSONL, JSON, CSV, TSV, Excel, Parquet or Arrow"
 _OTHER_FORMATS = (".yaml", ".yml", ".xml", ".html", ".pdf", ".pkl", ".zst", ".bz2", ".xz")
+_NOT_OBJECTS = (list, str, int, float)
 _BETWEEN = re.compile(r"[\s,]*")
 
 
@@ -223,7 +224,7 @@ def _problem_of(error: Exception, whole: bool = True) -> Problem:
 
 
 def _checked_object(row: Any) -> Any:
-    if row is None or isinstance(row, list | str | int | float):
+    if row is None or isinstance(row, _NOT_OBJECTS):
         return input_problem(NOT_AN_OBJECT)
     return row
 

@@ -62,7 +62,8 @@ class _Growing:
         identity = hash((None if result.id is None else case, cluster))
         if tests := judgment.tests:  # They tell apart coding tasks that share their text.
             cluster = cluster_number(f"{result.cluster or case}{tests}")
-        part = tuple(str(meta.get(name)) for name in suite.breakdowns.values())
+        fields_of_parts = suite.breakdowns.values()
+        part = tuple(map(str, map(meta.get, fields_of_parts))) if fields_of_parts else ()
         self.cases += CASE.pack(
             *self.kind.fields(judgment), cluster, identity, self.kind.outputs > 0,
             STATUSES.index(result.status), names[part], names[result.source], False,

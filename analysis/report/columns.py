@@ -26,6 +26,8 @@ KEY_FIELDS = ("judge", "strategy", "candidate", "baseline", "suite", "setup")
 
 PAID = ("calls", "cache_hits", "input_tokens", "output_tokens")
 
+_HASH, _SIGNED = hashlib.blake2b(digest_size=8), struct.Struct(">q")
+
 
 class Layout:
     """A record that `struct` writes and numpy reads. NaN marks an absent number."""
@@ -238,7 +240,9 @@ def regrouped(tables: Sequence[Table], **alike: Any) -> list[Table]:
 
 
 def cluster_number(name: str) -> int:
-    return int.from_bytes(hashlib.blake2b(name.encode(), digest_size=8).digest(), signed=True)
+    digest = _HASH.copy()  # This is quicker than setting up a new one.
+    digest.update(name.encode())
+    return _SIGNED.unpack(digest.digest())[0]  # type: ignore[no-any-return]
 
 
 def repeated_cases(cases: Array) -> int:

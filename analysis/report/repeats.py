@@ -45,15 +45,17 @@ def _watched(files: Files) -> Iterator[Result]:
         for result in results:
             yield result
             if has_place(result):
-                run, place = result.run, hash(result.index)
+                run, place = hash(result.run), hash(result.index)
             elif result.planned or result.sequential:
-                run, place = result.run, hash(result.lengths)
+                run, place = hash(result.run), hash(result.lengths)
             else:  # Every line of a file is a case of its own.
-                run, place = "", len(cases)
-            judging = result.judge, result.strategy, result.setup
-            case = str(result.id), result.cluster, result.candidate, result.baseline
-            cases.append(hash((judging, case)))
-            runs.append(hash((file, run)) & 0xFFFFFFFF)
+                run, place = 0, len(cases)
+            case = (
+                result.judge, result.strategy, result.setup, f"{result.id}", result.cluster,
+                result.candidate, result.baseline,
+            )  # fmt: skip
+            cases.append(hash(case))
+            runs.append((run + file) & 0xFFFFFFFF)
             places.append(place & 0xFFFFFFFF)
     if _repeat(cases, runs, places):
         raise _MayRepeat
