@@ -71,8 +71,8 @@ def _parse(line: bytes) -> Any:
     try:
         return loads(line)
     except ValueError:
-        start = line.rfind(_START)
-        # Two whole results on one line are no cut, and the first must not be dropped.
+        start = line.find(_START, 1)
+        # Whole results that share a line are no cut, and none of them may be dropped.
         if start > 0 and _START.startswith(line[: min(start, len(_START))]):
             with contextlib.suppress(msgspec.DecodeError, UnicodeError):
                 result = _decode(line[start:])
@@ -130,6 +130,24 @@ def rewritten(row: dict[str, Any]) -> Result:
     return msgspec.convert(blank | given, Result, strict=False)
 
 
+def _unusual(
+    row: Any, number: int, path: str, line: int | str, notice: Notice, recorded: Recorded
+) -> Result | None:
+    """The result of a line that is not as we write it, or None if it was cut off."""
+    if isinstance(row, Problem) and row.message.endswith(CUT):
+        notice(f"{path}:{line} is cut off and is left out. Run the sweep again to mend it.")
+        return None
+    if isinstance(row, _AfterCut):
+        notice(f"{path}:{line} starts with a result that was cut off and is left out.")
+        row = row["result"]
+    try:
+        if isinstance(row, Problem):
+            raise UsageError(row.message)
+        return _result(row, number, path, recorded)
+    except (UsageError, msgspec.ValidationError) as error:
+        raise UsageError(f"{path}:{line}: {error}") from None
+
+
 class _StoredOnce:
     """Gives results back what their file holds in only one line."""
 
@@ -184,18 +202,11 @@ def read_results(
     for path in paths:
         file, count = RowFile(path, open_bytes=open_bytes), 0
         for line, row in file.numbered(_parse):
-            if isinstance(row, Problem) and row.message.endswith(CUT):
-                notice(f"{path}:{line} is cut off and is left out. Run the sweep again to mend it.")
-                continue
-            if isinstance(row, _AfterCut):
-                notice(f"{path}:{line} starts with a result that was cut off and is left out.")
-                row = row["result"]
-            try:
-                if isinstance(row, Problem):
-                    raise UsageError(row.message)
-                result = _result(row, count, str(path), recorded)
-            except (UsageError, msgspec.ValidationError) as error:
-                raise UsageError(f"{path}:{line}: {error}") from None
+            result = row
+            if type(row) is not Result or row.v > RESULT_FORMAT:
+                result = _unusual(row, count, str(path), line, notice, recorded)
+                if result is None:
+                    continue
             if result.judged_with is not None or (result.question and result.question.id):
                 stored_once.restore(result, path)
             count += 1

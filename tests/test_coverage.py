@@ -260,6 +260,12 @@ def test_a_resumption_appended_to_a_line_that_was_cut_off_is_read(run, cli, kept
     assert (done.rows[0]["n"], done.stderr.count("cut off")) == (6, 1)
 
 
+@pytest.mark.parametrize("count", [2, 3])
+def test_whole_results_that_share_a_line_are_refused_and_not_taken_for_a_cut(run, cli, count):
+    lines = [json.dumps(row, separators=(",", ":")) for row in run(PAIRS[:count])]
+    assert cli("report", "-", stdin="".join(lines) + "\n").returncode == 2
+
+
 def test_a_ranking_that_chose_other_pairs_the_second_time_counts_each_once(judge):
     cases = PAIRS[:6]
     first = [replace(one, sequential=True, baseline="old", candidate="new") for one in judge(cases)]

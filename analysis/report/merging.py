@@ -12,7 +12,7 @@ import msgspec
 from msgspec.structs import replace
 
 from ...common.spool import Spool, scratch_database
-from ...records import Notice, Result, Usage
+from ...records import Label, Notice, Result, Usage
 from ..judgment import Judgment
 from ..served import served_pairs
 from .columns import PAID
@@ -111,6 +111,11 @@ def _paid(results: Sequence[Result], usage: Usage) -> Usage:
     return replace(usage, estimated=any(bill.estimated for bill in bills), **sums)
 
 
+def _rater(label: Label) -> tuple[object, ...]:
+    """A later label takes the place of an earlier one only if this is the same."""
+    return label.rater, label.criterion, label.from_input
+
+
 def _folded(results: Sequence[Result]) -> Result:
     """The last that was scored, with the labels and the bills of all.
 
@@ -121,7 +126,7 @@ def _folded(results: Sequence[Result]) -> Result:
         key=lambda one: (one.status != "ok", one.status == "error", one.input is None),
     )
     known = [one.label for one in (*results, best) if one.label is not None]
-    raters = {(label.rater, label.criterion): one for one in results for label in one.labels}
+    raters = {_rater(label): one for one in results for label in one.labels}
     stages, served = best.stages, served_pairs(best)
     for one in reversed(results):
         if not served >= (own := served_pairs(one)):
@@ -130,10 +135,7 @@ def _folded(results: Sequence[Result]) -> Result:
         best,
         label=known[-1] if known else None,
         labels=tuple(
-            label
-            for one in results
-            for label in one.labels
-            if raters[label.rater, label.criterion] is one
+            label for one in results for label in one.labels if raters[_rater(label)] is one
         ),
         usage=_paid(results, best.usage),
         stages=stages,
