@@ -117,7 +117,7 @@ def time_the_page(results, page):
 
 
 def picture(results, page, path):
-    assert measure(JUDGELINE, "report", results, "--html", page).status == 0
+    assert measure(JUDGELINE, "report", results, "--random-labels", "--html", page).status == 0
     with chromium() as tab:
         tab.goto(page.as_uri())
         bottom = tab.locator(".everything").bounding_box()["y"]
