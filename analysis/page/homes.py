@@ -6,7 +6,7 @@ round, and a failure that could not be read far enough to name its model or its 
 
 import functools
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 
@@ -15,44 +15,34 @@ from ..report.names import group_value, row_fields
 from .entries import Origin
 
 
-class Place(NamedTuple):
-    """The fields of an `Origin` that decide its row."""
+Place = dict[str, Any]
+"""The fields of an `Origin` that decide its row."""
 
-    judge: str
-    strategy: str
-    candidate: str | None
-    baseline: str | None
-    suite: str | None
-    setup: str
-    question: str
-    scale: str | None
-    group: bytes
 
-    @classmethod
-    def of(cls, key: Key) -> "Place":
-        return cls(**row_fields(key.row()), group=named_group(key.group))  # type: ignore[arg-type]
+def _place(key: Key) -> Place:
+    return row_fields(key.row()) | {"group": named_group(key.group)}
 
-    def for_script(self) -> dict[str, Any]:
-        return self._asdict() | {"group": msgspec.Raw(self.group)}
+
+def _for_script(place: Place) -> Place:
+    return place | {"group": msgspec.Raw(place["group"])}
 
 
 class Homes:
     """`homes` has, for the key of some results, the key of the row that counts them."""
 
     def __init__(self, homes: Mapping[Key, Key]) -> None:
-        places = ((Place.of(own), Place.of(home)) for own, home in homes.items())
-        self._moves = {own: home for own, home in places if own != home}
+        places = ((_place(own), _place(home)) for own, home in homes.items() if own != home)
+        self._moves = [(own, home) for own, home in places if own != home]
+        self._fields = list(self._moves[0][0]) if self._moves else []
+        self._by_values = {tuple(own.values()): home for own, home in self._moves}
 
     def moved(self, origin: Origin) -> Origin:
-        home = self._moves.get(Place._make(getattr(origin, field) for field in Place._fields))
-        return origin._replace(**home._asdict()) if home else origin
+        home = self._by_values.get(tuple(getattr(origin, field) for field in self._fields))
+        return origin._replace(**home) if home else origin
 
-    def for_script(self) -> list[dict[str, Any]]:
+    def for_script(self) -> list[dict[str, Place]]:
         """The cases are written before the rows are known, so the script moves them."""
-        return [
-            {"own": own.for_script(), "home": home.for_script()}
-            for own, home in self._moves.items()
-        ]
+        return [{"own": _for_script(own), "home": _for_script(home)} for own, home in self._moves]
 
 
 @functools.lru_cache(2048)
