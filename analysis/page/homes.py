@@ -14,7 +14,6 @@ from ..report.columns import Key
 from ..report.names import group_value, row_fields
 from .entries import Origin
 
-
 Place = dict[str, Any]
 """The fields of an `Origin` that decide its row."""
 
