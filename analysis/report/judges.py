@@ -35,9 +35,10 @@ def of_judges(entries: Sequence[Entry], recommendations: Sequence[str]) -> Itera
         yield links.to_mistakes(text, chosen[0]) if is_only_choice else Sentence("judge", text, {})
     tested = [one for one in entries if one[0].suite.tests_judges and "benchmark_score" in one[1]]
     name = namer(rows) if len(rows) > 1 else judge_name
-    if tested:
-        text = of_benchmark(tested, [name(row) for _, row in tested])
-        yield Sentence("judge", text, links.among([row for _, row in tested]))
+    for suite in dict.fromkeys(row["suite"] for _, row in tested):
+        own = [(table, row) for table, row in tested if row["suite"] == suite]
+        text = of_benchmark(own, [name(row) for _, row in own])
+        yield Sentence("judge", text, links.among([row for _, row in own]))
     labelled = [(table, row, said) for table, row in entries if (said := _against_labels(row))]
     if not (recommendations or tested):
         for table, row, said in labelled[:MOST]:

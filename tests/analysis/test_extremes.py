@@ -180,3 +180,13 @@ def test_a_judge_is_not_recommended_for_leaving_the_hard_cases_unjudged():
 def test_a_worse_judge_is_not_recommended_for_a_better_ones_timeouts():
     unlucky = verdicts("unlucky", 0.01, range(8), unjudged=range(370, 400))
     assert said([*unlucky, *verdicts("worse", 0.001, range(36))]).startswith("Recommended: unlucky")
+
+
+def test_scores_on_different_benchmarks_are_not_set_against_each_other():
+    results = [
+        runs.pair(id, 1 + (id % every == 0), suite=suite, meta={"subset": "Natural"})
+        for suite, every in (("llmbar", 10), ("judgebench", 2))
+        for id in range(60)
+    ]
+    text = said(results)
+    assert ("on llmbar." in text, "on judgebench." in text) == (True, True)
