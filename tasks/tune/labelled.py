@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from ...analysis.judgment import Judgment
+from ...analysis.labelling.questions import Asked
 from ...analysis.report.random_labels import NEARLY_ALL
 from ...config.adaptive import TuneOptions
 from ...config.settings import Settings
 from ...readers.rows import has_fields
-from ...records import Case, Notice, Result, result_of
+from ...records import Case, Notice, Result, UsageError, result_of
 from .. import plan
 from ..results import load_results
 
@@ -70,7 +71,15 @@ def _cases_of(results: Iterable[Result]) -> list[Case]:
     """Each case once, however many judges saw it."""
     read = (Judgment.of(one) for one in results if one.lengths)
     cases: dict[str, Case] = {}
+    questions: dict[str, str] = {}
     for one in read:
-        if (key := one.key()) not in cases or one.known is not None or one.labels:
+        key, question = one.key(), Asked.of(one).key
+        from_sheets = one.result.question and any(not label.from_input for label in one.labels)
+        if from_sheets and questions.setdefault(key, question) != question:
+            raise UsageError(
+                f"Case {one.result.id} is labelled on two questions, such as two rubrics. Give the "
+                "results of one."
+            )
+        if key not in cases or one.known is not None or one.labels:
             cases[key] = one.case()
     return list(cases.values())

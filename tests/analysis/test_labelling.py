@@ -100,6 +100,12 @@ class TestQuestions:
         with pytest.raises(UsageError, match="does not say which question"):
             read(results, ann=unkeyed)
 
+    def test_tune_does_not_mix_the_labels_of_two_questions(self, judge, cli):
+        results = judge(CASES, scale="1-5", rubric=["Is it kind?", "Is it brief?"])
+        judgeline.save(read(results, ann=sheet(results, *"12121212")), "labelled.jsonl")
+        done = cli("tune", "labelled.jsonl", "-m", "openai/judge", "--offline", "-o", "t.toml")
+        assert "labelled on two questions" in done.stderr
+
     def test_merged_files_keep_the_labels_of_other_questions_and_criteria_apart(self, judge, cli):
         def by(criterion):
             cases = [one | {"criteria": [criterion]} for one in CASES]
