@@ -91,7 +91,7 @@ def _checked(
     checked = {}
     for name, value in values.items():
         option = known[name]
-        if option.repeats and not (isinstance(value, Mapping) and name == "rubric"):
+        if option.repeats and (name == "examples" or not isinstance(value, Mapping)):
             items = value if isinstance(value, list | tuple) else [value]
             checked[name] = [_value(option, item, folder, where) for item in items]
         else:
