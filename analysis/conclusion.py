@@ -27,12 +27,18 @@ ONE_SIDED = 0.9
 Only one side is tested, since the scored cases have already said which side leads.
 """
 
+MANY_UNSCORED = 0.1
+"""More than this share of the cases is never taken to have failed by chance."""
+
 NEGLIGIBLE = 0.05
 """A gap under this share of the scale is not worth more cases."""
 
 
 class Estimate(NamedTuple):
-    """A figure and its 95% interval. The `unscored` cases could make it `fall` or `rise` so far."""
+    """A figure and its 95% interval. The `unscored` cases could make it `fall` or `rise` so far.
+
+    They are `spread_evenly` if they are few, and seen to fall on each side about as often.
+    """
 
     value: Numbers
     low: Numbers
@@ -40,6 +46,7 @@ class Estimate(NamedTuple):
     fall: Numbers = 0.0
     rise: Numbers = 0.0
     unscored: Numbers = 0
+    spread_evenly: Numbers = False
 
     @property
     def error(self) -> Numbers:
@@ -82,7 +89,8 @@ class Estimate(NamedTuple):
         return np.greater(self.low, even).astype(int) - np.less(self.high, even)
 
     def withstands_unscored(self, side: Numbers, even: float) -> Numbers:
-        return self.at_worst(side, ONE_SIDED).side(even) == side
+        """If the unscored may all hide one side's losses, the worst case needs its interval too."""
+        return self.at_worst(side, np.where(self.spread_evenly, 0, ONE_SIDED)).side(even) == side
 
 
 CONFOUNDED = Estimate(math.nan, -math.inf, math.inf)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..conclusion import Bias, Conclusion, Control, Estimate, Evidence, conclude
+from ..conclusion import MANY_UNSCORED, Bias, Conclusion, Control, Estimate, Evidence, conclude
 from ..served import changes
 from ..stats.correction import corrected
 from ..stats.intervals import Array, Difference, Interval, mean
@@ -19,6 +19,9 @@ from .reasons import Terms
 
 OF_JUDGES = ("accuracy", "mean_error", "agreement")
 """The figures that describe the judge. All others describe the outputs."""
+
+UNEVEN = 1.5
+"""The z-score from which one side is taken to fail more often than the other."""
 
 
 class Side(NamedTuple):
@@ -91,6 +94,9 @@ def _missing_share(first: Side, second: Side) -> float:
 
 def _with_missing(found: Estimate, size: int, share: float, ends: Interval) -> Estimate:
     """A case that a run never reached could have differed by the whole scale."""
+    if not share:
+        return found
+    found = found._replace(spread_evenly=False)
     reach, low, high = ends[1] - ends[0], found.value - found.fall, found.value + found.rise
     bounds = low - share * (low + reach), high + share * (reach - high)
     return found.within(bounds, found.unscored + round(size * share / (1 - share)))
@@ -109,6 +115,9 @@ def _with_unscored(name: str, first: Side, second: Side, found: Estimate, size: 
     if count := sum(int(among.sum()) for among in failed):
         worst, best = filled(*ends[::-1]), filled(*ends)
         found = found.within([(one.second - one.first).mean() for one in (worst, best)], count)
+        uneven = abs(int(failed[0].sum()) - int(failed[1].sum())) > UNEVEN * math.sqrt(count)
+        few = count <= MANY_UNSCORED * (2 * size + count)
+        found = found._replace(spread_evenly=few and not uneven)
     return _with_missing(found, size, _missing_share(first, second), ends)
 
 

@@ -55,11 +55,14 @@ def unmet(gate: Requirement, table: Table, row: ReportRow) -> str | None:
     """Why a row of a report fails the gate, if it does."""
     path, end = gate.target(row)
     name = path.rpartition(".")[2]
-    if why := gate.unmet(row):
-        if isinstance(figure_at(row, path), int | float):
-            check_percent(gate, name, _width(row, path))
+    why, terms = gate.unmet(row), Terms("shares" if "shares." in path else name)
+    if not (evidence := evidence_on(table, row, path)):
         return why
     check_percent(gate, name, _width(row, path))
-    if declared(name).about == "run" or not (evidence := evidence_on(table, row, path)):
-        return None
-    return overturned(gate, end, evidence, Terms("shares" if "shares." in path else name))
+    if why and evidence.labels and evidence.labels_contradict():
+        return (
+            f"{why}. That is the judge's figure: the labels give {terms.estimate(evidence.labels)}"
+        )
+    if why or declared(name).about == "run":
+        return why
+    return overturned(gate, end, evidence, terms)

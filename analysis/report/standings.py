@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, ndtri
 
-from ..conclusion import Bias, Control, Estimate, Evidence, weigh
+from ..conclusion import MANY_UNSCORED, Bias, Control, Estimate, Evidence, weigh
 from ..stats.covariates import log_ratio
 from ..stats.intervals import Array
 from ..stats.ratings import RISK, Fit, Games, fit, gap_margins, holm_margins, tally
@@ -19,6 +19,9 @@ from .style import contrast
 
 LOPSIDED_GAP = 0.84
 """The standard deviations that leave a fifth on the other side of zero: see `controls.LOPSIDED`."""
+
+UNEVEN_RISK = 0.15
+"""The chance that failures which fell at random are taken to be uneven."""
 
 FURTHEST = 20.0
 """No unscored games are taken to move a strength by more logits than this."""
@@ -83,6 +86,19 @@ def _fall(strengths: Array, played: Array, unscored: Array) -> Array:
     return np.where(unscored.any(axis=1), low, 0)
 
 
+def _spread_evenly(played: Array, unscored: Array) -> Array:
+    """Whether few games went unscored, and those of no model more often than chance explains.
+
+    That cannot be seen of a model that plays in nearly every game, as a baseline does.
+    """
+    games, failed = (played + unscored).sum(axis=1), unscored.sum(axis=1)
+    rate, elsewhere = failed.sum() / games.sum(), 1 - 2 * games / games.sum()
+    chance = -ndtri(UNEVEN_RISK / 2 / len(games)) * np.sqrt(rate * games * elsewhere.clip(0))
+    seen = elsewhere > 0.1
+    even = rate <= MANY_UNSCORED and (abs(failed - rate * games) <= chance)[seen].all()
+    return np.asarray(even & np.outer(seen, seen))
+
+
 def _with_unscored(gaps: Estimate, found: Fit, played: Array, unscored: Array) -> Estimate:
     """A lead shrinks by the leader's fall and the other's rise. Games between them count once."""
     if not unscored.any():
@@ -93,7 +109,8 @@ def _with_unscored(gaps: Estimate, found: Fit, played: Array, unscored: Array) -
     twice = np.minimum(fall[:, None] * shares, (rise[:, None] * shares).T)
     shrinks = np.add.outer(fall, rise) - twice
     count = np.add.outer(each, each) - unscored
-    return gaps._replace(fall=shrinks, rise=shrinks.T, unscored=count)
+    even = _spread_evenly(played, unscored)
+    return gaps._replace(fall=shrinks, rise=shrinks.T, unscored=count, spread_evenly=even)
 
 
 class _Habits(NamedTuple):
@@ -188,6 +205,8 @@ class Standings:
                 found = fit(functools.partial(games_of, self._records, "wins", bias), self._size)
                 controls[bias] = Control(self._holm(found), favoured, favoured.T)
         judge = _with_unscored(judge, self.judged, played, unscored)
+        if absent:
+            judge = judge._replace(spread_evenly=False)
         self.evidence = self.evidence._replace(judge=judge, controls=controls)
 
     def add_labels(self, outcome: str, all_labelled: bool, absent: float = 0) -> None:
@@ -203,6 +222,7 @@ class Standings:
         if (all_labelled or contradicted) and played.any(axis=1).all():
             labels, self.ratings, self.won, self.by_labels = self._holm(found), found, won, True
         labels = _with_unscored(labels, found, played, self._unscored(played, 0 * played, absent))
+        labels = labels._replace(spread_evenly=False)
         self.evidence = self.evidence._replace(labels=labels, all_labelled=self.by_labels)
 
     def better(self) -> Array:
@@ -217,7 +237,7 @@ class Standings:
 
         def picked(gaps: Estimate) -> Estimate:
             return Estimate(*(scale * cell(part) for part in gaps[:5]))._replace(
-                unscored=round(cell(gaps.unscored))
+                unscored=round(cell(gaps.unscored)), spread_evenly=bool(cell(gaps.spread_evenly))
             )
 
         whole = self.evidence

@@ -463,3 +463,15 @@ def test_the_terminal_the_page_json_and_the_exit_status_agree_on_a_split_file(se
     assert ("new is better" in found["text"]) == (found["side"] == 1)
     shown_by_both = found["side"] == 1 and whole["win_rate_ci"][0] > 0.5
     assert text.returncode == rows.returncode == (0 if shown_by_both else 1)
+
+
+def test_a_few_failures_on_both_sides_do_not_silence_a_comparison():
+    def run(model, gain, failing):
+        rng = random.Random(model)
+        scores = (rng.randint(2, 8) + gain * (id % 10 < 7) for id in range(200))
+        return [rating(id, None if id in failing else one, model) for id, one in enumerate(scores)]
+
+    first = run("old", 0, range(6))
+
+    assert compare(first, run("new", 1, range(6, 12))).rows[0]["settled"]
+    assert not compare(run("old", 0, ()), run("new", 1, range(16))).rows[0]["settled"]
