@@ -64,13 +64,13 @@ def _outlier(parts: Mapping[str, Part], risk: float) -> str | None:
     return list(parts)[chances.argmin()] if chances.min() * comparisons < risk else None
 
 
-def _side(parts: Mapping[str, Part], name: str) -> int:
+def _side(parts: Mapping[str, Part], name: str, risk: float = RISK) -> int:
     """On which side of the rest this one part is shown to lie, or 0."""
     if name not in parts or len(parts) < 2:
         return 0
     sides, chances = against_the_rest(list(parts.values()))
     place = list(parts).index(name)
-    return int(sides[place]) if chances[place] < RISK else 0
+    return int(sides[place]) if chances[place] < risk else 0
 
 
 def _labels_deny(
@@ -94,7 +94,8 @@ def _labels_deny(
         one: part._replace(values=judged.parts[one].values.mean() - part.values)
         for one, part in errors.items()
     }
-    return side not in (_side(labels, name), _side(corrected, name))
+    # Either estimate may bear the gap out, so they share the risk.
+    return all(_side(one, name, RISK / 2) != side for one in (labels, corrected))
 
 
 def weighed(measures: Mapping[str, Measure], end: End | None = None, risk: float = RISK) -> Finding:
