@@ -29,6 +29,7 @@ from ..strategies.kinds.categories import Met
 from ..strategies.kinds.questionnaire import Questionnaire
 from ..strategies.kinds.rubric import Rubric
 from .older import inferred_parts, inferred_question
+from .served import ServedPairs, served_pairs
 from .texts import digest
 
 _MET = Met()
@@ -76,6 +77,7 @@ class Judgment(Answer, gc=False):
     question: StoredQuestion
     ok: bool
     _parts: list[Answer] | None = None
+    _served: ServedPairs | None = None
 
     @classmethod
     def of(cls, result: Result) -> Self:
@@ -156,6 +158,12 @@ class Judgment(Answer, gc=False):
         return getattr(self.result, name)
 
     # The answer
+
+    def served(self) -> ServedPairs:
+        """Each model that was asked, with the one that answered for it."""
+        if self._served is None:  # The report and its leaderboard both ask.
+            self._served = served_pairs(self.result)
+        return self._served
 
     def parts(self) -> list[Answer]:
         """The answer to each question of a questionnaire, or on each criterion of a rubric."""

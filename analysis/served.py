@@ -53,7 +53,10 @@ class Served:
         self._results: Counter[ServedPairs] = Counter(results)
 
     def add(self, result: Result) -> None:
-        self._results[served_pairs(result)] += 1
+        self.add_pairs(served_pairs(result))
+
+    def add_pairs(self, pairs: ServedPairs) -> None:
+        self._results[pairs] += 1
 
     def update(self, other: "Served") -> None:
         self._results.update(other._results)

@@ -10,7 +10,6 @@ import numpy as np
 
 from ...records import Usage, UsageError
 from ..judgment import Judgment
-from ..served import served_pairs
 from .checks import checks_of
 from .columns import (
     CASE,
@@ -67,7 +66,7 @@ class _Growing:
         self.cases += CASE.pack(
             *self.kind.fields(judgment), cluster, identity, self.kind.outputs > 0,
             STATUSES.index(result.status), names[part], names[result.source], False,
-            names[served_pairs(result)],
+            names[judgment.served()],
             nan if usage.cost is None else usage.cost,
             nan if usage.full_cost is None else usage.full_cost,
         )  # fmt: skip

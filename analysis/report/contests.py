@@ -1,8 +1,10 @@
 """Streams results into the games that models played, which wait on disk for the fit."""
 
+import functools
 import itertools
+import struct
 from collections.abc import Iterator, Sequence
-from math import isnan, nan
+from math import isnan, nan, prod
 
 import numpy as np
 
@@ -15,7 +17,7 @@ from ..served import Served
 from ..stats.intervals import Array
 from .kinds.base import Names, truth_of
 from .random_labels import NEARLY_ALL
-from .standings import game_type
+from .standings import Columns, columns_of, game_type
 from .style import FEATURES, contrast, styles
 
 CHUNK = 50_000
@@ -37,49 +39,48 @@ class Contest:
         self.kinds: set[str] = set()
         self.control, self._random_labels = control, random_labels
         features = sum(len(FEATURES[name]) for name in control)
-        self._game, self._no_style = game_type(features), (0,) * features
-        self._rating = np.dtype(
+        self._no_style = (0,) * features
+        rating = np.dtype(
             [("prompt", "q"), ("model", "i"), ("score", "d"), ("truth", "d"), ("drawn", "d"),
              ("unscored", "f"), ("length", "f"), ("style", "d", (features,))]
         )  # fmt: skip
-        self._games, self._ratings = _Records(self._game), _Records(self._rating)
+        self._games, self._ratings = _Records(game_type(features)), _Records(rating)
         self.results = self.failed = self._labelled = self._drawn = self._calls = 0
         self._cost = 0.0
         self.sequential = False
 
     def add(self, judgment: Judgment, models: Sequence[str], weighted: bool) -> None:
         """With `weighted`, a pair counts by the judge's probability and not by its verdict."""
-        result, numbers = judgment.result, [self.names[model] for model in models]
-        self._count(judgment)
-        prompt, labels = hash(result.cluster or result.id), self._labels(judgment)
-        lengths = result.lengths if len(result.lengths) == len(models) else (0,) * len(models)
-        if len(models) > 2:
-            return self._add_many(judgment, prompt, numbers, lengths, labels)
-        looks = self._looks(judgment, len(models))
-        if len(models) == 1:
-            if judgment.score is not None or not judgment.ok:
-                score = nan if judgment.score is None else judgment.score
-                labels = labels if judgment.kind.ordered else _UNLABELLED
-                self._ratings.add(
-                    (prompt, numbers[0], score, *labels, not judgment.ok, lengths[0], looks[0])
-                )
-        elif numbers[0] != numbers[1]:
-            wins = WINS.get(judgment.value, nan)
-            if weighted and judgment.ok:
-                wins = judgment.preference or 0.0
-            style = contrast(*np.array(looks)) if self.control else ()
-            self._games.add(
-                (prompt, *numbers, wins, *labels, isnan(wins), judgment.lean, *lengths, style)
-            )
-
-    def _count(self, judgment: Judgment) -> None:
-        result, usage = judgment.result, judgment.result.usage
+        result, usage, names, ok = judgment.result, judgment.result.usage, self.names, judgment.ok
         self.results += 1
-        self.failed += not judgment.ok
+        self.failed += not ok
         self.sequential |= result.sequential
         self._calls += usage.calls + usage.cache_hits
         self._cost += nan if usage.full_cost is None else usage.full_cost
-        self.served.add(result)
+        self.served.add_pairs(judgment.served())
+        prompt, lengths, labels = hash(result.cluster or result.id), result.lengths, _UNLABELLED
+        if judgment.known is not None or judgment.labels:
+            labels = self._labels(judgment)
+        if len(lengths) != len(models):
+            lengths = (0,) * len(models)
+        if len(models) > 2:
+            self._add_many(judgment, prompt, [names[model] for model in models], lengths, labels)
+        elif len(models) == 2:
+            first, second, wins = names[models[0]], names[models[1]], WINS.get(judgment.value, nan)
+            if weighted and ok:
+                wins = judgment.preference or 0.0
+            style = contrast(*np.array(self._looks(judgment, 2))).tolist() if self.control else ()
+            if first != second:
+                self._games.add(
+                    prompt, first, second, wins, *labels, not ok, judgment.lean, *lengths, *style
+                )
+        else:
+            model, score = names[models[0]], judgment.score
+            style = self._looks(judgment, 1)[0] if self.control else ()
+            if score is not None or not ok:
+                labels = labels if judgment.kind.ordered else _UNLABELLED
+                score = nan if score is None else score
+                self._ratings.add(prompt, model, score, *labels, not ok, lengths[0], *style)
 
     def _looks(self, judgment: Judgment, outputs: int) -> list[tuple[int, ...]]:
         """The counts for --control. An unscored case needs none, and may have no texts."""
@@ -88,8 +89,6 @@ class Contest:
         return [self._no_style] * outputs
 
     def _labels(self, judgment: Judgment) -> tuple[float, float]:
-        if judgment.known is None and not judgment.labels:
-            return _UNLABELLED
         truth, drawn = truth_of(judgment)
         self._labelled += not isnan(truth)
         self._drawn += not isnan(drawn)
@@ -113,10 +112,10 @@ class Contest:
             if ours is not None and theirs is not None:
                 wins = (compare_scores(theirs, ours) + 1) / 2
             by_labels = ({one + 1.0: 0, other + 1.0: 1}.get(best, nan) for best in labels)
-            self._games.add((
+            self._games.add(
                 prompt, numbers[one], numbers[other], wins, *by_labels, isnan(wins), 0,
-                lengths[one], lengths[other], contrast(looks[one], looks[other]),
-            ))  # fmt: skip
+                lengths[one], lengths[other], *contrast(looks[one], looks[other]),
+            )  # fmt: skip
 
     @property
     def all_labelled(self) -> bool:
@@ -134,9 +133,10 @@ class Contest:
         cost = None if isnan(self._cost) else self._cost / prompts
         return Sample(prompts, cost=cost, calls=self._calls / prompts)
 
+    @functools.cached_property
     def ratings(self) -> Array:
-        """Each model's mean rating on each prompt, in the order of the prompts."""
-        given = np.concatenate([np.empty(0, self._rating), *self._ratings.chunks()])
+        """Each model's mean rating on each prompt, in the order of the prompts, once all are in."""
+        given = np.concatenate([np.empty(0, self._ratings.dtype), *self._ratings.chunks()])
         given = given[np.lexsort((given["model"], given["prompt"]))]
         new = (given["prompt"][1:] != given["prompt"][:-1]) | (np.diff(given["model"]) != 0)
         starts = np.flatnonzero(np.concatenate([[True], new])[: len(given)])
@@ -148,30 +148,37 @@ class Contest:
                 means[name] = total / np.where(known > 0, known, nan)
         return means
 
-    def games(self) -> Iterator[Array]:
-        """Records of `game_type`, some thousands at a time."""
-        yield from self._games.chunks()
-        ratings = self.ratings()
-        for start in range(0, len(ratings), CHUNK):
+    def games(self) -> Iterator[Columns]:
+        """The fields of `game_type`, for some thousands of games at a time."""
+        yield from map(columns_of, self._games.chunks())
+        ratings = columns_of(self.ratings)
+        prompts = ratings["prompt"]
+        for start in range(0, len(prompts), CHUNK):
             # The ratings of one prompt stand together, so each meets those that follow it.
             for distance in itertools.count(1):
-                second = ratings[start + distance : start + distance + CHUNK]
-                first = ratings[start : start + len(second)]
-                if not (same := first["prompt"] == second["prompt"]).any():
+                later = prompts[start + distance : start + distance + CHUNK]
+                first = start + np.flatnonzero(prompts[start : start + len(later)] == later)
+                if not len(first):
                     break
-                yield self._between(first[same], second[same])
+                yield self._between(ratings, first, first + distance)
 
-    def _between(self, first: Array, second: Array) -> Array:
-        games = np.zeros(len(first), self._game)
-        games["prompt"] = first["prompt"]
-        games["first"], games["second"] = first["model"], second["model"]
-        for ours, theirs in (("wins", "score"), ("truth", "truth"), ("drawn", "drawn")):
-            wins = (compare_scores(second[theirs], first[theirs]) + 1) / 2
-            games[ours] = np.where(np.isnan(first[theirs] + second[theirs]), nan, wins)
-        games["unscored"] = 1 - (1 - first["unscored"]) * (1 - second["unscored"])
-        games["length_1"], games["length_2"] = first["length"], second["length"]
-        games["style"] = contrast(first["style"], second["style"])
-        return games
+    def _between(self, ratings: Columns, first: Array, second: Array) -> Columns:
+        def sides(name: str) -> tuple[Array, Array]:
+            return ratings[name][first], ratings[name][second]
+
+        def wins(name: str) -> Array:
+            one, other = sides(name)
+            return np.where(np.isnan(one + other), nan, (compare_scores(other, one) + 1) / 2)
+
+        games = {"prompt": ratings["prompt"][first], "wins": wins("score")}
+        games["first"], games["second"] = sides("model")
+        games["length_1"], games["length_2"] = sides("length")
+        games["lean"] = games["unscored"] = np.zeros(len(first))
+        games["style"] = contrast(*sides("style")) if self.control else np.empty((len(first), 0))
+        if self.failed:
+            one, other = sides("unscored")
+            games["unscored"] = one + other - one * other
+        return games | ({self.labels: wins(self.labels)} if self.labels else {})
 
     def close(self) -> None:
         self._games.spool.close()
@@ -194,22 +201,24 @@ class _Records:
     """Records of one type, which go to a spool a few hundred at a time."""
 
     def __init__(self, dtype: np.dtype[np.void]) -> None:
-        self._dtype = dtype
-        self._waiting: list[tuple[object, ...]] = []
+        self.dtype = dtype
+        codes = (dtype[name].base.char * prod(dtype[name].shape) for name in dtype.names or ())
+        self._pack = struct.Struct("=" + "".join(codes)).pack
+        self._waiting: list[bytes] = []
         self.spool = Spool[bytes]("the comparisons", bytes, bytes)
 
-    def add(self, record: tuple[object, ...]) -> None:
-        self._waiting.append(record)
+    def add(self, *fields: object) -> None:
+        self._waiting.append(self._pack(*fields))
         if len(self._waiting) >= BLOCK:
             self._write()
 
     def _write(self) -> None:
         if self._waiting:
-            self.spool.append(np.array(self._waiting, self._dtype).tobytes())
+            self.spool.append(b"".join(self._waiting))
             self._waiting.clear()
 
     def chunks(self) -> Iterator[Array]:
         self._write()
         blocks = iter(self.spool)
         while content := b"".join(itertools.islice(blocks, max(CHUNK // BLOCK, 1))):
-            yield np.frombuffer(content, self._dtype)
+            yield np.frombuffer(content, self.dtype)

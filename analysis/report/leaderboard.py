@@ -22,7 +22,7 @@ from .coverage import Coverage
 from .groups import WHOLE, Groups
 from .kinds import figures_of
 from .reasons import Terms
-from .standings import Standings, games_of
+from .standings import Columns, Standings, games_of, where
 from .style import FEATURES
 from .suite import Suites
 from .wording import listed
@@ -67,6 +67,7 @@ class Contests:
     def __init__(self, groups: Groups, options: ReportOptions, suites: Suites) -> None:
         self._groups, self._options, self._suites = groups, options, suites
         self._contests: dict[tuple[Any, ...], Contest] = {}
+        self._homes: dict[tuple[Any, ...], tuple[list[Contest], bool]] = {}
 
     def watch(self, judgments: Iterable[Judgment]) -> Iterator[Judgment]:
         for judgment in judgments:
@@ -76,17 +77,29 @@ class Contests:
     def add(self, judgment: Judgment) -> None:
         if not (models := contestants(judgment)):
             return
+        result = judgment.result
+        place = (
+            result.judge, result.strategy, result.suite, result.setup, judgment.kind.reported_as,
+            judgment.ok, self._groups.of(judgment),
+        )  # fmt: skip
+        if (home := self._homes.get(place)) is None:
+            home = self._homes[place] = self._home(judgment), self._suites(result.suite).weighted
+        for contest in home[0]:
+            contest.add(judgment, models, home[1])
+
+    def _home(self, judgment: Judgment) -> list[Contest]:
+        """The contests that results like this one go into: the whole run's, and their group's."""
         result, kind = judgment.result, figures_of(judgment.kind.reported_as)
-        suite = self._suites(result.suite)
         judged = result.judge, result.strategy, None, None, result.suite, result.setup or None
+        contests = []
         for group in {(), self._groups.of(judgment)}:
             key = (judged, kind.outputs, group)
-            if (contest := self._contests.get(key)) is None:
-                contest = Contest(self._options.control, self._options.random_labels)
-                self._contests[key] = contest
-            contest.add(judgment, models, suite.weighted)
+            if key not in self._contests:
+                self._contests[key] = Contest(self._options.control, self._options.random_labels)
+            contests.append(self._contests[key])
             if judgment.ok:
-                contest.kinds.add(kind.name)
+                contests[-1].kinds.add(kind.name)
+        return contests
 
     def leaderboards(self, fewest: int, coverage: Coverage) -> list[Leaderboard]:
         """One for each contest among `fewest` or more models. Those of the whole run are first."""
@@ -107,14 +120,14 @@ class Contests:
             contest.close()
 
 
-def _among(contest: Contest, members: Array) -> Iterator[Array]:
+def _among(contest: Contest, members: Array) -> Iterator[Columns]:
     """The games of one island, with its models numbered from zero."""
     numbers = np.full(len(contest.names), -1)
     numbers[members] = np.arange(len(members))
     for games in contest.games():
         if len(members) < len(numbers):
-            games = games[(numbers[games["first"]] >= 0) & (numbers[games["second"]] >= 0)]
-            games["first"], games["second"] = numbers[games["first"]], numbers[games["second"]]
+            games |= {side: numbers[games[side]] for side in ("first", "second")}
+            games = where(games, (games["first"] >= 0) & (games["second"] >= 0))
         yield games
 
 
@@ -190,7 +203,7 @@ def _prompts(contest: Contest) -> int:
 
 
 def _add_mean_scores(board: Leaderboard, contest: Contest) -> None:
-    ratings = contest.ratings()
+    ratings = contest.ratings
     if not len(ratings := ratings[~np.isnan(ratings["score"])]):
         return
     prompts = np.bincount(ratings["model"], minlength=len(contest.names))

@@ -26,8 +26,9 @@ UNEVEN_RISK = 0.15
 FURTHEST = 20.0
 """No unscored games are taken to move a strength by more logits than this."""
 
-Records = Callable[[], Iterable[Array]]
-"""Gives the same arrays of `game_type` each time that it is called."""
+Columns = dict[str, Array]
+Records = Callable[[], Iterable[Columns]]
+"""Gives the fields of `game_type` for the same games each time that it is called."""
 
 
 def game_type(features: int = 0) -> np.dtype[np.void]:
@@ -43,7 +44,15 @@ def game_type(features: int = 0) -> np.dtype[np.void]:
     )  # fmt: skip
 
 
-def _features(games: Array, bias: Bias) -> Array:
+def columns_of(records: Array) -> Columns:
+    return {name: records[name].copy() for name in records.dtype.names or ()}
+
+
+def where(games: Columns, among: Array) -> Columns:
+    return games if among.all() else {name: column[among] for name, column in games.items()}
+
+
+def _features(games: Columns, bias: Bias) -> Array:
     """A judge may follow the ratio of the lengths, or only which output is the longer."""
     if bias == "position":
         return games["lean"][:, None]
@@ -51,10 +60,10 @@ def _features(games: Array, bias: Bias) -> Array:
     return np.column_stack([longer, np.sign(longer)])
 
 
-def _with_outcome(records: Records, outcome: str) -> Iterator[Array]:
+def _with_outcome(records: Records, outcome: str) -> Iterator[Columns]:
     for games in records():
         if (known := ~np.isnan(games[outcome])).any():
-            yield games if known.all() else games[known]
+            yield where(games, known)
 
 
 def games_of(records: Records, outcome: str = "wins", bias: Bias | None = None) -> Iterator[Games]:

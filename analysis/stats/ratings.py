@@ -40,11 +40,17 @@ class Games(NamedTuple):
 
     def design(self, size: int) -> sparse.csr_array:
         """A row for each game, with a column for each of `size` models and each feature."""
-        models = sparse.eye_array(size, format="csr")
-        sides = models[self.second] - models[self.first]
-        if self.features is None:
-            return sides
-        return sparse.hstack([sides, sparse.csr_array(self.features)], format="csr")
+        count = len(self.wins)
+        features = np.empty((count, 0)) if self.features is None else self.features
+        width = 2 + features.shape[1]
+        values, columns = np.empty((count, width)), np.empty((count, width), np.int32)
+        values[:, :2], values[:, 2:] = (-1, 1), features
+        columns[:, 0], columns[:, 1] = self.first, self.second
+        columns[:, 2:] = np.arange(size, size + width - 2)
+        starts = np.arange(0, values.size + 1, width, np.int32)
+        return sparse.csr_array(
+            (values.ravel(), columns.ravel(), starts), (count, size + width - 2)
+        )
 
     def weight(self) -> Array:
         return np.ones(len(self.wins)) if self.weights is None else self.weights
@@ -75,11 +81,12 @@ class Fit(NamedTuple):
 
 def tally(chunks: Chunks, size: int) -> Array:
     """How much each model, by row, won against each other, by column. A tie is half a win."""
-    won = np.zeros((size, size))
+    won = np.zeros(size * size)
     for games in chunks():
-        np.add.at(won, (games.second, games.first), games.weight() * games.wins)
-        np.add.at(won, (games.first, games.second), games.weight() * (1 - games.wins))
-    return won
+        won += np.bincount(games.second * size + games.first, games.weight() * games.wins, len(won))
+        lost = games.weight() * (1 - games.wins)
+        won += np.bincount(games.first * size + games.second, lost, len(won))
+    return won.reshape(size, size)
 
 
 def fit_pairings(won: Array, ridge: float) -> tuple[Array, Array]:

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from ...analysis.conclusion import Evidence
-from ...analysis.report.standings import Standings, game_type
+from ...analysis.report.standings import Standings, columns_of, game_type
 from ...analysis.stats.intervals import Array
 from ...analysis.stats.ratings import fit_pairings, gap_margins, gap_variances
 
@@ -138,7 +138,8 @@ class Matchmaker:
         self._games = np.concatenate([self._games, np.array(games, self._games.dtype)])
         if not self._won.any():
             return
-        standings = Standings(lambda: [self._games], self.size, True, self.risk)
+        columns = columns_of(self._games)
+        standings = Standings(lambda: [columns], self.size, True, self.risk)
         standings.add_checks()
         found, self._better = standings.ratings, standings.better()
         self._order = np.argsort(-found.strengths.round(9), kind="stable").tolist()
