@@ -310,7 +310,7 @@ def calibrate(
         for tier, threshold in zip(tiers, chosen, strict=True)
         if threshold != UNUSED
     }
-    figures = {
+    figures: dict[str, Any] = {
         "model": _name(tiers, chosen),
         "strategy": strategy,
         "target": options.target,
