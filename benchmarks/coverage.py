@@ -65,7 +65,8 @@ def judged(task, index, winners, lengths=(9, 9), judge="judge", **case):
 
 
 def rated(task, index, samples, scale=None, **case):
-    result = result_of(Case(f"Task {task}.", ("x",), id=f"{task}-{index}", **case), "j", "rules")
+    texts = case.get("models", ("x",))  # `compare` takes equal outputs to score the same.
+    result = result_of(Case(f"Task {task}.", texts, id=f"{task}-{index}", **case), "j", "rules")
     result.score, result.scale = sum(samples) / len(samples), scale
     members = tuple(Vote((1,), score=score) for score in samples)
     result.votes = (Vote((1,), score=result.score, members=members),)
@@ -204,7 +205,7 @@ def rare_faults(rng, tasks, rates=(0.02,), labelled=0.0):
         met = [rng.random() < chance for chance in (*[0.9] * 5, rate)]
         score = sum(one.points * m for one, m in zip(criteria, met, strict=True)) / 5
         fields = {"criteria": tuple(criteria), "models": (model,)} | sampled(rng, score, labelled)
-        result = result_of(Case(f"Task {task}.", ("x",), str(task), **fields), "j", "rules")
+        result = result_of(Case(f"Task {task}.", (model,), str(task), **fields), "j", "rules")
         result.scores = {one.criterion: float(m) for one, m in zip(criteria, met, strict=True)}
         result.score = score
         yield result
@@ -233,7 +234,7 @@ def sweeps(rng, tasks, rate):
     """Model a beats the baseline every time, and b all but this `rate` of the time."""
     for task in range(tasks):
         yield judged(task, 0, (2, 2), models=("baseline", "a"))
-        yield judged(task, 0, [1 + (rng.random() >= rate)] * 2, models=("baseline", "b"))
+        yield judged(task, 0, [1 + (rng.random() >= rate)] * 2, (9, 8), models=("baseline", "b"))
 
 
 def by_path(row, path=""):

@@ -76,10 +76,13 @@ class Spread:
     def plus(self, variance: float) -> "Spread":
         return replace(self, variance=self.variance + variance, pooled=self.pooled + variance)
 
+    def _of_all(self, variance: float) -> float:
+        """The standard error for a variance that rests on all clusters, and so needs a lower t."""
+        return math.sqrt(variance) * quantile(self.count - 1) / quantile(self.degrees)
+
     def standard_error(self) -> float:
-        """To be multiplied by Student's t at `degrees`, which the pooled variance has more of."""
-        pooled = math.sqrt(self.pooled) * quantile(self.count - 1) / quantile(self.degrees)
-        return max(math.sqrt(self.variance), pooled)
+        """To be multiplied by Student's t at `degrees`."""
+        return max(math.sqrt(self.variance), self._of_all(self.pooled))
 
     def floor(self, reach: float) -> float:
         """The least variance, where a case that the sample missed could lie `reach` away."""
@@ -94,7 +97,7 @@ class Spread:
         that side the variance is taken to grow with the mean, as in Wilson's interval. The tail is
         open-ended if its `reach` is infinite, or if the values are known to be `skewed`.
         """
-        least = math.sqrt(self.floor(reach))
+        least = self._of_all(self.floor(reach))
         if side * self.skew <= 0:
             return least
         if skewed or not math.isfinite(reach):
