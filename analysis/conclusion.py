@@ -58,7 +58,7 @@ class Estimate(NamedTuple):
         fall, rise = max(self.value - bounds[0], 0), max(bounds[1] - self.value, 0)
         return self._replace(fall=fall, rise=rise, unscored=unscored)
 
-    def at_worst(self, side: Numbers, share: float = 1) -> "Estimate":
+    def at_worst(self, side: Numbers, share: Numbers = 1) -> "Estimate":
         """If every unscored case went against a claim that the figure is high (1) or low (-1).
 
         How many went unscored is itself a matter of chance, which widens the interval. `share`

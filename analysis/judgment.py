@@ -33,6 +33,7 @@ from .served import ServedPairs, served_pairs
 from .texts import digest
 
 _MET = Met()
+_BOTH_ORDERS = (1, 2), (2, 1)
 
 
 class Answer(Struct, gc=False):
@@ -212,6 +213,8 @@ class Judgment(Answer, gc=False):
     def lean(self) -> float:
         """Of a pair: 1 if output 2 was always shown second, -1 if first, and 0 if both as often."""
         votes, total = self.result.votes, 0
+        if len(votes) == 2 and (votes[0].order, votes[1].order) == _BOTH_ORDERS:
+            return 0
         for vote in votes:
             if len(order := vote.order) == 2:
                 total += order[1] - order[0]

@@ -240,6 +240,12 @@ def regrouped(tables: Sequence[Table], **alike: Any) -> list[Table]:
 
 
 def cluster_number(name: str) -> int:
+    """A result's own `cluster` is a digest already, and reading it is quicker than making one."""
+    if len(name) == 16:
+        try:
+            return int.from_bytes(bytes.fromhex(name), signed=True)
+        except ValueError:
+            pass
     digest = _HASH.copy()  # This is quicker than setting up a new one.
     digest.update(name.encode())
     return _SIGNED.unpack(digest.digest())[0]  # type: ignore[no-any-return]

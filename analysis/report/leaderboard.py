@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 from msgspec import Struct
-from scipy.sparse.csgraph import connected_components
 
 from ...config.analysis import ReportOptions
 from ..conclusion import Conclusion, conclude
@@ -131,13 +130,20 @@ def _among(contest: Contest, members: Array) -> Iterator[Columns]:
         yield games
 
 
+def _components(won: Array, connection: str) -> Array:
+    """The number of each model's set, in which wins lead both ways ("strong") or either way."""
+    from scipy.sparse.csgraph import connected_components  # 12 MB that most reports do without.
+
+    return np.asarray(connected_components(won, connection=connection)[1])
+
+
 def _unbounded(won: Array) -> Array:
     """The models whose distance from the rest has no finite estimate.
 
     They won every game against the largest set of models that all beat each other in a circle, or
     lost every one.
     """
-    sets = connected_components(won, connection="strong")[1]
+    sets = _components(won, "strong")
     sizes = np.bincount(sets)
     if (sizes == sizes.max()).sum() > 1:
         return np.ones(len(won), bool)
@@ -223,7 +229,7 @@ def leaderboard(
         why = f"A leaderboard takes at most {MAX_MODELS:,} models, and there are {len(every):,}."
         return Leaderboard(judged, [], [why])
     won = tally(functools.partial(games_of, contest.games), len(every))
-    codes = connected_components(won, directed=False)[1]
+    codes = _components(won, "weak")
     islands = [np.flatnonzero(codes == code) for code in np.flatnonzero(np.bincount(codes) > 1)]
     islands.sort(key=lambda members: (-len(members), min(every[member] for member in members)))
     judged = judged | ({"sequential": True} if contest.sequential else {})

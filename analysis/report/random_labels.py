@@ -23,9 +23,10 @@ Place = tuple[Table, Array, Array]
 
 def labels_all(answers: Array) -> bool:
     """Whether nearly every one of these cases, or parts of cases, has a label that can be used."""
+    known = ~np.isnan(answers["truth"])
     if "read" in (answers.dtype.names or ()):
-        answers = answers[["truth", "read"]][answers["read"]]
-    return bool(len(answers)) and (~np.isnan(answers["truth"])).mean() >= NEARLY_ALL
+        known = known[answers["read"]]
+    return bool(len(known) and known.mean() >= NEARLY_ALL)
 
 
 def answers_of(table: Table) -> list[Array]:

@@ -8,7 +8,7 @@ from scipy.special import expit, logit
 from .clusters import clustered
 from .covariates import Adjusted, best_shape, length_shapes, overlaps
 from .intervals import Array, figure
-from .logistic import RIDGE, chance_figure, fit_logistic
+from .logistic import RIDGE, chance_figure, fit_logistic, log_losses
 from .rows import ReportRow
 
 GAMED_WEIGHT = 0.1
@@ -39,7 +39,7 @@ def _fitted(design: Array, wins: Array, clusters: Array, gamed: Gamed = ()) -> A
     slope = value * (1 - value)  # Of the chance against its logit.
     spread = clustered(influence / slope, clusters).plus(RIDGE * lever @ lever / slope**2)
     found = chance_figure("chance", logit(value), spread)
-    deviance = 2 * float((np.logaddexp(0, logits) - wins * logits).sum())
+    deviance = 2 * float(log_losses(logits, wins).sum())
     return Adjusted(found["chance"], found.get("chance_ci"), deviance)
 
 

@@ -20,6 +20,11 @@ Observations = tuple[Array | sparse.csr_array, Array, Array]
 """A design matrix, and for each of its rows an outcome from 0 to 1 and a weight."""
 
 
+def log_losses(logits: Array, outcomes: Array) -> Array:
+    """Written out, as `np.logaddexp` takes several times as long."""
+    return np.asarray(np.log1p(np.exp(-abs(logits))) + np.maximum(logits, 0) - outcomes * logits)
+
+
 def fit_logistic(
     chunks: Callable[[], Iterable[Observations]], width: int, ridge: float = RIDGE
 ) -> tuple[Array, Array]:
@@ -36,7 +41,7 @@ def fit_logistic(
         for design, outcomes, weights in chunks():
             logits = design @ theta
             chances = expit(logits)
-            loss += weights @ (np.logaddexp(0, logits) - outcomes * logits)
+            loss += weights @ log_losses(logits, outcomes)
             slope += design.T @ (weights * (chances - outcomes))
             curvature += (design.T * (weights * chances * (1 - chances))) @ design
         if loss > least * (1 + 1e-12):  # The last step went too far, so take half of it back.

@@ -47,7 +47,7 @@ class Games(NamedTuple):
         values[:, :2], values[:, 2:] = (-1, 1), features
         columns[:, 0], columns[:, 1] = self.first, self.second
         columns[:, 2:] = np.arange(size, size + width - 2)
-        starts = np.arange(0, values.size + 1, width, np.int32)
+        starts = np.arange(0, values.size + 1, width, dtype=np.int32)
         return sparse.csr_array(
             (values.ravel(), columns.ravel(), starts), (count, size + width - 2)
         )

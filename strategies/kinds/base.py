@@ -191,7 +191,7 @@ class Kind(Struct, frozen=True, kw_only=True, cache_hash=True):
 
     def number(self, value: Value) -> float:
         """An answer or a label as reports count it, or NaN if it is no answer of this kind."""
-        return value if isinstance(value, int | float) else math.nan
+        return math.nan if value is None or isinstance(value, str) else value
 
     def in_words(self, value: Value, scale: Ends | None) -> str:
         """An answer or a label for people. Answers with the same words are counted together.

@@ -88,12 +88,12 @@ class KindFigures:
     def fields(self, judgment: Judgment) -> tuple[float, ...]:
         """The fields of `columns.CASE` up to `length_2`."""
         votes = judgment.result.votes if judgment.ok else ()
-        if isinstance(judgment.kind, Questionnaire):  # The votes answer its parts, not the whole.
-            votes = ()
         labelled = judgment.known is not None or bool(judgment.labels)
         if not labelled and not (votes and votes[0].members):
             value = judgment.kind.number(judgment.value)
             return (value, *_UNLABELLED, *self.vote_fields(judgment, nan))
+        if isinstance(judgment.kind, Questionnaire):  # The votes answer its parts, not the whole.
+            votes = ()
         answer = self.answer_fields(judgment, votes)
         return (*answer, labelled, *self.vote_fields(judgment, answer[1]))
 

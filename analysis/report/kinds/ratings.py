@@ -1,7 +1,7 @@
 """Ratings: a number for one output. Pass or fail is 1 or 0, and a questionnaire has several."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from math import nan
 
 import numpy as np
@@ -80,7 +80,10 @@ class Ratings(KindFigures):
     def scale(self, judgment: Judgment, suite: Suite) -> Interval | None:
         return judgment.scale or suite.scale
 
-    def parts(self, judgment: Judgment, names: Names) -> Iterator[PartRecord]:
+    def parts(self, judgment: Judgment, names: Names) -> Iterable[PartRecord]:
+        return self._questions(judgment, names) if judgment.parts() else ()
+
+    def _questions(self, judgment: Judgment, names: Names) -> Iterator[PartRecord]:
         """A category that has a value is kept both as a choice and as a score."""
         pooled = [vote for vote in judgment.result.votes if vote.members]
         for part in judgment.parts():
