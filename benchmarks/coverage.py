@@ -237,6 +237,14 @@ def sweeps(rng, tasks, rate):
         yield judged(task, 0, [1 + (rng.random() >= rate)] * 2, (9, 8), models=("baseline", "b"))
 
 
+def wordy(rng, tasks, times, follows):
+    """Output 2 is `times` as long, and no better. `follows` gives the judge's logit for that."""
+    for task in range(tasks):
+        usual = rng.gauss(6, 0.5)
+        lengths = [round(size * rng.lognormvariate(usual, 0.4)) for size in (1, times)]
+        yield judged(task, 0, [1 + (rng.random() < sigmoid(follows(*lengths)))] * 2, lengths)
+
+
 def by_path(row, path=""):
     """Every figure of a row under its dotted name, with its interval under that name and _ci."""
     found = {}
@@ -397,6 +405,15 @@ def unequal_worlds(name, shape, tasks):
     }  # fmt: skip
 
 
+HABITS = {
+    "the ratio of lengths": lambda first, second: 2 * math.log(second / first),
+    "the longer": lambda first, second: (second > first) - (second < first),
+    "no length": lambda first, second: 0,
+}
+for (habit, follows), times in itertools.product(HABITS.items(), (1, 1.5, 2)):
+    WORLDS[f"a judge that follows {habit}, {times:g} times as long"] = (
+        partial(wordy, times=times, follows=follows), 800, reported, {"lc_win_rate": 0.5},
+    )  # fmt: skip
 for spread in (0.5, 1, 1.25):
     WORLDS |= skewed_worlds(spread)
 for rate in (0.02, 0.035, 0.05):

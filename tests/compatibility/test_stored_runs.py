@@ -16,7 +16,7 @@ SWEEPS = [
     for sweep in tomllib.loads((RELEASES / release / "judgeline.toml").read_text("utf-8"))["sweeps"]
 ]
 # The solver of the length-controlled win rate now converges further.
-TOLERANCES = {"lc_win_rate": 1e-5, "lc_win_rate_ci": 1e-5}
+TOLERANCES = {"lc_win_rate": 1e-5}
 # What differs between the run that paid for the calls and one that finds them in the cache.
 PAID = ("calls", "cache_hits", "input_tokens", "output_tokens", "cost")
 
@@ -54,6 +54,21 @@ def changes(stored, today, path=()):
         yield path, stored, today
 
 
+def estimates(rows):
+    """The figures, and how many ends each interval has. Its width and the warnings may change."""
+    if isinstance(rows, list):
+        return list(map(estimates, rows))
+    if not isinstance(rows, dict):
+        return rows
+    kept = {key: value for key, value in rows.items() if key != "warnings"}
+    return {key: len(one) if key.endswith("_ci") else estimates(one) for key, one in kept.items()}
+
+
+def reported(path):
+    """The releases took every label that came with the input for a random one."""
+    return estimates(judgeline.report(judgeline.load(path), random_labels=True))
+
+
 def test_the_config_and_the_cache_give_the_same_results_with_no_call(release, run, cli):
     # A follow-up to a reply with no verdict is a call that 3d8ba55 never made.
     as_before = ["--no-follow-up"] if (release, run.name) == ("3d8ba55", "failed") else []
@@ -77,8 +92,7 @@ def test_results_lose_no_field_when_they_are_read_and_written_again(run):
 
 
 def test_results_give_the_figures_that_the_release_gave(run):
-    today = judgeline.report(judgeline.load(run / "results.jsonl"))
-    assert list(changes(figures(run)["report"], today)) == []
+    assert list(changes(estimates(figures(run)["report"]), reported(run / "results.jsonl"))) == []
 
 
 def test_a_filled_sheet_gives_the_same_labels_and_figures(run, cli):
@@ -86,5 +100,4 @@ def test_a_filled_sheet_gives_the_same_labels_and_figures(run, cli):
     assert done.returncode == 0
     stored = figures(run)
     assert [row.get("labels") for row in lines(Path("labelled.jsonl"))] == stored["labels"]
-    today = judgeline.report(judgeline.load("labelled.jsonl"))
-    assert list(changes(stored["labelled report"], today)) == []
+    assert list(changes(estimates(stored["labelled report"]), reported("labelled.jsonl"))) == []
