@@ -51,7 +51,9 @@ def wilson(share: float, spread: Spread) -> Interval:
     the sample shows, and it is moved towards 1 as if a few such clusters had been missed.
     """
     count, size = spread.count, spread.effective
-    variance = max(spread.variance, spread.pooled) * (count - 1) / count
+    # Wilson's interval has no t to widen it, so the pooled variance gets its standard error back.
+    pooled = spread.pooled * (1 + math.sqrt(2 / count))
+    variance = max(spread.variance, pooled) * (count - 1) / count
     greatest = share * (1 - share) / size
     ratio = variance / greatest if greatest > 1e-18 else 1.0
     low, high = _wilson(share, size * (size + UNSEEN) / (ratio * size + UNSEEN))
