@@ -56,10 +56,8 @@ class Scene(NamedTuple):
 
 SCENES = {
     "Equal, honest judge": Scene(),
-    "Equal, position bias, both orders": Scene(place=0.55),
     "Equal, position bias, one order": Scene(place=0.55, orders="first"),
-    "Equal, judge follows the ratio of lengths, 1.2 times as long": Scene(wordy=1.2, ratio=2),
-    "Equal, the same, 1.5 times": Scene(wordy=1.5, ratio=2),
+    "Equal, judge follows the ratio of lengths, 1.5 times as long": Scene(wordy=1.5, ratio=2),
     "Equal, the same, 3 times": Scene(wordy=3, ratio=1),
     "Equal, judge prefers the longer, 1.5 times": Scene(wordy=1.5, longer=1),
     "Equal, faint length bias, 1.5 times": Scene(wordy=1.5, ratio=0.5),
@@ -235,14 +233,22 @@ def claims(name, command, runs):
     return (made.count(1) if scene.gap else runs - made.count(0)) / runs
 
 
+def cell(name, command, runs):
+    """Ratings have no position, and the files that `rank` reads have no labels on pairs."""
+    scene = SCENES[name]
+    if (scene.place and "ratings" in command) or (scene.labels and command == "rank"):
+        return ""
+    return f"{claims(name, command, runs):.1%}"
+
+
 if __name__ == "__main__":
     runs = int(sys.argv[1]) if sys.argv[1:] else 1000
     print(f"| Scene | {' | '.join(COMMANDS)} |\n|{' --- |' * (1 + len(COMMANDS))}")
     with ProcessPoolExecutor() as pool:
         started = {
-            name: [pool.submit(claims, name, command, runs) for command in COMMANDS]
+            name: [pool.submit(cell, name, command, runs) for command in COMMANDS]
             for name in SCENES
             if " ".join(sys.argv[2:]) in name
         }
-        for name, shares in started.items():
-            print(f"| {name} | {' | '.join(f'{one.result():.1%}' for one in shares)} |", flush=True)
+        for name, cells in started.items():
+            print(f"| {name} | {' | '.join(one.result() for one in cells)} |", flush=True)

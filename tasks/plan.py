@@ -237,6 +237,13 @@ def shard_of(plan: Plan, reading: InputOptions, first: Case) -> Shard | None:
     return Shard(number or count, count, whole, plan.size_of_whole())
 
 
+def _given_fields(case: Case) -> dict[str, Any]:
+    """A struct's encoding shows how many fields it could have, so a new one would rename runs."""
+    optional = ((name, getattr(case, name)) for name in case.__struct_fields__[2:])
+    given = {name: value for name, value in optional if value not in (None, "", (), {})}
+    return {"input": case.input, "outputs": case.outputs} | given
+
+
 def _digest(plan: Plan, reading: InputOptions, start: object) -> str:
     chosen = {name: value for name, value in asdict(reading).items() if value}
     chosen |= {"shard": reading.part(), "baseline": bool(reading.baseline)}
@@ -244,7 +251,7 @@ def _digest(plan: Plan, reading: InputOptions, start: object) -> str:
     digest = hashlib.sha256()
     for part in (judges, chosen, start, *plan.rows):
         try:
-            digest.update(_encode(part))
+            digest.update(_encode(_given_fields(part) if isinstance(part, Case) else part))
         except (TypeError, ValueError, OverflowError, RecursionError):
             digest.update(ascii(type(part)).encode())
     for path in filter(os.path.isfile, plan.files):

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from ..conclusion import CONFOUNDED, NEGLIGIBLE, Conclusion, Estimate, Step
-from .catalogue import declared, dollars, percent
+from .catalogue import declared, percent
 from .wording import between, shown
 
 
@@ -78,7 +78,7 @@ def objection(found: Conclusion, terms: Terms) -> str:
 
 def _price(step: Step) -> str:
     if step.cost:
-        return f", for about {dollars(step.cost)}"
+        return f", for about ${step.cost:,.2f}" if step.cost >= 0.01 else ", for under a cent"
     return f", in about {step.calls:,} calls" if step.calls > 1 else ""
 
 
