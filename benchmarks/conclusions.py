@@ -85,9 +85,9 @@ def sigmoid(logit):
     return 1 / (1 + math.exp(-logit))
 
 
-def written(rng, scene, prompts=PROMPTS):
+def written(rng, scene):
     """Each case's prompt, and each model's output. Those on one prompt share its difficulty."""
-    for prompt in range(prompts // 2 if scene.repeats else prompts):
+    for prompt in range(PROMPTS // 2 if scene.repeats else PROMPTS):
         usual, skills = rng.gauss(6, 0.3), [rng.gauss(0, 0.7) for _ in MODELS]
         for _ in range(max(60 // (prompt + 1), 1) if scene.repeats else 1):
             outputs = {}
@@ -190,7 +190,7 @@ def compare_of_ratings(rng, scene):
 
 def rank(rng, scene):
     """The command's own planning and summary, with a simulated judge in place of the engine."""
-    rows = list(written(rng, scene, 2 * PROMPTS))
+    rows = list(written(rng, scene))
 
     async def play(ranking):
         index = 0

@@ -18,6 +18,7 @@ from .logistic import RIDGE, Observations, fit_logistic
 
 ELO = 400 / math.log(10)
 RISK = 0.05
+DENSE = 30  # Up to so many models, a sparse design is slower than a dense one.
 MIXTURE = 12  # Makes a confidence sequence narrowest at a few hundred prompts.
 
 REACH = 2
@@ -94,7 +95,8 @@ def fit_pairings(won: Array, ridge: float) -> tuple[Array, Array]:
     first, second = np.nonzero(np.triu(won + won.T, 1))
     played = won[first, second] + won[second, first]
     games = Games(first, second, won[second, first] / played, first)
-    observations = [(games.design(len(won)), games.wins, played)]
+    design = games.design(len(won))
+    observations = [(design.toarray() if len(won) <= DENSE else design, games.wins, played)]
     return fit_logistic(lambda: observations, len(won), ridge)
 
 
