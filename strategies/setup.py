@@ -5,10 +5,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from ..config.judging import JudgeOptions
 from ..config.options import options_of
 from ..config.secrets import public_extra
+from ..records import Case, Label
 
 WORDING = ("rubric", "rules", "template")
 """The options that a result's `question` holds, and so its `judged_with` does not."""
@@ -43,8 +45,17 @@ def setup_of(given: Mapping[str, Any]) -> str:
     for model, table in given.get("model_params", {}).items():
         if asked := {name: value for name, value in table.items() if name != "max_tokens"}:
             hashed.setdefault("models", {})[model] = asked
+    if "examples" in hashed:
+        hashed["examples"] = [_as_hashed(example) for example in hashed["examples"]]
     encoded = msgspec.json.encode(hashed, order="deterministic")
     return hashlib.sha256(encoded).hexdigest()[:8] if hashed else ""
+
+
+def _as_hashed(example: Mapping[str, Any]) -> Case:
+    """An example as stored setups have it: in a case's order, and without its labels' origin."""
+    case = msgspec.convert(example, Case)
+    labels = tuple(Label(one.value, one.rater, one.criterion, one.random) for one in case.labels)
+    return replace(case, labels=labels, labelled_under="")
 
 
 def judged_with(given: Mapping[str, Any], own_code: Sequence[str]) -> dict[str, Any] | None:

@@ -249,6 +249,19 @@ def test_a_layer_in_a_module_is_named_and_the_summary_says_so(judge):
     assert "own must be unchanged" in done.summary()[-1]
 
 
+@pytest.mark.parametrize(
+    ("more", "setup_in_dad5bc3"),
+    [
+        ({"input": "Add SECRETEX", "explanation": "x", "customer": "PRIVATE"}, "4eb52350"),
+        ({"labels": [1, 1]}, "864ad14f"),
+    ],
+)
+def test_examples_keep_the_setup_that_stored_results_have(judge, more, setup_in_dad5bc3):
+    example = {"id": "e1", "input": "Add", "output_1": "2", "output_2": "3", "label": 1} | more
+
+    assert judge(PAIRS[:1], examples=[example])[0].setup == setup_in_dad5bc3
+
+
 def test_a_file_of_results_holds_long_options_once_in_any_order(judge, jsonl):
     results = judge(PAIRS, examples=EXAMPLES) + judge(PAIRS, examples=EXAMPLES, max_tokens=50)
     judgeline.save(results, "results.jsonl")
