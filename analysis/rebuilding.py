@@ -48,6 +48,11 @@ def options_of_run(judgment: Judgment) -> dict[str, Any]:
             "A training log does not say which tournament ranked its groups. Judge the cases with "
             "`judgeline run`."
         )
+    if recorded.get("examples") == WITHHELD:
+        raise UsageError(
+            f"{result.judge} judged with examples, which --no-texts left out of these results, so "
+            "a file would lose them. Run it again without --no-texts, which the cache pays for."
+        )
     if unknown := recorded.keys() - set(JudgeOptions.__struct_fields__):
         raise UsageError(f"These results have the option {min(unknown)!r}. Upgrade judgeline.")
     recorded.pop("unsafe_no_sandbox", None)  # That is for the user to choose, never for a file.

@@ -9,6 +9,7 @@ from collections.abc import AsyncIterable, Hashable, Sequence
 
 from ..config.engine import EngineOptions
 from ..config.file import Config
+from ..config.secrets import WITHHELD
 from ..records import (
     Call,
     Case,
@@ -160,6 +161,8 @@ class Caller:
             result.input = result.output = result.output_1 = result.output_2 = None
             result.reference = None
             result.outputs = result.context = result.images = result.tools = ()
+            if result.judged_with and "examples" in result.judged_with:  # They are cases too.
+                result.judged_with = result.judged_with | {"examples": WITHHELD}
         return result
 
     async def ask(self, rank: int, meter: UsageMeter, call: Call) -> Reply:

@@ -262,6 +262,13 @@ def test_examples_keep_the_setup_that_stored_results_have(judge, more, setup_in_
     assert judge(PAIRS[:1], examples=[example])[0].setup == setup_in_dad5bc3
 
 
+def test_results_without_texts_hold_no_examples(judge):
+    with pytest.raises(UsageError, match="without --no-texts"):
+        calibrated(judge(PAIRS, examples=EXAMPLES, no_texts=True))
+
+    assert EXAMPLE["input"] not in Path("results.jsonl").read_text()
+
+
 def test_a_file_of_results_holds_long_options_once_in_any_order(judge, jsonl):
     results = judge(PAIRS, examples=EXAMPLES) + judge(PAIRS, examples=EXAMPLES, max_tokens=50)
     judgeline.save(results, "results.jsonl")
