@@ -12,15 +12,26 @@ from .providers import CREDENTIAL, MAYBE_SECRET, is_public
 WITHHELD = "<withheld>"
 
 _ARGUMENT = re.compile(r"""(\w+)\s*=\s*("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|[^,()]*)""")
+_NUMBER_OR_FLAG = re.compile(r"-?[\d.]+|true|false", re.IGNORECASE)
 _URL_WITH_SECRET = re.compile(r"\w://(?:[^/]*@|.*\?)")
 _KEY_LIKE = re.compile(r"(sk|pk|hf|gsk|xai)[-_][\w-]{8,}|bearer \S+", re.IGNORECASE)
 
 
 def public_arguments(text: str) -> str:
-    """A judge or a strategy, without the credentials among the arguments of a user's own."""
-    return _ARGUMENT.sub(
-        lambda found: f"{found[1]}={WITHHELD}" if CREDENTIAL.search(found[1]) else found[0], text
-    )
+    """A judge or a strategy, without what may be a secret among the arguments of a user's own."""
+    return _ARGUMENT.sub(_public_argument, text)
+
+
+def _public_argument(found: re.Match[str]) -> str:
+    name, value = found[1], found[2].strip().strip("\"'")
+    named_as_secret = MAYBE_SECRET.search(name) and not _NUMBER_OR_FLAG.fullmatch(value)
+    if CREDENTIAL.search(name) or named_as_secret or _looks_secret(value):
+        return f"{name}={WITHHELD}"
+    return found[0]
+
+
+def _looks_secret(text: str) -> bool:
+    return bool(_KEY_LIKE.fullmatch(text) or _URL_WITH_SECRET.search(text))
 
 
 def public_url(url: str) -> str:
@@ -49,7 +60,7 @@ def _public_fields(value: Any, *, secret: bool) -> Any:
     if isinstance(value, list | tuple):
         return [_public_fields(item, secret=secret) for item in value]
     if isinstance(value, str):
-        return WITHHELD if secret or _KEY_LIKE.fullmatch(value) else public_url(value)
+        return WITHHELD if secret or _looks_secret(value) else value
     return value
 
 

@@ -250,6 +250,21 @@ def test_a_layer_in_a_module_is_named_and_the_summary_says_so(judge):
 
 
 @pytest.mark.parametrize(
+    "argument", ['token="hush"', "key=hush", 'url="http://me:hush@127.0.0.1/"', 'to="sk-hushhush"']
+)
+def test_a_layers_secret_argument_is_withheld_until_it_is_given(judge, argument):
+    Path("own.py").write_text("async def keep(brief, inner, **given): return await inner(brief)")
+    strategy = f"own:keep({argument},max_tokens=5)"
+
+    config = calibrated(judge(PAIRS, strategy=strategy)).config
+
+    assert ("hush" in config, "=<withheld>,max_tokens=5" in config) == (False, True)
+    with pytest.raises(UsageError, match="give --strategy in full"):
+        judge(PAIRS, config="judge.toml")
+    assert judge(PAIRS, config="judge.toml", strategy=strategy)[0].status == "ok"
+
+
+@pytest.mark.parametrize(
     ("more", "setup_in_dad5bc3"),
     [
         ({"input": "Add SECRETEX", "explanation": "x", "customer": "PRIVATE"}, "4eb52350"),
