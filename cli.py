@@ -317,11 +317,7 @@ def export(results: Results, output: Out = None, **flags: Any) -> None:
     if options.format == "csv":
         check_replaceable(output, read_rows, sheets_only=False)
         return with_results(lambda read: write_csv(flat(read), output), say, results)
-    # Training data is written as it is read. A file can be written again, but a pipe cannot.
-    once = output is None or (output.exists() and not output.is_file())
-    with_results(
-        lambda read: write_rows(output, Export(options).rows(read, say)), say, results, once=once
-    )
+    with_results(lambda read: write_rows(output, Export(options).rows(read, say)), say, results)
 
 
 @command(cache, "cache stats")

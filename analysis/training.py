@@ -82,7 +82,7 @@ class Export:
         self._kept = 0
 
     def rows(self, results: Iterable[Result], notice: Notice) -> Iterator[Any]:
-        """At the end, `notice` is told what was left out."""
+        """All results are read before the first row. At the end, `notice` hears what went."""
         for _, candidate in sorted_on_disk(self._undisputed(self._candidates(results))):
             self._kept += 1
             self._scorers.add(candidate.scorer)

@@ -46,12 +46,10 @@ class _File:
             self._recording.close()
 
 
-def with_results(
-    use: Callable[..., T], notice: Notice, *inputs: Sequence[str], once: bool = False
-) -> T:
+def with_results(use: Callable[..., T], notice: Notice, *inputs: Sequence[str]) -> T:
     """What `use` gives for the results of each input's files, in which a case counts once.
 
-    It is called again if a case turns out to repeat, unless it may only be called `once`.
+    It is called again if a case turns out to repeat, so it must read all before it writes.
     """
     from ..analysis.report.repeats import counting_once
 
@@ -60,4 +58,4 @@ def with_results(
             [stack.enter_context(contextlib.closing(_File(path, notice))) for path in paths]
             for paths in inputs
         ]
-        return counting_once(use, notice, *files, once=once)
+        return counting_once(use, notice, *files)

@@ -6,8 +6,6 @@ end that a case may have come twice, that work is thrown away and done again on 
 
 import array
 import contextlib
-import itertools
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
@@ -22,19 +20,14 @@ class _MayRepeat(Exception):
     """Ends the first reading."""
 
 
-def counting_once(use: Callable[..., T], notice: Notice, *inputs: Files, once: bool = False) -> T:
+def counting_once(use: Callable[..., T], notice: Notice, *inputs: Files) -> T:
     """What `use` gives for a stream of each input's results, in which a case counts once.
 
     `use` may be called twice, so it must read all results before it does what cannot be undone.
-    If it may only be called `once`, the files are checked beforehand.
     """
     if not any(isinstance(file, Iterator) for files in inputs for file in files):
         with contextlib.suppress(_MayRepeat):
-            if not once:
-                return use(*map(_watched, inputs))
-            for files in inputs:
-                deque(_watched(files), maxlen=0)
-            return use(*map(itertools.chain.from_iterable, inputs))
+            return use(*map(_watched, inputs))
     return use(*(merged(files, notice) for files in inputs))
 
 
