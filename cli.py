@@ -28,7 +28,7 @@ from .engine.cache import maintenance
 from .engine.preview import preview
 from .engine.routes import check_providers_known
 from .readers.rows import has_fields, read_rows
-from .records import Result, visible
+from .records import RESULT_FIELDS, Result, visible
 from .suites.benchmarks import NAMES, suites
 from .tasks import plan
 from .tasks.bench import benchmark_data, of_benchmark
@@ -299,7 +299,7 @@ def label(
     check_output(output, [results, *sheets])
     check_suffix(output, "jsonl")
     filled = {sheet: read_rows(sheet, is_own_column) for sheet in sheets}
-    holds_results = output and output.is_file() and has_fields(output, ("v", "judge", "status"))
+    holds_results = output and output.is_file() and has_fields(output, RESULT_FIELDS)
     replaced = load_results([output], say) if output and holds_results else ()
     write_results(output, labelled(load_results([results], say), filled, say, replaced))
 

@@ -110,9 +110,8 @@ def tune(settings: Settings, labelled: Sequence[str], output: Path, *, dry_run: 
         write_text(output, file.text)
         say(*file.notes)
     elif rubric:
-        write_text(
-            output, rubric
-        )  # With not even a newline added, it is the judge that was tested.
+        # With not even a newline added, it is the judge that was tested.
+        write_text(output, rubric)
     else:
         say(f"There is no rubric to use, so {output} was not written. Judge without --rubric.")
     write_rows(None, [figures])

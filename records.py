@@ -12,6 +12,8 @@ import orjson
 from msgspec import Struct
 
 RESULT_FORMAT = 1
+RESULT_FIELDS = frozenset({"v", "judge", "status"})
+"""A row that has all of these is taken for a result."""
 PASSES = {"pass": 1, "yes": 1, "true": 1, "fail": 0, "no": 0, "false": 0}
 """Pass and fail as scores, in the words of judges and raters."""
 _CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]|\r(?!\n)")

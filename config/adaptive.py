@@ -2,6 +2,7 @@
 
 from typing import Annotated
 
+from .analysis import RANDOM_LABELS
 from .options import COUNT, Flag, OptionGroup, Range, between
 
 
@@ -30,6 +31,4 @@ class TuneOptions(OptionGroup, kw_only=True):
     rounds: Annotated[
         int, Flag("Rounds of the search. Each tries three rubrics.", "N"), between(1, 50)
     ] = 3
-    random_labels: Annotated[
-        bool, Flag("The labels that came with only some of the rows are a random sample.")
-    ] = False
+    random_labels: Annotated[bool, RANDOM_LABELS] = False

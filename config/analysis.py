@@ -9,9 +9,7 @@ from .conditions import Requirement
 from .options import COUNT, SHARE, Flag, OptionGroup, Range
 
 _CHANCE = Range("above 0 and below 1", lambda chance: 0 < chance < 1)
-_RANDOM_LABELS = Flag(
-    "The labels on some of the input's rows are a random sample: correct by them."
-)
+RANDOM_LABELS = Flag("The labels that came with only some of the rows are a random sample.")
 
 
 def _check_one_format(json: bool, markdown: bool) -> None:
@@ -35,7 +33,7 @@ class ReportOptions(OptionGroup, kw_only=True):
         Sequence[str],
         Flag("Rate the models as if their length or markdown were equal. Repeatable.", "STYLE"),
     ] = ()
-    random_labels: Annotated[bool, _RANDOM_LABELS] = False
+    random_labels: Annotated[bool, RANDOM_LABELS] = False
     min_coverage: Annotated[
         float | None,
         Flag("Fail if a smaller share of the cases was scored, such as 0.95.", "PART"),
@@ -73,7 +71,7 @@ class CompareOptions(OptionGroup, kw_only=True):
     ] = ()
     json: Annotated[bool, Flag("Print one JSON object for each figure, not a table.")] = False
     markdown: Annotated[bool, Flag("Print Markdown, as for a pull request.")] = False
-    random_labels: Annotated[bool, _RANDOM_LABELS] = False
+    random_labels: Annotated[bool, RANDOM_LABELS] = False
     require: Annotated[
         Sequence[str],
         Flag("Fail unless this holds: 'win_rate.difference.low>=-2%'. Repeatable.", "GATE"),
@@ -119,9 +117,7 @@ class CalibrateOptions(OptionGroup, kw_only=True):
     risk: Annotated[
         float, Flag("The chance that the cascade misses the target.", "SHARE"), _CHANCE
     ] = 0.05
-    random_labels: Annotated[
-        bool, Flag("The labels that came with only some of the rows are a random sample.")
-    ] = False
+    random_labels: Annotated[bool, RANDOM_LABELS] = False
     base_url: Annotated[
         str | None, Flag("The server for the file to name, if the run named one.", "URL")
     ] = None

@@ -9,7 +9,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from ..records import Case, Problem, UsageError, scrub
+from ..records import RESULT_FIELDS, Case, Problem, UsageError, scrub
 from .advice import MissingPart, is_columnar, suggest_rows
 from .fields import PAIR, Layout, Schema, fields_of
 from .images import Origin
@@ -23,7 +23,6 @@ from .texts import optional_text, outputs_in, text_of, texts_of
 from .values import Row, dig, portable, unpacked
 
 _WHOLE = re.compile(r"(0|-?[1-9][0-9]{0,17})(?:\.0)?")  # pandas writes 7.0 if a column has gaps.
-_RESULT_FIELDS = {"v", "judge", "status"}
 MOST_LAYOUTS = 256
 LOOKED_OVER = 100
 
@@ -170,7 +169,7 @@ class Converter:
         if (reference := layout.value(row, "reference")) is not None:
             lists["reference"] = optional_text(reference, "reference", "reference", origin)
         raters, stored = layout.value(row, "labels"), None
-        if raters is not None and row.keys() >= _RESULT_FIELDS:
+        if raters is not None and row.keys() >= RESULT_FIELDS:
             from .stored_labels import stored_labels  # Few runs need the analysis that it loads.
 
             if stored := stored_labels(row, raters, lists.get("criteria", ())):

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ...records import Notice, UsageError
+from ...records import RESULT_FIELDS, Notice, UsageError
 from ...strategies.parsing.labels import as_typed
 from .codes import Code
 
@@ -86,7 +86,7 @@ def _sheets(path: str, rows: Rows) -> Iterable[Sheet]:
 def _cells(path: str, rows: Rows) -> Iterator[tuple[str, bool, Cell]]:
     """Each label cell, after the rater that its row names and whether the page wrote that row."""
     for number, row in enumerate(rows, 2):
-        if {"v", "judge", "status"} <= row.keys():
+        if row.keys() >= RESULT_FIELDS:
             raise UsageError(f"{path} holds results. Give the results first, and then the sheets.")
         cells, columns = _as_text(row)
         where = f"{path}, row {number}"

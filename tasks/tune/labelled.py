@@ -12,7 +12,7 @@ from ...analysis.report.random_labels import NEARLY_ALL
 from ...config.adaptive import TuneOptions
 from ...config.settings import Settings
 from ...readers.rows import has_fields
-from ...records import Case, Notice, Result, UsageError, result_of
+from ...records import RESULT_FIELDS, Case, Notice, Result, UsageError, result_of
 from .. import plan
 from ..results import load_results
 
@@ -64,7 +64,7 @@ def _with_consensus(case: Case) -> Case:
 
 
 def _holds_results(path: Any) -> bool:
-    return os.path.isfile(path) and has_fields(path, ("v", "judge", "votes"))
+    return os.path.isfile(path) and has_fields(path, RESULT_FIELDS)
 
 
 def _cases_of(results: Iterable[Result]) -> list[Case]:
