@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
-from ...records import Label, Notice
+from ...records import Label, Notice, UsageError
 from ...strategies.parsing.labels import as_typed
 from .codes import Picked
 from .matching import Match, Subject
@@ -99,6 +99,12 @@ class Ledger:
         blanks = [match for match in emptied if not match.cell.text and not held[match].kept]
         filled = [match for match in matches if match.value is not None]
         repeated = sum(sheet.rater in self._held[_place(match)] for match in filled)
+        if not filled and not struck_out and len(blanks) > 1:
+            raise UsageError(
+                f"{sheet.path} holds no labels, and would remove the {len(blanks):,} that "
+                f"{sheet.rater} gave before. Fill in its label column, and save it. To remove a "
+                "label, write - in its cell."
+            )
         if repeated == len(filled):
             return struck_out + blanks
         reached = set(matches[: matches.index(filled[-1])] if len(blanks) <= repeated else ())

@@ -205,6 +205,18 @@ class TestRaters:
         done = read(RATED, ann=sheet(RATED, "1"), bo=sheet(RATED, "2"))
         assert labels(read(done, ann=sheet(RATED))) == [("bo", 2)]
 
+    def test_a_sheet_that_was_never_filled_in_removes_nothing(self, cli):
+        judgeline.save(RATED, "results.jsonl")
+        command = ("label", "results.jsonl", "ann.csv", "-o", "labelled.jsonl")
+        write("ann.csv", sheet(RATED, *"123", sample=3))
+        cli(*command)
+        write("ann.csv", sheet(RATED, sample=40))
+
+        done = cli(*command)
+
+        assert (done.returncode, "would remove the 3" in done.stderr) == (2, True)
+        assert labels(judgeline.load("labelled.jsonl")) == [("ann", 1), ("ann", 2), ("ann", 3)]
+
     @pytest.mark.parametrize("relabels", [True, False])
     def test_the_blanks_of_a_larger_sample_remove_nothing(self, relabels):
         small = sheet(RATED, *"1" * 20, sample=20)
