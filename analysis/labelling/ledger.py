@@ -38,6 +38,7 @@ class Ledger:
         self._added: dict[tuple[Place, str], Picked] = {}
         self._removed: Counter[Sheet] = Counter()
         self._outranked = 0
+        self._replaced: Counter[str] = Counter()
 
     def hold(self, subject: Subject, labels: Iterable[Label]) -> None:
         """Take note of labels that a result has already."""
@@ -174,6 +175,8 @@ class Ledger:
                 label = replace(label, random=match not in late, after_skip=match in late)
             elif held and _was_drawn(held):
                 label = replace(held, value=match.value)
+            if held and held.value != label.value:
+                self._replaced[rater] += 1
             self.put(match.subject, label)
             given[place] = self._added[place, rater] = match.picked
 
@@ -194,6 +197,8 @@ class Ledger:
         if seen := picked.count(Picked.WITH_VERDICT):
             said += f" The {seen:,} given with the verdict in view do not feed the correction."
         yield said
+        for rater, count in self._replaced.items():
+            yield f"{count:,} of them replace another answer that {rater} gave before."
         if removed := self._removed.total():
             yield f"Removed {removed:,} labels that their raters took back."
         if self._outranked:

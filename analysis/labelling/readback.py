@@ -73,23 +73,37 @@ class _EarlierLabels:
         self._labels: dict[Subject, list[Label]] = {}
         self._taken: set[Subject] = set()
         self._raters: dict[str, None] = {}
+        self._differing = 0
         for judgment, asked in with_questions(map(Judgment.of, results)):
             if labels := [label for label in judgment.result.labels if not label.from_input]:
                 self._labels[judgment.key(), asked.key] = labels
 
     def take(self, key: str, questions: Iterable[str], result: Result) -> Iterator[Label]:
-        """Those on this case and question that the result lacks."""
+        """Those on this case and question that the result lacks.
+
+        An earlier release did not mark the labels that came with the input, so those are known by
+        the result's having them, and there they are up to date.
+        """
+        held = {(label.rater, label.criterion): label for label in result.labels}
         for subject in ((key, question) for question in questions):
             if subject in self._labels:
                 self._taken.add(subject)
             for label in self._labels.get(subject, ()):
-                if label not in result.labels:
-                    self._raters[label.rater] = None
-                    yield label
+                own = held.get((label.rater, label.criterion))
+                if own and (own == label or own.from_input):
+                    continue
+                self._differing += bool(own and own.value != label.value)
+                self._raters[label.rater] = None
+                yield label
 
     def summary(self) -> Iterator[str]:
         if self._raters:
             yield f"The output already held labels by {', '.join(self._raters)}, and adds to them."
+        if self._differing:
+            yield (
+                f"The output and the results disagreed on {self._differing:,} labels, and the "
+                "output's went first. If the results are the newer, delete it and run this again."
+            )
         if left := len(self._labels) - len(self._taken):
             yield (
                 f"The output held labels on {left:,} other cases, or on another question. They "

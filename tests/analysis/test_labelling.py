@@ -192,6 +192,22 @@ class TestRaters:
         assert labels(judgeline.load("labelled.jsonl")) == [("ann", 4), ("bo", 3)]
         assert "Removed 1 labels" in done.stderr
 
+    def test_it_says_when_one_answer_replaces_another(self):
+        first, notices = read(RATED, review=sheet(RATED, *"12")), []
+        second = read(first, notices.append, review=sheet(RATED, *"15"))
+        list(labelled(second, {"bo.csv": sheet(RATED, "3")}, notices.append, replaced=first))
+
+        assert "1 of them replace another answer that review gave before." in notices
+        assert "disagreed on 1 labels" in notices[-1]
+
+    def test_an_older_output_does_not_replace_the_inputs_labels(self):
+        results = [replace(RATED[0], labels=(Label(4, "1", from_input=True),))]
+        older = [replace(RATED[0], labels=(Label(2, "1"),))]
+
+        (done,) = labelled(results, {"ann.csv": sheet(results, "3")}, print, replaced=older)
+
+        assert done.labels == (*results[0].labels, Label(3, "ann"))
+
     def test_the_output_passes_no_labels_to_another_question(self, judge, cli):
         for rater, options in (("ann", KIND), ("bo", OTHER_QUESTIONS[0])):
             judgeline.save(results := judge(CASES, **options), "results.jsonl")
