@@ -119,6 +119,8 @@ def rewritten(row: dict[str, Any]) -> Result:
         given.pop("step", None)
     if not (isinstance(shard := given.get("shard"), dict) and "whole" in shard):
         given.pop("shard", None)
+    if not isinstance(given.get("judged_with"), dict):
+        given.pop("judged_with", None)
     for name in ("judges", "cases_read"):
         if not isinstance(given.get(name), int | float):
             given.pop(name, None)

@@ -282,5 +282,5 @@ def test_equal_completions_in_a_training_log_each_count(provider):
 
 
 def test_users_own_columns_with_the_names_of_new_fields_are_passed_over(run):
-    own = {"shard": 3, "judges": ["ann"], "cases_read": "all"}
+    own = {"shard": 3, "judges": ["ann"], "cases_read": "all", "judged_with": "gpt"}
     assert only(_saved(row | own for row in older(run(PAIRS[:4]))))["coverage"] == 1
