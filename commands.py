@@ -91,7 +91,7 @@ def tune(settings: Settings, labelled: Sequence[str], output: Path, *, dry_run: 
     """Write the judge that the search ends with, or only its rubric, and print its figures."""
     from .tasks.tune.tuning import Tuning
 
-    check_output(output, [*labelled, *settings.read])
+    check_output(output, [*labelled, *settings.read, settings.config.path])
     tuning, bar = Tuning(settings, labelled, say), ProgressBar()
     if dry_run:
         say("This leaves out the writer's three calls a round, and the judge's reasons.")

@@ -194,6 +194,15 @@ def test_a_change_to_a_tuned_judge_is_told(provider, caplog):
     assert "With --model, the judge is not the one that `tune` measured" in caplog.text
 
 
+def test_tune_does_not_overwrite_the_config_that_it_reads(cli, provider, jsonl):
+    Path("judgeline.toml").write_text(own := f'[run]\nbase_url = "{provider.url}"\nrpm = 9000\n')
+    cases = jsonl(pair(n, label=1) for n in range(50))
+
+    done = cli("tune", cases, "-m", "openai/judge", "-o", "judgeline.toml")
+
+    assert (done.returncode, Path("judgeline.toml").read_text()) == (2, own)
+
+
 def test_another_model_behind_the_name_is_told(judge, provider, caplog):
     calibrated(judge(PAIRS))
     provider.answer = lambda asked: Response(200, completion(asked, "Output (a)") | {"model": "v2"})
