@@ -24,7 +24,7 @@ from .gates import check_percent, overturned
 from .names import namer
 from .paired import MIN_OVERLAP, Measure, paired
 from .reasons import objection
-from .sides import flipped
+from .sides import changes_sides, flipped
 from .suite import Suites, no_suites
 
 _COLUMNS = (
@@ -124,11 +124,25 @@ def _coverage(one: Table, other: Table) -> float:
     return float(min(shares))
 
 
-def _aligned(one: Table, other: Table) -> Table:
-    """The second side, with its pairs turned round if their baseline is on the other side there."""
-    baseline, theirs = one.key.baseline, other.key.models
-    turned = baseline and theirs[1] and theirs[1] != baseline and theirs[0] == baseline
-    return flipped(other) if turned and not other.key.suite else other
+def _aligned(one: Table, other: Table) -> list[Table]:
+    """The sides, turned round where that makes a model which both have the baseline of both.
+
+    One candidate that always faced another baseline on each side stays the candidate. Where models
+    change sides from row to row, though, it is only by chance that one of them is called that.
+    """
+    sides = [one, other]
+    if one.key.suite or other.key.suite or not (one.key.baseline and other.key.baseline):
+        return sides
+    shared: str | None
+    if one.key.baseline in other.key.models:
+        shared = one.key.baseline
+    elif one.key.candidate == other.key.baseline:
+        shared = other.key.baseline
+    elif one.key.candidate == other.key.candidate and any(map(changes_sides, sides)):
+        shared = one.key.candidate
+    else:
+        return sides
+    return [side if side.key.baseline == shared else flipped(side) for side in sides]
 
 
 def _leading(rows: list[ReportRow], one: Table, other: Table) -> ReportRow:
@@ -242,7 +256,7 @@ def compare(
     seconds = read(map(Judgment.of, second)) if second else None
     one, other = _sides(firsts, seconds, options.pick)
     _check_alike(one, other)
-    other = _aligned(one, other)
+    one, other = _aligned(one, other)
     ours, theirs = measures(one), measures(other)
     every = {
         name: made

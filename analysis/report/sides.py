@@ -69,6 +69,11 @@ def flipped(table: Table) -> Table:
     return replace(table, key=key, cases=_flipped_cases(table.cases), members=members)
 
 
+def changes_sides(table: Table) -> bool:
+    """Whether the table's models stood one way round in some results, and the other in others."""
+    return bool(table.cases["flipped"].any())
+
+
 def as_judged(table: Table) -> Table:
     """The pairs with the sides that they had in the results, for a row that names no models."""
     if not (among := table.cases["flipped"]).any():

@@ -14,10 +14,12 @@ from judgeline.analysis.report.build import report
 from judgeline.analysis.report.compare import compare
 from judgeline.config.analysis import CompareOptions, ReportOptions
 from judgeline.records import Case, Label, Problem, Usage, UsageError, Vote, result_of
+from runs import swapped
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
 BOTH, FIRST = ((1, 2), (2, 1)), ((1, 2),)
+NO, EVERY, EVEN, ODD = (), range(300), range(0, 300, 2), range(1, 300, 2)
 CLAIM = "win_rate.low>0.5"
 
 
@@ -369,6 +371,21 @@ def test_a_comparison_turns_round_pairs_whose_baseline_is_on_the_other_side():
     second = [pair(id, 3 - winner(id, 70), models=("new", "old")) for id in range(100)]
 
     assert compare(first, second).rows[0]["difference"] == 0
+
+
+@pytest.mark.parametrize(
+    "turned", [(EVERY, NO), (NO, EVERY), (EVEN, EVEN), (EVEN, ODD), (ODD, EVEN), (EVERY, EVEN)]
+)
+def test_a_comparison_takes_the_shared_model_for_the_baseline_on_whichever_side_it_stood(turned):
+    def run(model, percent, turned):
+        for id in range(300):
+            result = replace(pair(id, winner(id, percent), models=("base", model)), index=id)
+            yield swapped(result) if id in turned else result
+
+    (row, *_) = compare(run("old", 40, turned[0]), run("new", 70, turned[1])).rows
+
+    assert (row["first_value"], row["second_value"]) == pytest.approx((0.4, 0.7))
+    assert (row["first"]["candidate"], row["second"]["candidate"]) == ("old", "new")
 
 
 @pytest.mark.parametrize("gate", ["difference.low>=-10%", "mean_score.second_value>=70%"])
