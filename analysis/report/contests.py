@@ -31,10 +31,17 @@ class Contest:
     """The comparisons that one judge made among models.
 
     A pair is a game. So is every two of a case's many outputs, and every two models' ratings on one
-    prompt: the higher score wins. `names` numbers the models.
+    prompt: the higher score wins. `names` numbers the models. The contest of a group is part of
+    that of the `whole` run.
     """
 
-    def __init__(self, control: Sequence[str] = (), random_labels: bool = False) -> None:
+    def __init__(
+        self,
+        control: Sequence[str] = (),
+        random_labels: bool = False,
+        whole: "Contest | None" = None,
+    ) -> None:
+        self._whole = whole
         self.names, self.served = Names(), Served()
         self.kinds: set[str] = set()
         self.control, self._random_labels = control, random_labels
@@ -119,12 +126,15 @@ class Contest:
 
     @property
     def all_labelled(self) -> bool:
-        return self._labelled >= NEARLY_ALL * self.results
+        """Whether nearly every result has a random label."""
+        random = self._labelled if self.labels == "truth" else self._drawn
+        return random >= NEARLY_ALL * self.results
 
     @property
     def labels(self) -> str | None:
         """The field of the games that holds random labels, as `random_labels.py` has it, if any."""
-        if self._labelled and (self._random_labels or self.all_labelled):
+        run = self._whole or self
+        if self._labelled and (self._random_labels or run._labelled >= NEARLY_ALL * run.results):
             return "truth"
         return "drawn" if self._drawn else None
 

@@ -90,11 +90,12 @@ class Contests:
         """The contests that results like this one go into: the whole run's, and their group's."""
         result, kind = judgment.result, figures_of(judgment.kind.reported_as)
         judged = result.judge, result.strategy, None, None, result.suite, result.setup or None
-        contests = []
-        for group in {(), self._groups.of(judgment)}:
+        options, contests = self._options, []
+        for group in dict.fromkeys([(), self._groups.of(judgment)]):
             key = (judged, kind.outputs, group)
             if key not in self._contests:
-                self._contests[key] = Contest(self._options.control, self._options.random_labels)
+                whole = self._contests.get((judged, kind.outputs, ()))
+                self._contests[key] = Contest(options.control, options.random_labels, whole)
             contests.append(self._contests[key])
             if judgment.ok:
                 contests[-1].kinds.add(kind.name)

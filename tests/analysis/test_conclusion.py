@@ -161,6 +161,18 @@ def test_a_leaderboard_goes_by_some_labels_only_if_they_are_random():
     assert said(results, random_labels=True).startswith("By the labels")
 
 
+def test_the_leaderboard_of_a_group_of_picked_rows_does_not_go_by_their_labels():
+    results = [
+        pair(id, winner(id, 75), 1 if id < 40 else None, models=models)
+        for id in range(300)
+        for models in itertools.combinations("abc", 2)
+    ]
+
+    boards = made(results, by="label").leaderboards
+
+    assert [(board.by_labels, board.models[0]["model"]) for board in boards] == [(False, "c")] * 3
+
+
 def test_labels_lead_a_comparison_of_ratings():
     first = [rating(id, 4 + id % 3, "old", label=4 + id % 3) for id in range(100)]
     second = [rating(id, 5 + id % 3, "new", label=3 + id % 3) for id in range(100)]
