@@ -14,7 +14,8 @@ from ...records import WINS
 from ..conclusion import Sample
 from ..judgment import Judgment
 from ..served import Served
-from ..stats.intervals import Array
+from ..stats.intervals import Array, Interval
+from ..stats.shares import scores_of
 from .kinds.base import Names, truth_of
 from .random_labels import NEARLY_ALL
 from .standings import Columns, columns_of, game_type
@@ -55,6 +56,8 @@ class Contest:
         self.results = self.failed = self._labelled = self._drawn = self._calls = 0
         self._cost = 0.0
         self.sequential = False
+        self._categories: tuple[int, Interval | None] | None = None  # Their count and scale.
+        self._category_scores: dict[float, float] = {}
 
     def add(self, judgment: Judgment, models: Sequence[str], weighted: bool) -> None:
         """With `weighted`, a pair counts by the judge's probability and not by its verdict."""
@@ -85,9 +88,17 @@ class Contest:
             model, score = names[models[0]], judgment.score
             style = self._looks(judgment, 1)[0] if self.control else ()
             if score is not None or not ok:
-                labels = labels if judgment.kind.ordered else _UNLABELLED
+                if judgment.kind.categories:
+                    self._note_category(judgment)
                 score = nan if score is None else score
                 self._ratings.add(prompt, model, score, *labels, not ok, lengths[0], *style)
+
+    def _note_category(self, judgment: Judgment) -> None:
+        """Labels name categories, whose scores are learnt from the judge's answers."""
+        if judgment.score is not None or not self._categories:
+            self._categories = len(judgment.kind.categories), judgment.scale
+        if judgment.score is not None:
+            self._category_scores[judgment.kind.number(judgment.value)] = judgment.score
 
     def _looks(self, judgment: Judgment, outputs: int) -> list[tuple[int, ...]]:
         """The counts for --control. An unscored case needs none, and may have no texts."""
@@ -147,6 +158,10 @@ class Contest:
     def ratings(self) -> Array:
         """Each model's mean rating on each prompt, in the order of the prompts, once all are in."""
         given = np.concatenate([np.empty(0, self._ratings.dtype), *self._ratings.chunks()])
+        if self._categories:
+            for name in ("truth", "drawn"):
+                scores = scores_of(given[name], self._category_scores, *self._categories)
+                given[name] = nan if scores is None else scores
         given = given[np.lexsort((given["model"], given["prompt"]))]
         new = (given["prompt"][1:] != given["prompt"][:-1]) | (np.diff(given["model"]) != 0)
         starts = np.flatnonzero(np.concatenate([[True], new])[: len(given)])

@@ -7,12 +7,10 @@ import numpy as np
 
 from ..conclusion import MANY_UNSCORED, Bias, Conclusion, Control, Estimate, Evidence, conclude
 from ..served import changes
-from ..stats.correction import corrected
-from ..stats.intervals import Array, Difference, Interval, mean
-from ..stats.shares import chosen
+from ..stats.intervals import Array, Difference, Interval
 from .columns import FINGERPRINT, Table
 from .controls import Contrasts, controls
-from .evidence import price_of
+from .evidence import mean_by_labels, price_of
 from .paired import Measure, Paired, paired
 from .random_labels import labels_all
 from .reasons import Terms
@@ -121,51 +119,29 @@ def _with_unscored(name: str, first: Side, second: Side, found: Estimate, size: 
     return _with_missing(found, size, _missing_share(first, second), ends)
 
 
-def _truth(name: str, table: Table) -> Array | None:
-    """What the random labels give for the figure in each case, if they bear on it."""
-    truth, category = table.cases["truth"], name.removeprefix("shares.")
-    if category in table.key.categories:
-        return chosen(truth, table.key.categories.index(category))
-    is_the_answer = name == "win_rate" or (name == "mean_score" and not table.key.categories)
-    if not is_the_answer or table.key.kind == "best_of_n":
-        return None
-    low, high = table.scale or (-math.inf, math.inf)
-    return None if ((truth < low - 1e-9) | (truth > high + 1e-9)).any() else truth
+def _side_by_labels(side: Side, both: Paired, ends: Interval) -> Estimate | None:
+    """One side's figure by random labels, on the instructions that are compared."""
+    return mean_by_labels(side.measure, ends, np.isin(side.measure.cases["cluster"], both.clusters))
 
 
 def _by_labels(name: str, first: Side, second: Side, both: Paired) -> tuple[Estimate | None, bool]:
     """The difference by random labels, and whether every case on both sides has one."""
-    ours, theirs = (_truth(name, side.table) for side in (first, second))
+    ours, theirs = first.measure.truth, second.measure.truth
     if ours is None or theirs is None or np.isnan(ours).all() or np.isnan(theirs).all():
         return None, False
-    labels = first.measure._replace(values=ours), second.measure._replace(values=theirs)
-    if labels_all(first.table.cases) and labels_all(second.table.cases):
+    if labels_all(first.measure.cases) and labels_all(second.measure.cases):
+        labels = first.measure._replace(values=ours), second.measure._replace(values=theirs)
         found = paired(*labels).difference()
         return found and Estimate(found.value, *found.interval), found is not None
     # The sides' samples need not share a case, so each side is corrected by itself.
-    ends, estimates = _ends(name, first, second), []
-    for side, truth in ((first, ours), (second, theirs)):
-        compared = np.isin(side.table.cases["cluster"], both.clusters)
-        estimate = _corrected(
-            side.table.cases[compared], truth[compared], side.measure.values[compared], ends
-        )
-        if estimate is None:
-            return None, False
-        estimates.append(estimate)
-    one, other = estimates
+    ends = _ends(name, first, second)
+    one, other = (_side_by_labels(side, both, ends) for side in (first, second))
+    if not (one and other):
+        return None, False
     value = other.value - one.value
     below = math.hypot(other.value - other.low, one.high - one.value)
     above = math.hypot(other.high - other.value, one.value - one.low)
     return Estimate(value, value - below, value + above), False
-
-
-def _corrected(cases: Array, truth: Array, values: Array, ends: Interval) -> Estimate | None:
-    cases["truth"] = truth
-    if np.isnan(truth).any():
-        row = corrected("mean", cases, values, ends)
-    else:
-        row = mean("mean", truth, cases["cluster"], scale=ends, bounds=False)
-    return Estimate(row["mean"], *row["mean_ci"]) if "mean_ci" in row else None
 
 
 def _controls(first: Side, second: Side, both: Paired) -> dict[Bias, Control]:
@@ -193,13 +169,13 @@ def compared(name: str, first: Side, second: Side) -> Compared | None:
     judge = _with_unscored(name, first, second, Estimate(found.value, *found.interval), size)
     evidence = Evidence(judge, changed_judge=bool(changes(first.table.served, second.table.served)))
     # Labels and controls speak of the outputs, which two judges of the same ones do not differ in.
-    if name not in OF_JUDGES and (alike or new > 0.5) and first.is_by_case and second.is_by_case:
+    if name not in OF_JUDGES and (alike or new > 0.5):
         labels, complete = _by_labels(name, first, second, both)
         if labels:
             share = _missing_share(first, second)
             labels = _with_missing(labels, size, share, _ends(name, first, second))
         evidence = evidence._replace(labels=labels, all_labelled=complete)
-        if first.table.key.kind != "best_of_n":
+        if first.is_by_case and second.is_by_case and first.table.key.kind != "best_of_n":
             evidence = evidence._replace(controls=_controls(first, second, both))
     ours, theirs = (price_of(side.table, size, both.width) for side in (first, second))
     cost = None if ours.cost is None or theirs.cost is None else ours.cost + theirs.cost

@@ -2,15 +2,20 @@
 
 import math
 import re
+from collections.abc import Sequence
 
 import numpy as np
 
 from ...config.conditions import figure_at
 from ..conclusion import Conclusion, Estimate, Evidence, Sample, conclude
+from ..stats.correction import corrected
+from ..stats.intervals import Array, Interval, mean
 from ..stats.rows import ReportRow
 from .columns import Table
 from .controls import Contrasts, controls
+from .kinds import figures_of
 from .kinds.pairs import wins
+from .paired import Measure
 from .random_labels import answers_of, labels_all
 
 _CORRECTABLE = re.compile(r"(?:^|(?<=\.))(?:lc_|weighted_)?(?=win_rate$|mean_score$|shares\.)")
@@ -23,6 +28,12 @@ def unscored_in(row: ReportRow) -> int:
     return int(round(planned) - row["ok"])
 
 
+def scale_at(row: ReportRow, path: str) -> Sequence[float] | None:
+    """That of the criterion which the figure at `path` belongs to, or else the row's."""
+    scale: Sequence[float] | None = figure_at(row, f"{path.rpartition('.')[0]}.scale")
+    return scale or row.get("scale")
+
+
 def estimate_at(row: ReportRow, path: str) -> Estimate | None:
     """A figure with its interval and its bounds. One with no interval could be anything."""
     if not isinstance(value := figure_at(row, path), int | float):
@@ -32,21 +43,55 @@ def estimate_at(row: ReportRow, path: str) -> Estimate | None:
     return found.within(bounds, unscored_in(row)) if bounds else found
 
 
+def mean_by_labels(
+    measure: Measure, ends: Interval, among: Array | slice = slice(None)
+) -> Estimate | None:
+    """A figure by the random labels of its cases, or of those that the mask `among` selects."""
+    if measure.truth is None:
+        return None
+    cases = np.empty(len(measure.truth), [("truth", "d"), ("cluster", "q")])
+    cases["truth"], cases["cluster"] = measure.truth, measure.cases["cluster"]
+    cases, values = cases[among], measure.values[among].astype(float)
+    if np.isnan(cases["truth"]).any():
+        row = corrected("mean", cases, values, ends)
+    else:
+        row = mean("mean", cases["truth"], cases["cluster"], scale=ends, bounds=False)
+    return Estimate(row["mean"], *row["mean_ci"]) if "mean_ci" in row else None
+
+
+def _answers_behind(table: Table, path: str) -> list[Array]:
+    """The answers to the question that the figure is about: a criterion's, or the whole case's."""
+    cases, *parts = answers_of(table)
+    if not path.startswith("criteria."):
+        return [cases]
+    asked = (own for one in parts for own in table.by_name(one).items())
+    return [answers for (name, _), answers in asked if path.startswith(f"criteria.{name}.")]
+
+
+def _ends(table: Table, row: ReportRow, path: str) -> Interval:
+    if not path.endswith("mean_score"):
+        return 0, 1
+    low, high = scale_at(row, path) or figures_of(table.key.kind).ends(table)
+    return low, high
+
+
 def by_labels(table: Table, row: ReportRow, path: str) -> tuple[Estimate | None, bool]:
     """The figure by random labels if there are enough, and whether every case has one."""
     if not _CORRECTABLE.search(path):
         return None, False
-    cases, *parts = answers_of(table)
-    complete = all(map(labels_all, parts if path.startswith("criteria.") else [cases]))
+    complete, ends = all(map(labels_all, _answers_behind(table, path))), _ends(table, row, path)
     found = estimate_at(row, _CORRECTABLE.sub("corrected_", path, count=1))
     if found is None and complete:
         found = estimate_at(row, _CORRECTABLE.sub("label_", path, count=1))
-    if found is None:
+    if found is None and not np.isnan(table.cases["truth"]).all():
+        # The row has no such figures for first places, or for the scores of categories.
+        measure = figures_of(table.key.kind).measures(table).get(path)
+        found = measure and mean_by_labels(measure, ends)
+    if not found:
         return None, False
     # Labels stand in for the cases that the judge failed on, but not for those that are missing.
     if (missing := unscored_in(row) - (row["n"] - row["ok"])) > 0:
         share = missing / (row["n"] + missing)
-        ends = (path.endswith("mean_score") and table.scale) or (0, 1)
         found = found.within([found.value + share * (end - found.value) for end in ends], missing)
     return found, complete
 

@@ -6,7 +6,7 @@ from ..conclusion import Evidence, Sample, conclude
 from ..stats.rows import ReportRow
 from .catalogue import count, declared, dollars
 from .columns import Table
-from .evidence import evidence_on
+from .evidence import evidence_on, scale_at
 from .reasons import Terms, objection
 
 _ON_THE_SCALE = ("mean_score", "mean_error", "score_sd")
@@ -45,8 +45,7 @@ def overturned(gate: Requirement, end: str, evidence: Evidence, terms: Terms) ->
 
 def _width(row: ReportRow, path: str) -> float:
     """That of the scale which the figure is on. With none, one up to 1 is taken for a share."""
-    part = path.rpartition(".")[0]
-    if scale := figure_at(row, f"{part}.scale") or row.get("scale"):
+    if scale := scale_at(row, path):
         return float(scale[1] - scale[0])
     return max(abs(figure_at(row, path) or 0), 1)
 

@@ -7,13 +7,29 @@ import numpy as np
 
 from .agreement import confusion, exact_match, precision_and_recall
 from .correction import corrected_shares
-from .intervals import Array, mean
+from .intervals import Array, Interval, mean
 from .rows import ReportRow
 
 
 def chosen(answers: Array, number: float) -> Array:
     """1 where the answer is this one, 0 where it is another, and NaN where there is none."""
     return np.where(np.isnan(answers), nan, answers == number)
+
+
+def scores_of(
+    answers: Array, seen: Mapping[float, float], count: int, scale: Interval | None
+) -> Array | None:
+    """The scores that answers among `count` categories stand for, or None if one cannot be told.
+
+    Results hold only the scores of the categories that the judge chose, which are `seen`. If it
+    chose all but one, and one end of the scale is left over, that end is the last one's score.
+    """
+    left_over = set(scale or ()) - set(seen.values())
+    last = left_over.pop() if len(left_over) == 1 and len(seen) == count - 1 else nan
+    labelled, scores = ~np.isnan(answers), np.full(len(answers), nan)
+    by_place = np.array([seen.get(place, last) for place in range(count)])
+    scores[labelled] = by_place[answers[labelled].astype(int)]
+    return None if np.isnan(scores[labelled]).any() else scores
 
 
 def by_figure(rows: Mapping[str, ReportRow]) -> ReportRow:

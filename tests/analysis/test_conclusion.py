@@ -14,7 +14,7 @@ from judgeline.analysis.report.build import report
 from judgeline.analysis.report.compare import compare
 from judgeline.config.analysis import CompareOptions, ReportOptions
 from judgeline.records import Case, Label, Problem, Usage, UsageError, Vote, result_of
-from runs import swapped
+from runs import many_outputs, questionnaires, swapped
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -182,6 +182,41 @@ def test_labels_lead_a_comparison_of_ratings():
     assert found.opening.startswith("By the labels, the second's mean score is lower")
     assert (found.rows[0]["settled"], len(found.failures)) == (False, 1)
     assert said([*first, *second]).startswith("By the labels, old has a higher mean score")
+
+
+def graded(model, by_judge, by_labels, size=300):
+    """Two categories with scores. So many in every hundred are good."""
+    for id in range(size):
+        choice, label = (("bad", "good")[winner(id, one) - 1] for one in (by_judge, by_labels))
+        case = Case(f"Task {id}.", (model,), id, label, models=(model,))
+        result = stamped(case, choice, choice=choice, votes=[Vote((1,), choice=choice)])
+        yield replace(
+            result, categories=("good", "bad"), score=2 * (choice == "good"), scale=(0, 2)
+        )
+
+
+@pytest.mark.parametrize("by_judge", [70, 100])
+def test_labels_lead_the_mean_score_of_categories(by_judge):
+    old, new = list(graded("old", 50, 60)), list(graded("new", by_judge, 60))
+
+    assert said(old + new).startswith("By the labels, no difference is shown")
+    assert "The labels put it at 1.20" in made(new, require="mean_score.low>1.25").failures[0]
+    assert compare(old, new, CompareOptions(require=["mean_score.difference.low>0"])).failures
+    assert said([*old, *new, *graded("mid", 50, 90)]).startswith("By the labels: mid is the best")
+
+
+def test_labels_lead_the_shares_of_first_places():
+    first = [replace(one, label=3) for one in many_outputs()]
+    second = [replace(one, best=(1,), output_scores=(1, 0, 0, 0)) for one in first]
+
+    assert compare(first, second).opening.startswith("By the labels, no difference")
+    assert "The labels put it at 0.0%" in made(second, require="shares.ant.low>0.5").failures[0]
+
+
+def test_labels_on_one_question_lead_its_gate_though_another_has_none():
+    (failure,) = made(questionnaires(), require="criteria.tone.mean_score>3").failures
+
+    assert "The labels put it at 2.41" in failure
 
 
 def test_a_mean_that_the_labels_contradict_gives_way_and_fails_its_gate():

@@ -7,14 +7,22 @@ import numpy as np
 
 from ...judgment import Judgment
 from ...stats.agreement import panels
+from ...stats.intervals import Array
 from ...stats.rows import ReportRow
 from ...stats.scores import mean_score
-from ...stats.shares import category_figures, chosen, shares
+from ...stats.shares import category_figures, chosen, scores_of, shares
 from ..columns import Table
 from ..paired import Measure
 from ..suite import Suite
 from ..wording import correction, counted, listed, of_name, shown, with_interval
 from .base import Followed, KindFigures, mean_length
+
+
+def _scores_by_labels(table: Table) -> Array | None:
+    scored = table.cases[["value", "preference"]][~np.isnan(table.cases["preference"])]
+    places, first = np.unique(scored["value"], return_index=True)
+    seen = dict(zip(places.tolist(), scored["preference"][first].tolist(), strict=True))
+    return scores_of(table.cases["truth"], seen, len(table.key.categories), table.scale)
 
 
 class Categories(KindFigures):
@@ -53,7 +61,9 @@ class Categories(KindFigures):
         width = table.scale[1] - table.scale[0] if table.scale else math.inf
         right = chosen(cases["value"] - cases["label"], 0)
         return found | {
-            "mean_score": Measure(cases, cases["preference"], width),
+            "mean_score": Measure(
+                cases, cases["preference"], width, truth=_scores_by_labels(table)
+            ),
             "accuracy": Measure(cases, right),
         }
 
