@@ -20,22 +20,14 @@ from .collect import collect
 from .columns import Table
 from .differences import OF_JUDGES, Compared, Side, compared, judged_alike
 from .figures import counts, measures
-from .gates import check_percent, overturned
+from .gates import check_percent, denied, overturned
 from .names import namer
 from .paired import MIN_OVERLAP, Measure, paired
-from .reasons import objection
 from .sides import changes_sides, flipped
 from .suite import Suites, no_suites
 
-_COLUMNS = (
-    "difference",
-    "difference_ci",
-    "difference_bounds",
-    "first_value",
-    "second_value",
-    "p",
-    "n",
-)
+_VALUES = ("first_value", "second_value")
+_COLUMNS = ("difference", "difference_ci", "difference_bounds", *_VALUES, "p", "n")
 
 
 @dataclass
@@ -178,9 +170,11 @@ def _unmet(gate: Requirement, within: ReportRow, every: Mapping[str, Compared]) 
     found = made.conclusion
     if column == "difference":
         return overturned(gate, end, found.evidence, made.terms)
+    if column in _VALUES:
+        evidence = made.evidence_on_side(_VALUES.index(column))
+        return overturned(gate, end, evidence, made.terms._replace(difference=False))
     if column == "p" and found.overturned_by:
-        why = objection(found, made.terms).removesuffix(".")
-        return f"{gate.figure} is {gate.sign} {gate.limit:g} only by the judge's own figure. {why}"
+        return denied(gate, found, made.terms)
     return None
 
 

@@ -48,6 +48,17 @@ class Compared(NamedTuple):
     terms: Terms
     width: float
     """That of the figure's scale, or 1 if it is a share of all the points."""
+    sides: tuple[Side, Side]
+
+    def evidence_on_side(self, place: int) -> Evidence:
+        """On the value of the first side (0) or the second (1), which has no interval here."""
+        side, value = (
+            self.sides[place],
+            float((self.both.second if place else self.both.first).mean()),
+        )
+        labels = _side_by_labels(side, self.both, _ends(self.terms.figure, *self.sides))
+        complete = labels is not None and labels_all(side.measure.cases)
+        return Evidence(Estimate(value, value, value), labels=labels, all_labelled=complete)
 
 
 def judged_alike(one: Table, other: Table) -> bool:
@@ -182,4 +193,4 @@ def compared(name: str, first: Side, second: Side) -> Compared | None:
     sample = theirs._replace(cost=cost, calls=ours.calls + theirs.calls)
     width = 1 if first.table.key.kind == "rubrics" else both.width
     terms = Terms(name, both.unit, both.width, difference=True)
-    return Compared(both, found, conclude(evidence, sample), terms, width)
+    return Compared(both, found, conclude(evidence, sample), terms, width, (first, second))

@@ -2,7 +2,7 @@
 
 from ...config.conditions import Requirement, figure_at
 from ...records import UsageError
-from ..conclusion import Evidence, Sample, conclude
+from ..conclusion import Conclusion, Evidence, Sample, conclude
 from ..stats.rows import ReportRow
 from .catalogue import count, declared, dollars
 from .columns import Table
@@ -35,10 +35,15 @@ def overturned(gate: Requirement, end: str, evidence: Evidence, terms: Terms) ->
     found = conclude(weighed, Sample(0))
     if found.side == side or not found.overturned_by:
         return None
-    if found.overturned_by == "labels" and evidence.labels:
-        why = f"The labels put {terms.subject} at {terms.estimate(evidence.labels)}."
+    return denied(gate, found._replace(evidence=evidence, apparent=side), terms)
+
+
+def denied(gate: Requirement, found: Conclusion, terms: Terms) -> str:
+    """Says that only the judge's figure meets the gate, and what overturned it."""
+    if found.overturned_by == "labels" and (labels := found.evidence.labels):
+        why = f"The labels put {terms.subject} at {terms.estimate(labels)}."
     else:
-        why = objection(found._replace(evidence=evidence, apparent=side), terms)
+        why = objection(found, terms)
     wanted = f"{gate.figure} must be {gate.sign} {gate.limit:g}"
     return f"{wanted}, and only the judge's own figure is. {why.removesuffix('.')}"
 

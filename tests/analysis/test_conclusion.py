@@ -219,6 +219,19 @@ def test_labels_on_one_question_lead_its_gate_though_another_has_none():
     assert "The labels put it at 2.41" in failure
 
 
+@pytest.mark.parametrize(
+    ("gate", "by_labels"), [("second_value>7", "it at 4.00"), ("p<0.05", "the gap at 0.0")]
+)
+def test_labels_overturn_any_gate_of_a_comparison(gate, by_labels):
+    def run(model, least):
+        return [rating(id, least + id % 3, model, label=3 + id % 3) for id in range(90)]
+
+    found = compare(run("old", 3), run("new", 7), CompareOptions(require=[gate, "first_value>3"]))
+
+    (failure,) = found.failures
+    assert f"The labels put {by_labels}" in failure
+
+
 def test_a_mean_that_the_labels_contradict_gives_way_and_fails_its_gate():
     results = [rating(id, 7 + id % 3, "new", label=4 + id % 3) for id in range(100)]
 
