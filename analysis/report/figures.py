@@ -1,7 +1,7 @@
 """The figures of one row: counts and cost, and those of its kind of answer and its suite."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import islice
 from typing import Any
 
@@ -82,24 +82,36 @@ def _extremes(table: Table) -> ReportRow:
     return found and weakest | {"extremes": found}
 
 
-def _with_missing(table: Table, row: ReportRow) -> ReportRow:
-    """Cases that a run never reached lower the coverage, and widen the bounds."""
-    if not (ours := table.missing):
-        return row
-    here, kind = len(table.cases) / (len(table.cases) + ours), figures_of(table.key.kind)
+def _widened(figures: ReportRow, here: float, scale: Sequence[float]) -> ReportRow:
+    """The bounds of figures that rest on the share `here` of their cases. `scale` is the mean's."""
 
-    def widened(bounds: Any, ends: tuple[float, float]) -> Any:
+    def widened(bounds: Any, ends: Sequence[float]) -> Any:
         if isinstance(bounds, Mapping):
             return {name: widened(own, ends) for name, own in bounds.items()}
         return (here * np.array(bounds) + (1 - here) * np.array(ends)).tolist()
 
-    row = row | {"missing": sum(plan.missing for plan in table.plans)}
-    row["coverage"] = row["ok"] / (len(table.cases) + ours)
+    return figures | {
+        name: widened(bounds, scale if name == "mean_score_bounds" else (0, 1))
+        for name, bounds in figures.items()
+        if name.endswith("_bounds")
+    }
+
+
+def _with_missing(table: Table, row: ReportRow) -> ReportRow:
+    """Cases that a run never reached lower the coverage, and widen the bounds."""
+    if not table.missing:
+        return row
+    here, kind = 1 - table.missing_share(), figures_of(table.key.kind)
+    scale = table.scale or kind.ends(table)
+    row = _widened(row, here, scale) | {"missing": sum(plan.missing for plan in table.plans)}
+    row["coverage"] = row["ok"] / (len(table.cases) + table.missing)
     if shards := missing_shards(table.plans):
         row["missing_shards"] = shards
-    for name in [name for name in row if name.endswith("_bounds")]:
-        ends = (table.scale or kind.ends(table)) if name == "mean_score_bounds" else (0, 1)
-        row[name] = widened(row[name], ends)
+    for key in row.keys() & {"criteria", "tags"}:
+        usual = (0, 1) if key == "criteria" and kind.has_own_criteria else scale
+        row[key] = {
+            name: _widened(part, here, part.get("scale", usual)) for name, part in row[key].items()
+        }
     return row
 
 

@@ -14,7 +14,7 @@ from judgeline.analysis.report.build import report
 from judgeline.analysis.report.compare import compare
 from judgeline.config.analysis import CompareOptions, ReportOptions
 from judgeline.records import Case, Label, Problem, Usage, UsageError, Vote, result_of
-from runs import many_outputs, questionnaires, swapped
+from runs import many_outputs, questionnaires, rubrics, swapped
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -365,6 +365,22 @@ def test_an_unfinished_run_makes_no_claim_that_the_rest_could_overturn():
 
 
 # The next step
+
+
+@pytest.mark.parametrize(
+    ("run", "gate"),
+    [
+        (questionnaires, "criteria.facts.mean_score.low>0.5"),
+        (rubrics, "criteria.Names the dose.mean_score.low>0.5"),
+        (rubrics, "tags.accuracy.mean_score_bounds.low>0.5"),
+    ],
+)
+def test_missing_cases_count_against_a_claim_on_a_criterion_or_a_tag(run, gate):
+    whole = [replace(one, labels=(), run="r", index=at) for at, one in enumerate(run())]
+    unfinished = [replace(one, planned=600) for one in whole]
+
+    assert not made(whole, require=gate).failures
+    assert made(unfinished, require=gate).failures
 
 
 def test_a_gap_that_is_shown_to_be_small_asks_for_no_more_pairs():
