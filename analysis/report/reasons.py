@@ -1,10 +1,11 @@
 """What overturned a claim and what would settle it, in words."""
 
+import math
 from typing import NamedTuple
 
 from ..conclusion import CONFOUNDED, NEGLIGIBLE, Conclusion, Estimate, Step
 from .catalogue import declared, percent
-from .wording import between, shown
+from .wording import shown
 
 
 class Terms(NamedTuple):
@@ -24,11 +25,13 @@ class Terms(NamedTuple):
         return "the gap" if self.difference else "it"
 
     def estimate(self, one: Estimate) -> str:
-        if not self.difference:
-            ends = between(self.figure, (one.low, one.high))
-            return f"{shown(self.figure, one.value)} (95% interval {ends})"
-        low, high = (shown(self.figure, end, "") for end in (one.low, one.high))
-        return f"{shown(self.figure, one.value, ' points')} (95% interval {low} to {high})"
+        """The value, and its interval if there were cases enough for one."""
+        unit, of_ends = (" points", "") if self.difference else ("%", "%")
+        value = shown(self.figure, one.value, unit)
+        if not math.isfinite(one.error):
+            return value
+        low, high = (shown(self.figure, end, of_ends) for end in (one.low, one.high))
+        return f"{value} (95% interval {low} to {high})"
 
     def counted(self, number: int) -> str:
         return f"1 {self.unit.removesuffix('s')}" if number == 1 else f"{number:,} {self.unit}"
@@ -89,6 +92,8 @@ def advice(found: Conclusion, terms: Terms) -> str:
     if found.negligible:
         return f"Any gap is under {terms.negligible}."
     if not (step := found.next_step):
+        if not math.isfinite(found.leading.error):
+            return f"It takes more {terms.unit} to put an interval on the gap."
         return f"No gap shows at all, so more {terms.unit} would only narrow the interval."
     cases, price = terms.counted(step.cases), _price(step)
     if step.action == "retry":

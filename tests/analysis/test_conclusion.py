@@ -389,6 +389,15 @@ def test_a_gap_that_is_shown_to_be_small_asks_for_no_more_pairs():
     assert said(results).endswith("Any gap is under five points.")
 
 
+def test_a_single_prompt_puts_no_infinity_in_a_sentence():
+    pairs = [pair(0, 2, 1, models=models) for models in itertools.combinations("abc", 2)]
+
+    (failure,) = made([rating(0, 3, "new", label=9)], require="mean_score<5").failures
+
+    assert failure.endswith("The labels put it at 9.00.")
+    assert said(pairs).endswith("-588. It takes more prompts to put an interval on the gap.")
+
+
 def test_more_pairs_come_with_their_price():
     assert "280 more pairs would settle it, for about $2.80" in said(
         [pair(id, winner(id, 57)) for id in range(100)]
