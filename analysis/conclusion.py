@@ -155,13 +155,12 @@ class Evidence(NamedTuple):
 class Weighed(NamedTuple):
     """`side` is the claim that stands, and `apparent` the one that the judge's figure suggests.
 
-    Each is 1 for above, -1 for below or 0 for neither. `objection` is empty if none was upheld.
+    Each is 1 for above, -1 for below or 0 for neither.
     """
 
     side: Numbers
     apparent: Numbers
     by_labels: Numbers
-    objection: Numbers
 
 
 def weigh(evidence: Evidence) -> Weighed:
@@ -171,24 +170,26 @@ def weigh(evidence: Evidence) -> Weighed:
     merely say nothing do not silence it.
     """
     even, labels = evidence.even, evidence.labels
-    apparent = evidence.judge.side(even)
-    names, upheld = zip(*evidence.objections(apparent), strict=True)
-    objection = np.select([one & (apparent != 0) for one in upheld], names, "")
-    side = np.where(objection == "", apparent, 0)
+    side = apparent = evidence.judge.side(even)
+    for _, upheld in evidence.objections(apparent):
+        side = np.where(upheld, 0, side)
     if labels is None:
-        return Weighed(side, apparent, np.zeros_like(side, bool), objection)
+        return Weighed(side, apparent, False)
     shown = labels.side(even)
     by_labels = evidence.labels_contradict() | ((shown != 0) & (shown != side))
-    incomplete = (shown != 0) & ~labels.withstands_unscored(shown, even)
-    against = np.select(
-        [incomplete, (apparent != 0) & (shown != apparent)], ["unscored", "labels"], ""
-    )
-    return Weighed(
-        np.where(by_labels, np.where(incomplete, 0, shown), side),
-        apparent,
-        by_labels,
-        np.where(by_labels, against, objection),
-    )
+    standing = np.where(labels.withstands_unscored(shown, even), shown, 0)
+    return Weighed(np.where(by_labels, standing, side), apparent, by_labels)
+
+
+def _objection(evidence: Evidence, found: Weighed) -> Objection | None:
+    """What overturned a single claim, if anything did."""
+    if found.by_labels and evidence.labels:
+        if found.side != evidence.labels.side(evidence.even):
+            return "unscored"
+        return "labels" if found.apparent not in (0, found.side) else None
+    if not found.apparent:
+        return None
+    return next((name for name, upheld in evidence.objections(found.apparent) if upheld), None)
 
 
 class Sample(NamedTuple):
@@ -259,9 +260,10 @@ class Conclusion(NamedTuple):
 
 def conclude(evidence: Evidence, sample: Sample) -> Conclusion:
     """Weigh the evidence on one claim, and find the one step that would settle it."""
-    side, apparent, by_labels, objection = (np.asarray(one).item() for one in weigh(evidence))
-    found = Conclusion(side, apparent, by_labels, objection or None, False, None, evidence)
-    if side:
+    weighed = Weighed._make(np.asarray(one).item() for one in weigh(evidence))
+    objection = _objection(evidence, weighed)
+    found = Conclusion(*weighed, objection, False, None, evidence)
+    if found.side:
         return found
     if (found.by_labels or not (objection or evidence.changed_judge)) and _is_small(found, sample):
         return found._replace(negligible=True)
