@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from ..served import changes
 from ..stats.intervals import ANY, mean
 from ..stats.rows import ReportRow
 from . import links
@@ -75,6 +76,8 @@ def of_benchmark(entries: Sequence[Entry], names: Sequence[str]) -> str:
     text += f", the highest of the {len(rows):,}{' by the labels' if found['by_labels'] else ''}"
     if found["level_with"] is not None:
         return f"{text}, but cannot be told apart from {names[int(found['level_with'])]}."
+    if not found["by_labels"] and changes(*(table.served for table, _ in entries)):
+        return f"{text}, but the change of judge alone could make such a gap."
     worst = _bounds(row)[0]
     rivals = (_bounds(other)[1] for other in rows.values() if other is not row)
     if not found["by_labels"] and max(rivals) > worst:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 import runs
 from judgeline.analysis.report.build import report
 from judgeline.config.analysis import ReportOptions
-from judgeline.records import Criterion, Label, Problem, Usage
+from judgeline.records import Criterion, Label, Problem, Usage, Vote
 from judgeline.suites.benchmarks import suites
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -148,6 +148,20 @@ def test_the_highest_on_a_benchmark(leads, words):
         for at, lead in enumerate(leads)
     ]
     assert words in said(results)
+
+
+def test_a_lead_on_a_benchmark_does_not_stand_across_a_change_of_judge():
+    case = {"suite": "mt-bench", "meta": {"turn": 1, "category": "math"}}
+    results = [
+        replace(
+            rated(id, 3 + id % 4 + 2 * at, models=(f"m{at}",), **case),
+            scale=(1, 10),
+            votes=(Vote((1,), model="a/j", served_by=f"v{at}"),),
+        )
+        for id in range(80)
+        for at in range(2)
+    ]
+    assert "the highest of the 2, but the change of judge alone" in said(results)
 
 
 def verdicts(judge, price, wrong=(), unjudged=()):
