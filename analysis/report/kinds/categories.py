@@ -19,10 +19,10 @@ from .base import Followed, KindFigures, mean_length
 
 
 def _scores_by_labels(table: Table) -> Array | None:
-    scored = table.cases[["value", "preference"]][~np.isnan(table.cases["preference"])]
-    places, first = np.unique(scored["value"], return_index=True)
-    seen = dict(zip(places.tolist(), scored["preference"][first].tolist(), strict=True))
-    return scores_of(table.cases["truth"], seen, len(table.key.categories), table.scale)
+    cases, scored = table.cases, ~np.isnan(table.cases["preference"])
+    places, first = np.unique(cases["value"][scored], return_index=True)
+    seen = dict(zip(places.tolist(), cases["preference"][scored][first].tolist(), strict=True))
+    return scores_of(cases["truth"], seen, len(table.key.categories), table.scale)
 
 
 class Categories(KindFigures):
