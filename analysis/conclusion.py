@@ -19,7 +19,7 @@ Numbers = Any
 
 Bias = Literal["position", "length"]
 Objection = Literal["labels", "changed_judge", "picked_labels", "unscored"] | Bias
-Action = Literal["judge_more", "label", "retry", "judge_again", "judge_both_orders"]
+Action = Literal["judge_more", "label", "retry", "finish", "judge_again", "judge_both_orders"]
 
 ONE_SIDED = 0.9
 """The part of its margin that the worst case must clear, which leaves a risk of 4% on one side.
@@ -30,8 +30,19 @@ Only one side is tested, since the scored cases have already said which side lea
 MANY_UNSCORED = 0.1
 """More than this share of the cases is never taken to have failed by chance."""
 
+UNEVEN = 1.5
+"""The z-score from which one side is taken to fail more often than the other."""
+
 NEGLIGIBLE = 0.05
 """A gap under this share of the scale is not worth more cases."""
+
+
+def spread_evenly(unscored: Sequence[int], scored: Sequence[int]) -> bool:
+    """Whether few cases went unscored on two sides, and about as often on each."""
+    count, total = sum(unscored), sum(unscored) + sum(scored)
+    share = (unscored[0] + scored[0]) / total
+    chance = UNEVEN * math.sqrt(count * share * (1 - share))
+    return count <= MANY_UNSCORED * total and abs(unscored[0] - count * share) <= chance
 
 
 class Estimate(NamedTuple):
@@ -74,7 +85,24 @@ class Estimate(NamedTuple):
     def at_point(self, end: str) -> "Estimate":
         """The `value`, or the `low` or the `high` end, as if it were certain."""
         point = getattr(self, end)
-        return Estimate(point, point, point)
+        return self if self is CONFOUNDED else Estimate(point, point, point)
+
+    def minus(self, other: "Estimate") -> "Estimate":
+        """The difference from an estimate that rests on other cases."""
+        value = self.value - other.value
+        below = math.hypot(self.value - self.low, other.high - other.value)
+        above = math.hypot(self.high - self.value, other.value - other.low)
+        shifts = self.fall + other.rise, self.rise + other.fall
+        return Estimate(
+            value, value - below, value + above, *shifts, self.unscored + other.unscored
+        )
+
+    def stretched(self, factor: float) -> "Estimate":
+        """With an interval that is so many times as wide."""
+        if self is CONFOUNDED:
+            return self
+        low, high = (self.value + factor * (end - self.value) for end in (self.low, self.high))
+        return self._replace(low=low, high=high)
 
     def fields(self) -> dict[str, Any] | None:
         known = math.isfinite(self.value + self.low + self.high)
@@ -98,11 +126,15 @@ CONFOUNDED = Estimate(math.nan, -math.inf, math.inf)
 
 
 class Control(NamedTuple):
-    """The figure without a bias, which may have made the judge's too high or too low."""
+    """The figure without a bias, which may have made the judge's too high or too low.
+
+    The bias is `presumed` if the results can neither show it nor rule it out.
+    """
 
     estimate: Estimate
     inflates: Numbers = True
     deflates: Numbers = True
+    presumed: bool = False
 
     def overturns(self, side: Numbers, even: float) -> Numbers:
         return np.where(side > 0, self.inflates, self.deflates) & (self.estimate.side(even) != side)
@@ -139,7 +171,7 @@ class Evidence(NamedTuple):
         controls = {
             name: control._replace(estimate=control.estimate.at_point(end))
             for name, control in self.controls.items()
-            if control.estimate is not CONFOUNDED
+            if control.estimate is not CONFOUNDED or end == "value"
         }
         return self._replace(judge=self.judge.at_point(end), labels=labels, controls=controls)
 
@@ -196,7 +228,8 @@ class Sample(NamedTuple):
     """What the evidence rests on, from which the next step and its cost follow.
 
     `width` is that of the figure's scale. `cost` and `calls` are those of one more case, with an
-    empty cache, and `cost` is None if the price is unknown.
+    empty cache, and `cost` is None if the price is unknown. A case has a result on each of `sides`.
+    The results that were not scored `failed`, are `missing`, or were `abstained` on by a cascade.
     """
 
     scored: int
@@ -204,6 +237,10 @@ class Sample(NamedTuple):
     width: float = 1
     cost: float | None = None
     calls: float = 0
+    sides: int = 1
+    failed: int = 0
+    missing: int = 0
+    abstained: int = 0
 
 
 class Step(NamedTuple):
@@ -282,33 +319,53 @@ def _is_small(found: Conclusion, sample: Sample) -> bool:
     )
 
 
+def _judging(action: Action, cases: int, sample: Sample, share: float = 1) -> Step:
+    """Each of the `cases` costs this `share` of a whole one."""
+    cost = None if sample.cost is None else sample.cost * cases * share
+    return Step(action, cases, cost, math.ceil(sample.calls * cases * share))
+
+
+def _first_labels(found: Conclusion, sample: Sample) -> Step:
+    """As many as would show the judge's gap by themselves, or twice those that did not."""
+    needed = _cases_to_settle(
+        found.evidence.judge, found.evidence.even, sample.scored, sample.width
+    )
+    wanted = max(needed[0] if needed else 0, 2 * sample.labelled, 3 * MIN_LABELS)
+    return Step("label", max(min(wanted, sample.scored) - sample.labelled, 1))
+
+
+def _for_the_unscored(found: Conclusion, sample: Sample) -> Step:
+    """It goes by the commonest cause. Labels stand in for all but the cases that are missing."""
+    if sample.missing and (
+        found.by_labels or sample.missing >= max(sample.failed, sample.abstained)
+    ):
+        return _judging("finish", sample.missing, sample, 1 / sample.sides)
+    if sample.abstained > sample.failed:
+        return _first_labels(found, sample)
+    failed = sample.failed or int(found.leading.unscored)
+    return _judging("retry", failed, sample, 1 / sample.sides)
+
+
 def _next_step(found: Conclusion, sample: Sample) -> Step | None:
     evidence, estimate = found.evidence, found.leading
-
-    def judging(action: Action, cases: int) -> Step:
-        cost = None if sample.cost is None else sample.cost * cases
-        return Step(action, cases, cost, math.ceil(sample.calls * cases))
-
     gap = abs(estimate.value - evidence.even)
     swing = estimate.fall if estimate.value >= evidence.even else estimate.rise
     if evidence.changed_judge and not found.by_labels:
-        return judging("judge_again", sample.scored)
+        return _judging("judge_again", sample.scored, sample)
     if evidence.picked_labels:
         return Step("label", sample.scored)
-    # More cases would fail as often, so they cannot settle what the failures leave open.
+    # More cases would go unscored as often, so they cannot settle what those leave open.
     if found.overturned_by == "unscored" or swing >= max(gap / 2, NEGLIGIBLE * sample.width / 2):
-        return judging("retry", int(estimate.unscored))
+        return _for_the_unscored(found, sample)
     if "position" in evidence.controls and not found.by_labels:
-        return judging("judge_both_orders", sample.scored)
+        return _judging("judge_both_orders", sample.scored, sample)
     if found.overturned_by == "length" or found.hidden_by_length:
-        needed = _cases_to_settle(evidence.judge, evidence.even, sample.scored, sample.width)
-        wanted = max(needed[0] if needed else 0, 2 * sample.labelled, 3 * MIN_LABELS)
-        return Step("label", max(min(wanted, sample.scored) - sample.labelled, 1))
+        return _first_labels(found, sample)
     size = sample.labelled if found.by_labels else sample.scored
     if not (needed := _cases_to_settle(estimate, evidence.even, size, sample.width)):
         return None
     more, to_rule_out = int(float(f"{max(needed[0] - size, 2):.2g}")), needed[1]
-    step = Step("label", more) if found.by_labels else judging("judge_more", more)
+    step = Step("label", more) if found.by_labels else _judging("judge_more", more, sample)
     return step._replace(to_rule_out=to_rule_out)
 
 

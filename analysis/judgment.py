@@ -220,6 +220,18 @@ class Judgment(Answer, gc=False):
                 total += order[1] - order[0]
         return total and total / len(votes)
 
+    def places(self) -> list[float]:
+        """Where each of many outputs was shown on average, from -0.5 for first to 0.5 for last."""
+        shown: list[list[float]] = [[] for _ in range(self.kind.shows)]
+        votes = list(self.result.votes)
+        while votes:
+            if (vote := votes.pop()).members:
+                votes += vote.members
+            elif len(vote.order) > 1 and max(vote.order) <= len(shown):
+                for place, number in enumerate(vote.order):
+                    shown[number - 1].append(place / (len(vote.order) - 1) - 0.5)
+        return [round(sum(own) / len(own), 9) if own else 0 for own in shown]
+
     @property
     def ratings(self) -> Sequence[Vote]:
         """The votes on each output of a pair, if the two were rated and their scores compared."""

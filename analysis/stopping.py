@@ -1,19 +1,85 @@
 """Early stopping: follows the headline figure of a run, and says when it is settled."""
 
+import weakref
 from collections import defaultdict
 from typing import TYPE_CHECKING
 
+import msgspec
+from msgspec.structs import replace
+
+from ..common.spool import Spool
+from ..config.analysis import ReportOptions
 from ..config.run import StopOptions
 from ..records import Case, Problem, Result, UsageError, result_of
 from .judgment import Judgment
 from .report.suite import Suites, no_suites
+from .stats.rows import ReportRow
 from .stats.sequences import Track
 
 if TYPE_CHECKING:
     from .report.kinds.base import Followed, KindFigures
     from .report.sides import Pairing
 
+CLOSE = 0.05
+"""A run gives up on a lead that is shown to be within this of even at equal length."""
+
+ENOUGH_FOR_LENGTH, LENGTHS_DIFFER = 100, 0.1
+"""If one model writes a tenth more, fewer cases may show it to win before they show why."""
+
+_decode = msgspec.json.Decoder(Result).decode
 _NOT_YET = Problem("unjudged", "The case has not been judged yet.")
+
+
+def _length_gap(result: Result) -> float:
+    """How much more one model of a pair wrote, always the same one however the sides change."""
+    from .report.controls import wordiness
+
+    if len(result.lengths) != 2:
+        return 0
+    candidate, baseline = Judgment.of(result).pairing
+    gap = float(wordiness(*result.lengths))
+    return -gap if (candidate or "") < (baseline or "") else gap
+
+
+class _Check:
+    """Asks a report on one judge's results so far whether the winner that it sees would stand."""
+
+    def __init__(self, suites: Suites) -> None:
+        self._suites, self._count, self._next_look = suites, 0, 0
+        self._gap = 0.0
+        self._results = Spool("the results", msgspec.json.encode, _decode)
+        weakref.finalize(self, self._results.close)
+
+    def add(self, result: Result) -> None:
+        texts = dict.fromkeys(("input", "output_1", "output_2", "reference"))
+        self._results.append(replace(result, sequential=True, context=(), images=(), **texts))
+        self._count += 1
+        self._gap += _length_gap(result)
+
+    def _overturned(self) -> ReportRow | None:
+        from .report.build import report
+
+        rows = report(self._results, ReportOptions(), self._suites).rows
+        found = (row["conclusion"] for row in rows if "conclusion" in row)
+        return next((one for one in found if one["overturned_by"]), None)
+
+    def objection(self) -> str:
+        return overturned["text"] if (overturned := self._overturned()) else ""
+
+    def is_final(self) -> bool:
+        """Whether the winner stands, or never will. More cases can settle a doubt on length."""
+        lengths_differ = abs(self._gap) > LENGTHS_DIFFER * self._count
+        if self._count < max(self._next_look, ENOUGH_FOR_LENGTH if lengths_differ else 0):
+            return False
+        found = self._overturned()
+        control = found and found["overturned_by"] == "length" and found["controls"]["length"]
+        if not control:
+            return True
+        low, high = control["ci"]
+        if not low <= 0.5 <= high or max(0.5 - low, high - 0.5) < CLOSE:
+            return True
+        self._next_look = self._count * 5 // 4  # Each look reads all the results again.
+        return False
 
 
 class Stopper:
@@ -29,6 +95,7 @@ class Stopper:
 
         self.options, self._suites, self._sides = options, suites, Sides()
         self.tracks: defaultdict[tuple[str, str], Track] = defaultdict(Track)
+        self._checks = defaultdict[Track, _Check](lambda: _Check(suites))
         self._kind = ""
         self._pairing: Pairing = (None, None)
         self._figure: Followed | None = None
@@ -38,6 +105,8 @@ class Stopper:
         track, judgment = self.tracks[result.judge, result.strategy], Judgment.of(result)
         self._sides.add(judgment.pairing, result)
         track.add(self._value(judgment) if judgment.ok else None)
+        if self.options.stop_when_decided:
+            self._checks[track].add(result)
         tracks = self.tracks.values()
         if track.cases < self._next_look or any(other.cases != track.cases for other in tracks):
             return False
@@ -113,7 +182,7 @@ class Stopper:
         return low + start * (high - low), low + end * (high - low)
 
     def _settled(self, track: Track) -> bool:
-        if self.options.stop_when_decided and self.winner(track):
+        if self.options.stop_when_decided and self.winner(track) and self._checks[track].is_final():
             return True
         if self.options.stop_width is None:
             return False
@@ -133,7 +202,10 @@ class Stopper:
         candidate, baseline = self._pairing[::-1] if self._is_flipped else self._pairing
         if candidate and baseline and candidate != baseline:
             title, sides = f"the win rate of {candidate} against {baseline}", [baseline, candidate]
-        if winner := self.winner(track):
+        winner = self.winner(track)
+        if winner and self.options.stop_when_decided and (why := self._checks[track].objection()):
+            return f"no winner after {track.cases:,} cases. {why}"
+        if winner:
             state = f"{sides[winner - 1]} wins"
         elif self._settled(track):
             state = "narrow enough, with no winner," if followed.has_winner else "narrow enough"

@@ -67,7 +67,7 @@ SCENES = {
     "Equal, 30 regressions labelled": Scene(labels="picked"),
     "Equal, a fifth labelled at random": Scene(labels=0.2),
     "Gap, honest judge": Scene(gap=0.5),
-    "Gap, the better writes 1.3 times as much": Scene(gap=0.5, wordy=1.3),
+    "Gap, the better writes 1.5 times as much": Scene(gap=0.5, wordy=1.5),
     "Gap, the better writes 3 times as much": Scene(gap=0.5, wordy=3),
     "Gap, a fifth labelled at random": Scene(gap=0.5, labels=0.2),
     "Gap, 1% fail at random": Scene(gap=0.5, flaky=0.01),

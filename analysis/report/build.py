@@ -11,6 +11,7 @@ from dataclasses import replace
 from ...config.analysis import ReportOptions
 from ...records import Result, UsageError
 from ..judgment import Judgment
+from ..served import changes
 from ..stats.rows import ReportRow
 from .across import Entry, between_groups, with_ratings
 from .cautions import cautions
@@ -18,7 +19,7 @@ from .claims import of_pairing
 from .collect import MAX_ROWS, adopt_failures, collect
 from .columns import Key, Table, joined, regrouped
 from .coverage import Coverage
-from .evidence import pairing_conclusion
+from .evidence import conclusion_on
 from .figures import figures
 from .gates import unmet
 from .groups import WHOLE, Groups
@@ -35,7 +36,7 @@ _OF_ONE_PAIRING = re.compile(
 
 
 def _conclusion(table: Table, row: ReportRow) -> ReportRow | None:
-    found = pairing_conclusion(table, row)
+    found = conclusion_on(table, row, "win_rate")
     return found and found.fields() | {"text": of_pairing(found, row)}
 
 
@@ -75,6 +76,13 @@ def _pooled(tables: Sequence[Table]) -> list[Table]:
             own = [replace(whole, flags=whole.flags | {"pooled"})]
         found += own
     return found
+
+
+def _changed_judges(tables: Sequence[Table]) -> set[str]:
+    served = defaultdict(list)
+    for table in tables:
+        served[table.key.judge].append(table.served)
+    return {judge for judge, own in served.items() if changes(*own)}
 
 
 def _telling(board: Leaderboard) -> bool:
@@ -125,8 +133,9 @@ class Report:
         self.failures = []
         if gates := options.gates():
             name = namer(self.rows)
+            changed = _changed_judges(self._whole)
             for (table, row), gate in itertools.product(self._every_row[0], gates):
-                if why := unmet(gate, table, row):
+                if why := unmet(gate, table, row, table.key.judge in changed):
                     self.failures.append(f"{name(row)}: {why}.")
             self.failures += coverage.unmet(options.min_coverage)
 

@@ -64,6 +64,8 @@ def of_difference(made: Compared) -> str:
     figures = f"{second} against {first}, {gap}.{rest}"
     if found.side:
         return f"The {claim}: {figures}"
+    if found.leading.low == found.leading.high == 0:
+        return f"The {title} is {first} on both sides, which do not differ in any case."
     if found.overturned_by:
         return f"No difference in the {title} is shown. The judge gives the second {figures}"
     return f"The {title} is too close to call. The second has {figures}"
@@ -86,16 +88,25 @@ def of_leader(board: Leaderboard) -> str:
             f"the next, {second['model']}, at {shown('rating', second['rating'])}."
         )
     else:
-        text = "No model is shown to lead the" if found.overturned_by else "The best of"
-        text += f" {size:,}." if found.overturned_by else f" {size:,} models is too close to call."
+        text = f"The best of {size:,} models is too close to call."
+        if found.overturned_by:
+            text = f"None of the {size:,} models is shown to be ahead."
         text += (
             f" {top['model']} leads with {rating}, but cannot be told apart from "
             f"{listed(top['tied_with'])}."
         )
     if found.by_labels:
-        found = found._replace(by_labels=False, overturned_by=None) if found.side else found
         text = f"By the labels: {text}"
     favourite = max(board.models, key=lambda row: float(row.get("judge_rating", 0)))
     if favourite is not top:
         text += f" The judge alone would put {favourite['model']} first."
-    return text + explanation(found, RATING_TERMS)
+    return text + on_the_lead(board)
+
+
+def on_the_lead(board: Leaderboard) -> str:
+    """What overturned the first model's lead over its closest rival, and what would settle it."""
+    top, found = board.models[0], board.conclusion
+    if not found or not top["tied_with"]:
+        return ""
+    terms = RATING_TERMS._replace(of=f"the lead of {top['model']} over {top['tied_with'][0]}")
+    return explanation(found, terms)

@@ -54,7 +54,7 @@ class Contest:
         )  # fmt: skip
         self._games, self._ratings = _Records(game_type(features)), _Records(rating)
         self.results = self.failed = self._labelled = self._drawn = self._calls = 0
-        self._cost = 0.0
+        self._abstained, self._cost = 0, 0.0
         self.sequential = False
         self._categories: tuple[int, Interval | None] | None = None  # Their count and scale.
         self._category_scores: dict[float, float] = {}
@@ -63,7 +63,9 @@ class Contest:
         """With `weighted`, a pair counts by the judge's probability and not by its verdict."""
         result, usage, names, ok = judgment.result, judgment.result.usage, self.names, judgment.ok
         self.results += 1
-        self.failed += not ok
+        if not ok:
+            self.failed += 1
+            self._abstained += bool(result.error and result.error.kind == "abstained")
         self.sequential |= result.sequential
         self._calls += usage.calls + usage.cache_hits
         self._cost += nan if usage.full_cost is None else usage.full_cost
@@ -123,6 +125,7 @@ class Contest:
         """A label names the best output, and so says only that it beat each of the others."""
         scores = judgment.output_scores if judgment.ok else (None,) * len(numbers)
         looks = np.array(self._looks(judgment, len(numbers)))
+        places = judgment.places() if judgment.ok else [0.0] * len(numbers)
         for one, other in itertools.combinations(range(len(numbers)), 2):
             if numbers[one] == numbers[other]:
                 continue
@@ -131,8 +134,9 @@ class Contest:
                 wins = (compare_scores(theirs, ours) + 1) / 2
             by_labels = ({one + 1.0: 0, other + 1.0: 1}.get(best, nan) for best in labels)
             self._games.add(
-                prompt, numbers[one], numbers[other], wins, *by_labels, isnan(wins), 0,
-                lengths[one], lengths[other], *contrast(looks[one], looks[other]),
+                prompt, numbers[one], numbers[other], wins, *by_labels, isnan(wins),
+                places[other] - places[one], lengths[one], lengths[other],
+                *contrast(looks[one], looks[other]),
             )  # fmt: skip
 
     @property
@@ -149,10 +153,18 @@ class Contest:
             return "truth"
         return "drawn" if self._drawn else None
 
-    def price(self, prompts: int) -> Sample:
-        """The sample of so many prompts, with what it takes to judge one more for all models."""
-        cost = None if isnan(self._cost) else self._cost / prompts
-        return Sample(prompts, cost=cost, calls=self._calls / prompts)
+    def sample(self, absent: float) -> Sample:
+        """`absent` is the share of the planned cases that the run never reached."""
+        scored = max(self.results - self.failed, 1)
+        return Sample(
+            scored,
+            labelled={"truth": self._labelled, "drawn": self._drawn, None: 0}[self.labels],
+            cost=None if isnan(self._cost) else self._cost / scored,
+            calls=self._calls / scored,
+            failed=self.failed - self._abstained,
+            missing=round(self.results * absent / (1 - absent)),
+            abstained=self._abstained,
+        )
 
     @functools.cached_property
     def ratings(self) -> Array:

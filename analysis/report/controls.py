@@ -6,7 +6,7 @@ would be silenced whenever the better model happened to write a little more.
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -18,7 +18,6 @@ from ..stats.covariates import (
     length_shapes,
     log_ratio,
     overlaps,
-    rarer_side,
     trend,
     z_score,
 )
@@ -31,11 +30,8 @@ FOLLOWS = 1.9
 UNEVEN = 3.5
 """The z-score from which the positions were not dealt out evenly or at random."""
 
-LOPSIDED = 0.2
-"""If a side is the shorter in under this share of cases, too few show whether length matters."""
-
 WORDIER = math.log(1.2)
-"""A side that is lopsidedly longer by this `wordiness` is presumed to gain by it."""
+"""A side that is nearly always the longer, by this `wordiness`, is presumed to gain by it."""
 
 SHORT = 200
 """Characters added to each length, so that one word against three does not count as wordy."""
@@ -46,13 +42,18 @@ def wordiness(first: Numbers, second: Numbers) -> Numbers:
 
 
 class Contrasts(NamedTuple):
-    """How far the second side led in each scored case, with the sides' lengths and its `lean`."""
+    """How far the second side led in each scored case, with the sides' lengths and its `lean`.
+
+    The judge saw the outputs `together`, gave each a `score` alone, or gave each a `grade` such as
+    pass or correct, which is about facts and not about taste.
+    """
 
     values: Array
     clusters: Array
     first_lengths: Array
     second_lengths: Array
     lean: Array
+    judged: Literal["together", "score", "grade"] = "together"
 
 
 def _estimate(found: Adjusted) -> Estimate:
@@ -65,27 +66,34 @@ def _position(cases: Contrasts) -> Control | None:
     if not lean.any() or abs(z_score(lean, np.arange(len(lean)))) < UNEVEN:
         return None
     if not overlaps(lean):
-        return Control(CONFOUNDED)
+        return Control(CONFOUNDED, presumed=True)
     return Control(_estimate(adjusted_mean(cases.values, lean, cases.clusters)))
 
 
+def _presumed(cases: Contrasts, ratio: Array) -> Control | None:
+    """Where lengths do not overlap, a judge may go by length without the results showing it.
+
+    One that compares outputs could be picking the longer. One that scores them alone can follow
+    length only gradually, so a line shows how much that could come to.
+    """
+    wordier = float(wordiness(cases.first_lengths, cases.second_lengths).mean())
+    if overlaps(ratio) or abs(wordier) < WORDIER or cases.judged == "grade":
+        return None
+    estimate = CONFOUNDED
+    if cases.judged == "score" and np.ptp(ratio) and np.ptp(cases.values):
+        estimate = _estimate(adjusted_mean(cases.values, ratio, cases.clusters))
+    return Control(estimate, wordier > 0, wordier < 0, presumed=True)
+
+
 def _length(cases: Contrasts, fitted: Callable[[], Estimate]) -> Control | None:
-    first, second = cases.first_lengths, cases.second_lengths
-    ratio = log_ratio(first, second)
-    if len(ratio) < MIN_PAIRS or not ratio.any():
+    ratio = log_ratio(cases.first_lengths, cases.second_lengths)
+    if len(ratio) < MIN_PAIRS or abs(z_score(ratio, cases.clusters)) < 1:
         return None
-    longer = int(np.sign(ratio.mean()))
-    favoured = set()
-    if rarer_side(ratio) < LOPSIDED * len(ratio):
-        if abs(wordiness(first, second).mean()) >= WORDIER:
-            favoured.add(longer)
-    elif abs(z_score(ratio, cases.clusters)) < 1:
-        return None
-    if abs(slope := trend(cases.values, ratio, cases.clusters)) >= FOLLOWS:
-        favoured.add(longer * int(np.sign(slope)))
-    if not favoured:
-        return None
-    return Control(fitted() if overlaps(ratio) else CONFOUNDED, 1 in favoured, -1 in favoured)
+    slope, presumed = trend(cases.values, ratio, cases.clusters), _presumed(cases, ratio)
+    if abs(slope) < FOLLOWS or (presumed and slope < 0):
+        return presumed
+    inflates = bool(slope * ratio.mean() > 0)
+    return Control(fitted() if overlaps(ratio) else CONFOUNDED, inflates, not inflates)
 
 
 def controls(cases: Contrasts, at_equal_length: Estimate | None = None) -> dict[Bias, Control]:

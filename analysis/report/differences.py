@@ -1,25 +1,31 @@
 """The difference between two tables on one figure, with the conclusion that it allows."""
 
 import math
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from ..conclusion import MANY_UNSCORED, Bias, Conclusion, Control, Estimate, Evidence, conclude
+from ..conclusion import (
+    Bias,
+    Conclusion,
+    Control,
+    Estimate,
+    Evidence,
+    Sample,
+    conclude,
+    spread_evenly,
+)
 from ..served import changes
 from ..stats.intervals import Array, Difference, Interval
-from .columns import FINGERPRINT, Table
+from .columns import FINGERPRINT, PAIR, Table
 from .controls import Contrasts, controls
-from .evidence import mean_by_labels, price_of
+from .evidence import mean_by_labels, sample_of
 from .paired import Measure, Paired, paired
 from .random_labels import labels_all
 from .reasons import Terms
 
 OF_JUDGES = ("accuracy", "mean_error", "agreement")
 """The figures that describe the judge. All others describe the outputs."""
-
-UNEVEN = 1.5
-"""The z-score from which one side is taken to fail more often than the other."""
 
 
 class Side(NamedTuple):
@@ -124,9 +130,9 @@ def _with_unscored(name: str, first: Side, second: Side, found: Estimate, size: 
     if count := sum(int(among.sum()) for among in failed):
         worst, best = filled(*ends[::-1]), filled(*ends)
         found = found.within([(one.second - one.first).mean() for one in (worst, best)], count)
-        uneven = abs(int(failed[0].sum()) - int(failed[1].sum())) > UNEVEN * math.sqrt(count)
-        few = count <= MANY_UNSCORED * (2 * size + count)
-        found = found._replace(spread_evenly=few and not uneven)
+        counts = [int(among.sum()) for among in failed]
+        sizes = [int((~np.isnan(side.measure.values)).sum()) for side in (first, second)]
+        found = found._replace(spread_evenly=spread_evenly(counts, sizes))
     return _with_missing(found, size, _missing_share(first, second), ends)
 
 
@@ -149,10 +155,13 @@ def _by_labels(name: str, first: Side, second: Side, both: Paired) -> tuple[Esti
     one, other = (_side_by_labels(side, both, ends) for side in (first, second))
     if not (one and other):
         return None, False
-    value = other.value - one.value
-    below = math.hypot(other.value - other.low, one.high - one.value)
-    above = math.hypot(other.high - other.value, one.value - one.low)
-    return Estimate(value, value - below, value + above), False
+    return other.minus(one), False
+
+
+def _judged(table: Table) -> Literal["together", "score", "grade"]:
+    if table.key.kind == PAIR:
+        return "together"
+    return "grade" if table.key.categories or table.scale == (0, 1) else "score"
 
 
 def _controls(first: Side, second: Side, both: Paired) -> dict[Bias, Control]:
@@ -165,7 +174,22 @@ def _controls(first: Side, second: Side, both: Paired) -> dict[Bias, Control]:
         leans = matched("lean")
         lean = leans.second - leans.first
     gaps = both.second - both.first
-    return controls(Contrasts(gaps, both.clusters, lengths.first, lengths.second, lean))
+    return controls(
+        Contrasts(gaps, both.clusters, lengths.first, lengths.second, lean, _judged(first.table))
+    )
+
+
+def _together(one: Sample, other: Sample) -> Sample:
+    """A case is judged, and labelled, on both sides."""
+    return one._replace(
+        labelled=min(one.labelled, other.labelled),
+        cost=None if one.cost is None or other.cost is None else one.cost + other.cost,
+        calls=one.calls + other.calls,
+        sides=2,
+        failed=one.failed + other.failed,
+        missing=one.missing + other.missing,
+        abstained=one.abstained + other.abstained,
+    )
 
 
 def compared(name: str, first: Side, second: Side) -> Compared | None:
@@ -188,9 +212,7 @@ def compared(name: str, first: Side, second: Side) -> Compared | None:
         evidence = evidence._replace(labels=labels, all_labelled=complete)
         if first.is_by_case and second.is_by_case and first.table.key.kind != "best_of_n":
             evidence = evidence._replace(controls=_controls(first, second, both))
-    ours, theirs = (price_of(side.table, size, both.width) for side in (first, second))
-    cost = None if ours.cost is None or theirs.cost is None else ours.cost + theirs.cost
-    sample = theirs._replace(cost=cost, calls=ours.calls + theirs.calls)
+    sample = _together(*(sample_of(side.table, size, both.width) for side in (first, second)))
     width = 1 if first.table.key.kind == "rubrics" else both.width
-    terms = Terms(name, both.unit, both.width, difference=True)
+    terms = Terms(name, both.unit, both.width, difference=True, two_sides=True)
     return Compared(both, found, conclude(evidence, sample), terms, width, (first, second))

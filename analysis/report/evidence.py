@@ -12,9 +12,8 @@ from ..stats.correction import corrected
 from ..stats.intervals import Array, Interval, mean
 from ..stats.rows import ReportRow
 from .columns import Table
-from .controls import Contrasts, controls
+from .controls import controls
 from .kinds import figures_of
-from .kinds.pairs import wins
 from .paired import Measure
 from .random_labels import answers_of, labels_all
 
@@ -96,37 +95,56 @@ def by_labels(table: Table, row: ReportRow, path: str) -> tuple[Estimate | None,
     return found, complete
 
 
-def _contrasts(table: Table) -> Contrasts:
-    values = wins(table)
-    scored = ~np.isnan(values)
-    columns = (table.cases[name][scored] for name in ("cluster", "length_1", "length_2", "lean"))
-    return Contrasts(values[scored], *columns)
+def _even(row: ReportRow, path: str) -> float:
+    """The value at which no model leads."""
+    if path.startswith("shares."):
+        return 1 / len(row["shares"])
+    return 0.5 if path.endswith("win_rate") else 0
 
 
-def evidence_on(table: Table, row: ReportRow, path: str, even: float = 0) -> Evidence | None:
+def _for_stopping(table: Table, found: Evidence) -> Evidence:
+    """A run that stopped on its win rate widened that interval, and the others must follow."""
+    low, high = figures_of(table.key.kind).main(table)["win_rate_ci"]
+    factor = max((found.judge.high - found.judge.low) / (high - low), 1)
+    wider = {
+        name: control._replace(estimate=control.estimate.stretched(factor))
+        for name, control in found.controls.items()
+    }
+    return found._replace(labels=found.labels and found.labels.stretched(factor), controls=wider)
+
+
+def evidence_on(table: Table, row: ReportRow, path: str) -> Evidence | None:
     """For the figure at `path` in the row, if it has one."""
     if (judge := estimate_at(row, path)) is None:
         return None
     labels, complete = by_labels(table, row, path)
-    changed = "judge_changed" in row and not path.startswith(("label", "corrected_", "rater_"))
-    found = Evidence(judge, even, labels, complete, changed_judge=changed)
-    if path not in ("win_rate", "weighted_win_rate", "lc_win_rate"):
-        return found
-    at_equal_length = estimate_at(row, "lc_win_rate")
-    return found._replace(controls=controls(_contrasts(table), at_equal_length))
+    is_the_judges = not path.startswith(("label", "corrected_", "rater_"))
+    changed = is_the_judges and row.get("judge_changed", False)
+    found = Evidence(judge, _even(row, path), labels, complete, changed_judge=changed)
+    if contrasts := figures_of(table.key.kind).contrasts(table, path):
+        found = found._replace(controls=controls(contrasts, estimate_at(row, "lc_win_rate")))
+    stopped_on_it = path == row.get("anytime_valid") == "win_rate"
+    return _for_stopping(table, found) if stopped_on_it else found
 
 
-def price_of(table: Table, scored: int, width: float = 1) -> Sample:
+def sample_of(table: Table, scored: int, width: float = 1) -> Sample:
     """A sample of so many cases, each of which costs what one of the table's does."""
-    cases, usage = table.cases, table.usage
+    cases, usage, abstained = table.cases, table.usage, table.errors["abstained"]
     judged = max(int((cases["status"] < 2).sum()), 1)
     cost = float(cases["full_cost"].sum()) / judged
-    labelled = int((~np.isnan(cases["truth"])).sum())
-    calls = (usage.calls + usage.cache_hits) / judged
-    return Sample(scored, min(labelled, scored), width, None if math.isnan(cost) else cost, calls)
+    return Sample(
+        scored,
+        labelled=min(int((~np.isnan(cases["truth"])).sum()), scored),
+        width=width,
+        cost=None if math.isnan(cost) else cost,
+        calls=(usage.calls + usage.cache_hits) / judged,
+        failed=max(int((cases["status"] > 0).sum()) - abstained, 0),
+        missing=round(table.missing),
+        abstained=abstained,
+    )
 
 
-def pairing_conclusion(table: Table, row: ReportRow) -> Conclusion | None:
-    """Whether the candidate is better than the baseline, for a row that has a win rate."""
-    evidence = evidence_on(table, row, "win_rate", 0.5)
-    return evidence and conclude(evidence, price_of(table, row["ok"]))
+def conclusion_on(table: Table, row: ReportRow, path: str) -> Conclusion | None:
+    """Whether a win rate, or a share of the first places, shows a lead."""
+    evidence = evidence_on(table, row, path)
+    return evidence and conclude(evidence, sample_of(table, row["ok"]))

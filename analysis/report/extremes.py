@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from ..conclusion import spread_evenly
 from ..served import changes
 from ..stats.intervals import ANY, mean
 from ..stats.rows import ReportRow
@@ -12,6 +13,7 @@ from . import links
 from .across import Entry
 from .columns import Table
 from .document.blocks import Sentence
+from .evidence import estimate_at
 from .figures import measures
 from .kinds import figures_of
 from .names import group_name
@@ -111,6 +113,7 @@ class _Groups:
         self.scale = low, high
         self.rows: dict[str, ReportRow] = {}
         self.measures: dict[str, Measure] = {}
+        self._changed_judge = bool(changes(*(table.served for table, _ in groups)))
         for place, (table, row) in enumerate(groups):
             own = main_figure(row, whole)[2]
             if self.figure in own and (measure := _measure(table, row, whole)):
@@ -130,6 +133,20 @@ class _Groups:
             row = mean(self.figure, *found.parts[place], scale=self.scale)
         return f"{with_interval(row, self.figure)} at {self.name(place)}"
 
+    def doubt(self, one: str, other: str) -> str:
+        """A sentence on what could account for the judge's gap between two groups, if anything."""
+        if self._changed_judge:
+            return " The change of judge alone could make such a gap."
+        ours, theirs = (self.rows[place] for place in (one, other))
+        first, second = estimate_at(ours, self.figure), estimate_at(theirs, self.figure)
+        if not (first and second and first.unscored + second.unscored):
+            return ""
+        gap = second.minus(first)
+        even = spread_evenly((first.unscored, second.unscored), (ours["ok"], theirs["ok"]))
+        if gap._replace(spread_evenly=even).withstands_unscored(np.sign(gap.value), 0):
+            return ""
+        return " The cases that were not scored could account for that."
+
     def spread(self, found: Finding) -> str:
         low, *_, high = found.ordered(LOWEST)
         ends = f"runs from {self.at(low, found)} to {self.at(high, found)}"
@@ -137,6 +154,8 @@ class _Groups:
             spread = with_source(found.by_labels, by_chance(len(self.rows), "groups"))
             return f"{spread}: the {self.title} {ends}."
         text = with_source(found.by_labels, f"among the groups, the {self.title} {ends}.")
+        if not found.by_labels and (doubt := self.doubt(low, high)):
+            return text + doubt
         if found.outlier not in (low, high):
             return f"{text} What stands out most clearly is {self.at(found.outlier, found)}."
         if found.has_one_outlier():
@@ -162,7 +181,7 @@ class _Groups:
         if trend.outlier is None:
             return f"The {self.title} goes {ends}, but {by_chance(len(places), 'groups')}."
         if not trend.by_labels and (last - first) * (late - early) > 0:
-            return f"The {self.title} goes {ends}."
+            return f"The {self.title} goes {ends}.{self.doubt(places[0], places[-1])}"
         # The first and the last group alone would give the wrong idea.
         early_names, late_names = (
             " to ".join(dict.fromkeys(map(self.name, (own[0], own[-1])))) for own in thirds.values()

@@ -27,9 +27,13 @@ def overturned(gate: Requirement, end: str, evidence: Evidence, terms: Terms) ->
 
     A gate on the near end of the interval claims that the figure is shown to be past the limit. One
     on the figure itself, or on the far end, fails only if other evidence puts that past the limit.
+    A bias that is only presumed casts doubt on a lead, and so fails only a gate that asks for one.
     """
     side = 1 if gate.sign.startswith(">") else -1
     weighed = evidence._replace(even=gate.limit - side * 1e-11 * gate.sign.endswith("="))
+    if side * (gate.limit - evidence.even) < 0:
+        shown = {name: one for name, one in evidence.controls.items() if not one.presumed}
+        weighed = weighed._replace(controls=shown)
     if end != ("low" if side > 0 else "high"):
         weighed = weighed.at_point(end or "value")
     found = conclude(weighed, Sample(0))
@@ -45,7 +49,9 @@ def denied(gate: Requirement, found: Conclusion, terms: Terms) -> str:
     else:
         why = objection(found, terms)
     wanted = f"{gate.figure} must be {gate.sign} {gate.limit:g}"
-    return f"{wanted}, and only the judge's own figure is. {why.removesuffix('.')}"
+    return (
+        f"{wanted}. The judge's own figure meets that, but does not stand. {why.removesuffix('.')}"
+    )
 
 
 def _width(row: ReportRow, path: str) -> float:
@@ -55,12 +61,12 @@ def _width(row: ReportRow, path: str) -> float:
     return max(abs(figure_at(row, path) or 0), 1)
 
 
-def unmet(gate: Requirement, table: Table, row: ReportRow) -> str | None:
-    """Why a row of a report fails the gate, if it does."""
+def unmet(gate: Requirement, table: Table, row: ReportRow, changed_judge: bool) -> str | None:
+    """Why a row of a report fails the gate, if it does. Its judge may have changed between rows."""
     path, end = gate.target(row)
     name = path.rpartition(".")[2]
     why, terms = gate.unmet(row), Terms("shares" if "shares." in path else name)
-    if not (evidence := evidence_on(table, row, path)):
+    if not (evidence := evidence_on(table, row | {"judge_changed": changed_judge}, path)):
         return why
     check_percent(gate, name, _width(row, path))
     if why and evidence.labels and evidence.labels_contradict():

@@ -9,7 +9,7 @@ import numpy as np
 from msgspec import Struct
 
 from ...config.analysis import ReportOptions
-from ..conclusion import Conclusion, conclude
+from ..conclusion import Conclusion, Sample, conclude
 from ..judgment import Judgment
 from ..served import ServedCounts, changes
 from ..stats.intervals import FEW, Array
@@ -30,7 +30,7 @@ MAX_MODELS = 1000
 DOUBLE = 1 / 3
 """The contrast between an output and one with twice as much of a feature."""
 
-RATING_TERMS = Terms("rating", "prompts", 4 * ELO, difference=True)
+RATING_TERMS = Terms("rating", "cases", 4 * ELO, difference=True)
 """Near an even match, a win rate from 0 to 1 stands for four logits."""
 
 
@@ -193,14 +193,12 @@ def _rows(
 
 
 def _on_the_leader(
-    contest: Contest, standings: Standings, names: Sequence[str], rows: Sequence[ReportRow]
+    sample: Sample, standings: Standings, names: Sequence[str], rows: Sequence[ReportRow]
 ) -> Conclusion:
     """On its lead over the best of those that it is not shown to beat, or else over the second."""
     top, rival = rows[0], (rows[0]["tied_with"] or [rows[1]["model"]])[0]
     evidence = standings.between(names.index(top["model"]), names.index(rival), ELO)
-    sample = contest.price(standings.judged.clusters)._replace(width=RATING_TERMS.width)
-    labelled = standings.ratings.clusters if standings.by_labels else 0
-    return conclude(evidence, sample._replace(labelled=labelled))
+    return conclude(evidence, sample._replace(width=RATING_TERMS.width))
 
 
 def _prompts(contest: Contest) -> int:
@@ -247,7 +245,7 @@ def leaderboard(
             board.by_labels = standings.by_labels
             board.prompts = _prompts(contest) if islands[1:] else standings.judged.clusters
         if len(islands) == 1:
-            board.conclusion = _on_the_leader(contest, standings, names, rows)
+            board.conclusion = _on_the_leader(contest.sample(absent), standings, names, rows)
             rows[0]["conclusion"] = board.conclusion.fields()
     if board.models:
         _add_mean_scores(board, contest)

@@ -14,7 +14,7 @@ from .claims import of_duel, of_leader
 from .columns import Table
 from .differences import Side, compared
 from .document.blocks import Sentence
-from .evidence import evidence_on
+from .evidence import conclusion_on, evidence_on
 from .extremes import of_benchmark, of_groups
 from .figures import measures
 from .judges import of_judges
@@ -22,7 +22,7 @@ from .kinds import figures_of
 from .leaderboard import Leaderboard
 from .names import namer
 from .paired import paired
-from .reasons import Terms
+from .reasons import Terms, explanation
 from .wording import MOST, counted, listed, main_figure, shown, with_interval
 
 
@@ -67,6 +67,14 @@ def _weakest(row: ReportRow) -> Iterator[Sentence]:
     return (links.within(sentence, row) for sentence in figures_of(row["kind"]).weakest(row))
 
 
+def _on_first_places(table: Table, row: ReportRow) -> str:
+    """What overturns the lead of the output that was best most often, among three or more."""
+    if figures_of(table.key.kind).outputs < 3:
+        return ""
+    found = conclusion_on(table, row, f"shares.{next(iter(row['shares']))}")
+    return explanation(found, Terms("shares")) if found and found.overturned_by else ""
+
+
 def _of_row(table: Table, row: ReportRow) -> Iterator[Sentence]:
     kind = figures_of(table.key.kind)
     if len(sources := table.sources()) == 2 and kind.outputs == 1 and row["ok"]:
@@ -87,7 +95,7 @@ def _of_row(table: Table, row: ReportRow) -> Iterator[Sentence]:
             alone = kind.summary({key: row[key] for key in row if not key.startswith("corrected_")})
             text = f"{first} By the judge alone, {alone[0].lower()}{alone[1:]}"
         else:
-            text = kind.summary(row)
+            text = kind.summary(row) + _on_first_places(table, row)
         yield links.to_outputs(text, row)
         yield from _weakest(row)
 

@@ -12,17 +12,20 @@ class Terms(NamedTuple):
     """How to speak of a claim.
 
     `figure` names the declared figure in whose format its numbers are written. `unit` is what was
-    counted, and `width` that of the scale. A `difference` of shares is in points.
+    counted, and `width` that of the scale. A `difference` of shares is in points. With
+    `two_sides`, it is between two sets of results. `of` says what it is, where that is unclear.
     """
 
     figure: str
     unit: str = "cases"
     width: float = 1
     difference: bool = False
+    two_sides: bool = False
+    of: str = ""
 
     @property
     def subject(self) -> str:
-        return "the gap" if self.difference else "it"
+        return self.of or ("the gap" if self.difference else "it")
 
     def estimate(self, one: Estimate) -> str:
         """The value, and its interval if there were cases enough for one."""
@@ -30,11 +33,14 @@ class Terms(NamedTuple):
         value = shown(self.figure, one.value, unit)
         if not math.isfinite(one.error):
             return value
-        low, high = (shown(self.figure, end, of_ends) for end in (one.low, one.high))
+        ends = one.low, one.high
+        if not self.difference and declared(self.figure).format is percent:
+            ends = max(one.low, 0), min(one.high, 1)
+        low, high = (shown(self.figure, end, of_ends) for end in ends)
         return f"{value} (95% interval {low} to {high})"
 
-    def counted(self, number: int) -> str:
-        return f"1 {self.unit.removesuffix('s')}" if number == 1 else f"{number:,} {self.unit}"
+    def counted(self, number: int, kind: str = "") -> str:
+        return f"{number:,} {kind}{self.unit.removesuffix('s') if number == 1 else self.unit}"
 
     @property
     def negligible(self) -> str:
@@ -66,10 +72,11 @@ def objection(found: Conclusion, terms: Terms) -> str:
         estimate = found.leading
         worst = estimate.at_worst(found.apparent or estimate.side(evidence.even))
         return (
-            f"The {terms.counted(int(estimate.unscored))} that went unjudged could overturn that: "
-            f"at the worst, {subject} is {terms.estimate(worst)}."
+            f"The {terms.unit} that were not scored could overturn that: if they all went the "
+            f"other way, {subject} would be {terms.estimate(worst)}."
         )
-    if (control := evidence.controls[name].estimate) is not CONFOUNDED:
+    control, *_, presumed = evidence.controls[name]
+    if control is not CONFOUNDED and not presumed:
         equal = "at equal length" if name == "length" else "with the positions evened out"
         return f"The lead goes with {name}: {equal}, {subject} is {terms.estimate(control)}."
     habit = "the longer" if name == "length" else "shown in the same place"
@@ -96,18 +103,25 @@ def advice(found: Conclusion, terms: Terms) -> str:
             return f"It takes more {terms.unit} to put an interval on the gap."
         return f"No gap shows at all, so more {terms.unit} would only narrow the interval."
     cases, price = terms.counted(step.cases), _price(step)
+    each = " on each side" if terms.two_sides else ""
+    if step.action == "finish":
+        return f"To settle it, finish the run, or give the results of the other {cases}{price}."
     if step.action == "retry":
         return (
             f"The failures prevent settling it, and more {terms.unit} would fail as often. Mend "
-            f"their cause and run the same command again, which judges the other {cases}{price}."
+            f"their cause, which each one's `error` gives, and judge those {cases} again{price}."
         )
     if step.action == "judge_again":
         return f"To settle it, judge the {cases} again with one fixed version of the model{price}."
     if step.action == "judge_both_orders":
         return f"To settle it, judge the {cases} with --orders both{price}."
     if step.action == "label" and not found.by_labels:
-        return f"To settle it, label about {cases} at random: `judgeline review` draws them."
+        further = terms.counted(step.cases, "more ") if found.evidence.labels else cases
+        return (
+            f"To settle it, label about {further}{each} at random: `judgeline review` draws them."
+        )
     more = f"{step.cases:,} more {'labelled ' if step.action == 'label' else ''}{terms.unit}"
+    more += each if step.action == "label" else ""
     if step.to_rule_out:
         return f"About {more} would show whether any gap is under {terms.negligible}{price}."
     return f"If the gap is as large as it looks, about {more} would settle it{price}."

@@ -17,8 +17,8 @@ from ..stats.ratings import RISK, Fit, Games, fit, gap_margins, holm_margins, ta
 from .controls import FOLLOWS, UNEVEN, WORDIER, wordiness
 from .style import contrast
 
-LOPSIDED_GAP = 0.84
-"""The standard deviations that leave a fifth on the other side of zero: see `controls.LOPSIDED`."""
+NO_OVERLAP = 1.28
+"""The standard deviations that leave a tenth on the other side of zero, as in `overlaps`."""
 
 UNEVEN_RISK = 0.15
 """The chance that failures which fell at random are taken to be uneven."""
@@ -165,7 +165,7 @@ def _favoured_by_length(records: Records, found: Fit, played: Array, habits: _Ha
     usual, wordy = np.linalg.solve(laplacian, np.transpose([habits.ratio, habits.wordiness])).T
     longer = np.subtract.outer(usual, usual)
     spread = np.sqrt(max(habits.ratio_squares - usual @ habits.ratio, 0) / (played.sum() / 2))
-    favoured = (longer > LOPSIDED_GAP * spread) & (np.subtract.outer(wordy, wordy) >= WORDIER)
+    favoured = (longer > NO_OVERLAP * spread) & (np.subtract.outer(wordy, wordy) >= WORDIER)
     if abs(slope := _length_trend(records, found, usual)) >= FOLLOWS:
         errors = spread / np.sqrt(played.sum(axis=1).clip(1))
         favoured |= np.sign(slope) * longer > np.maximum.outer(errors, errors)
@@ -251,7 +251,7 @@ class Standings:
 
         whole = self.evidence
         controls = {
-            bias: Control(picked(control.estimate), *map(bool, map(cell, control[1:])))
+            bias: Control(picked(control.estimate), *map(bool, map(cell, control[1:3])))
             for bias, control in whole.controls.items()
             if cell(control.inflates) or cell(control.deflates)
         }

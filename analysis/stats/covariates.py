@@ -30,14 +30,10 @@ def length_shapes(first: Array, second: Array) -> list[Array]:
     return [np.tanh(gaps / (gaps.std(ddof=1) or 1)), log_ratio(first, second), np.sign(gaps)]
 
 
-def rarer_side(covariate: Array) -> int:
-    """How many cases do not lie on the side of zero that most do."""
-    return len(covariate) - int(max((covariate > 0).sum(), (covariate < 0).sum()))
-
-
 def overlaps(covariate: Array) -> bool:
     """Whether cases lie on both sides of zero, without which a figure at zero is only a guess."""
-    return rarer_side(covariate) >= min(OVERLAP * len(covariate), ENOUGH)
+    rarer = len(covariate) - int(max((covariate > 0).sum(), (covariate < 0).sum()))
+    return rarer >= min(OVERLAP * len(covariate), ENOUGH)
 
 
 def z_score(terms: Array, clusters: Array) -> float:

@@ -10,9 +10,9 @@ from msgspec.structs import asdict
 from scipy.sparse.csgraph import connected_components
 
 from ...analysis.judgment import Judgment
+from ...analysis.report.claims import on_the_lead
 from ...analysis.report.contests import Contest
-from ...analysis.report.leaderboard import RATING_TERMS, leaderboard
-from ...analysis.report.reasons import explanation
+from ...analysis.report.leaderboard import leaderboard
 from ...analysis.report.wording import listed
 from ...analysis.texts import digest
 from ...config.adaptive import RankOptions
@@ -125,7 +125,7 @@ class Ranking:
         if unscored := [name for name in self._pool.names if name not in placed]:
             lines.append(f"Not placed, for lack of a scored comparison: {', '.join(unscored)}.")
         if board.conclusion and board.conclusion.overturned_by:
-            lines.append(f"On the first place:{explanation(board.conclusion, RATING_TERMS)}")
+            lines.append(on_the_lead(board).strip())
         return lines
 
 

@@ -242,4 +242,5 @@ def _conclusion(figures: dict[str, Any], found: Conclusion) -> str:
     )
     if not figures["changed"]:
         return f"{text} The judge stays as it was at the start."
-    return text + explanation(found, Terms("accuracy", "labelled cases", difference=True))
+    unit = "cases" if found.evidence.picked_labels else "labelled cases"
+    return text + explanation(found, Terms("accuracy", unit, difference=True))

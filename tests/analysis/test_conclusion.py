@@ -12,7 +12,9 @@ from msgspec.structs import replace
 import judgeline
 from judgeline.analysis.report.build import report
 from judgeline.analysis.report.compare import compare
+from judgeline.analysis.stopping import Stopper
 from judgeline.config.analysis import CompareOptions, ReportOptions
+from judgeline.config.run import StopOptions
 from judgeline.records import Case, Label, Problem, Usage, UsageError, Vote, result_of
 from runs import many_outputs, questionnaires, rubrics, swapped
 
@@ -395,7 +397,7 @@ def test_a_single_prompt_puts_no_infinity_in_a_sentence():
     (failure,) = made([rating(0, 3, "new", label=9)], require="mean_score<5").failures
 
     assert failure.endswith("The labels put it at 9.00.")
-    assert said(pairs).endswith("-588. It takes more prompts to put an interval on the gap.")
+    assert said(pairs).endswith("-588. It takes more cases to put an interval on the gap.")
 
 
 def test_more_pairs_come_with_their_price():
@@ -482,6 +484,95 @@ def test_a_limit_in_per_cent_is_refused_for_a_figure_that_is_no_share(gate):
     for own in ("mean_score.low>=70%", "error<=5%"):
         with pytest.raises(UsageError, match="own units"):
             made(results, require=own)
+
+
+def test_a_presumed_bias_fails_only_a_gate_that_asks_for_a_lead():
+    results = [pair(id, winner(id, 80), lengths=(300, 900)) for id in range(200)]
+
+    assert "cannot be told apart" in said(results)
+    assert made(results, require="win_rate>0.5").failures
+    assert not made(results, require="win_rate.low>0.45").failures
+
+
+def test_nothing_is_presumed_of_long_answers_that_pass():
+    def graded(model, percent, length):
+        results = (rating(id, 1, model, length) for id in range(200))
+        return [replace(one, score=winner(one.id, percent) - 1, scale=(0, 1)) for one in results]
+
+    assert compare(graded("old", 34, 20), graded("new", 89, 900)).rows[0]["settled"]
+
+
+def test_a_judge_that_changed_between_two_models_fails_the_gates_of_both():
+    first = [rating(id, 5 + id % 3, "old") for id in range(100)]
+    second = [rating(id, 5 + id % 3, "new", served="v2") for id in range(100)]
+
+    assert len(made([*first, *second], require="mean_score.low>4").failures) == 2
+
+
+@pytest.mark.parametrize(
+    ("status", "kind", "action", "words"),
+    [
+        ("error", "timeout", "retry", "judge those 100 pairs again, for about $1.00"),
+        ("unparsed", "abstained", "label", "label about"),
+        (None, None, "finish", "finish the run"),
+    ],
+)
+def test_the_step_for_unscored_cases_goes_by_their_cause(status, kind, action, words):
+    results = [pair(id, winner(id, 62)) for id in range(300)]
+    if status:
+        rest = (pair(id, None) for id in range(300, 400))
+        results += [replace(one, status=status, error=Problem(kind, "")) for one in rest]
+
+    (row,) = made([replace(one, run="r", planned=400) for one in results]).rows
+
+    assert row["conclusion"]["next_step"]["action"] == action
+    assert words in row["conclusion"]["text"]
+
+
+def test_failures_in_one_group_make_no_gap_between_groups():
+    def rated(id, topic):
+        score = 3 + id % 5
+        return replace(
+            rating(id, None if topic == "b" and score < 5 else score, "new"), meta={"topic": topic}
+        )
+
+    found = made([rated(id, "ab"[id >= 200]) for id in range(400)], by="topic")
+
+    assert found.opening[1].text.endswith("The cases that were not scored could account for that.")
+
+
+def best_of_three(id, best, lengths=(9, 9, 9), models=()):
+    texts = tuple("x" * length for length in lengths)
+    case = Case(f"Task {id}.", texts, id, models=models)
+    scores = tuple(float(number == best) for number in (1, 2, 3))
+    votes = [Vote((1, 2, 3), winner=best)]
+    return stamped(case, True, votes=votes, best=(best,), output_scores=scores)
+
+
+@pytest.mark.parametrize("models", [(), ("a", "b", "c")])
+def test_the_first_of_many_outputs_does_not_win_by_its_place(models):
+    results = [best_of_three(id, (1, 1, 1, 2, 3)[id % 5], models=models) for id in range(200)]
+
+    found = made(results, require=f"shares.{'a' if models else 'output 1'}.low>0.4")
+
+    assert "position" in found.opening[0].text
+    assert found.failures
+
+
+def test_a_run_that_stops_early_names_no_winner_that_a_report_would_deny():
+    def last_line(results):
+        stop = Stopper(StopOptions(stop_when_decided=True))
+        return any(map(stop, results)), stop.summary()[0]
+
+    by_place = last_line(pair(id, winner(id, 75), orders=FIRST) for id in range(400))
+    padded = last_line(by_length(random.Random(0), 1.5))
+    deserved = last_line(by_length(random.Random(0), 1.5, gap=1.5))
+
+    assert by_place[0]
+    assert "no winner" in by_place[1]
+    assert "goes with length" in padded[1]
+    assert deserved[0]
+    assert "new wins" in deserved[1]
 
 
 # Properties

@@ -12,6 +12,7 @@ from ...stats.intervals import Array, Interval
 from ...stats.rows import ReportRow
 from ..catalogue import Filter
 from ..columns import UNREAD, Table
+from ..controls import Contrasts
 from ..document.blocks import Sentence
 from ..paired import Measure
 from ..suite import Suite
@@ -115,6 +116,10 @@ class KindFigures:
     def measures(self, table: Table) -> dict[str, Measure]:
         """The figures that are means over cases, and so can be compared case by case."""
         return {}
+
+    def contrasts(self, table: Table, figure: str) -> Contrasts | None:
+        """The cases behind a figure that sets outputs against each other, for the controls."""
+        return None
 
     def cases_of_share(self, name: str) -> Filter:
         """The page's filter for the cases behind one of a row's `shares`."""

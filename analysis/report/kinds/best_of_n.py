@@ -2,7 +2,7 @@
 
 import statistics
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from math import nan
 
 import numpy as np
@@ -15,15 +15,16 @@ from ...stats.scores import mean_score
 from ...stats.shares import by_figure
 from ..catalogue import Filter
 from ..columns import Table, part_layout
+from ..controls import Contrasts
 from ..paired import Measure
 from ..spread import HIGHEST, by_chance, extreme, with_source
 from ..wording import counted, of_name, with_interval
 from .base import KindFigures, Names, PartRecord, mean_length
 
-AUTHOR = part_layout(value="d", label="f")
+AUTHOR = part_layout(value="d", label="f", others_length="f", length="f", lean="f")
 """A model's share of a case's first place, by the judge and by the label.
 
-An output with no model goes by its number.
+An output with no model goes by its number. `lean` is how much later than the others it was shown.
 """
 
 LONGEST = part_layout(value="f")
@@ -36,6 +37,13 @@ def _shares(judgment: Judgment) -> list[float]:
     if not (judgment.ok and best):
         return [nan] * len(numbers)
     return [(number in best) / len(best) for number in numbers]
+
+
+def _beside_the_rest(values: Sequence[float], at: int) -> tuple[float, float]:
+    """The mean of the other outputs' values, and this one's."""
+    if at >= len(values):
+        return 0, 0
+    return (sum(values) - values[at]) / (len(values) - 1), values[at]
 
 
 def _first_places(cases: Array, author: Array) -> Measure:
@@ -66,11 +74,13 @@ class BestOfN(KindFigures):
         totals: dict[str, float] = dict.fromkeys(authors, 0)
         for author, share in zip(authors, shares, strict=False):
             totals[author] += share
-        label = judgment.label()
+        label, places = judgment.label(), judgment.places()
         labelled = next((one for at, one in enumerate(authors, 1) if at == label), None)
         for author, share in totals.items():
             by_label = 1 / len(totals) if label == "tie" else author == labelled
-            yield AUTHOR, names[author], share, by_label
+            at = authors.index(author)
+            length, place = _beside_the_rest(lengths, at), _beside_the_rest(places, at)
+            yield AUTHOR, names[author], share, by_label, *length, place[1] - place[0]
         if lengths and Counter(lengths)[longest := max(lengths)] == 1:
             yield LONGEST, names[None], shares[lengths.index(longest)]
 
@@ -108,6 +118,14 @@ class BestOfN(KindFigures):
             for name in sorted(authors)
         }
         return {"shares": extreme(shares, HIGHEST)}
+
+    def contrasts(self, table: Table, figure: str) -> Contrasts | None:
+        own = table.by_name(table.parts(AUTHOR)).get(figure.removeprefix("shares."))
+        if own is None or not figure.startswith("shares."):
+            return None
+        own = own[~np.isnan(own["value"])]
+        lengths = own["others_length"], own["length"]
+        return Contrasts(own["value"], own["cluster"], *lengths, own["lean"].round(6))
 
     def cases_of_share(self, name: str) -> Filter:
         return {"winner": name}

@@ -12,6 +12,7 @@ from ...stats.intervals import Array, mean
 from ...stats.length_control import at_equal_length
 from ...stats.rows import ReportRow
 from ..columns import PAIR, Table
+from ..controls import Contrasts
 from ..paired import Measure
 from ..suite import Suite
 from .base import Followed, KindFigures
@@ -93,6 +94,15 @@ class Pairs(KindFigures):
             "win_rate": Measure(pairs, wins(table), truth=pairs["truth"]),
             "agreement": Measure(pairs, pairs["agree"]),
         }
+
+    def contrasts(self, table: Table, figure: str) -> Contrasts | None:
+        if figure not in ("win_rate", "weighted_win_rate", "lc_win_rate"):
+            return None
+        scored = ~np.isnan(values := wins(table))
+        clusters, first, second, lean = (
+            table.cases[name][scored] for name in ("cluster", "length_1", "length_2", "lean")
+        )
+        return Contrasts(values[scored], clusters, first, second, lean)
 
     def followed(self, judgment: Judgment, suite: Suite) -> Followed:
         weighted = judgment.preference if suite.weighted else None
