@@ -209,7 +209,7 @@ def report(results: Results, **flags: Any) -> None:
     data = flags.pop("data", None)
     options = ReportOptions(**flags)
     check_output(options.html, results)
-    made = with_results(lambda read: make_report(read, options, data, say), say, results)
+    made = with_results(lambda read: make_report(read, options, data, say, results), say, results)
     if isinstance(made, list):
         return print_leaderboards(made, options)
     print_report(made, options)

@@ -7,9 +7,10 @@ from msgspec.structs import replace
 
 from ...records import Label, Notice, UsageError
 from ...strategies.parsing.labels import as_typed
+from ..report.wording import counted
 from .codes import Picked
 from .matching import Match, Subject
-from .sheets import Sheet
+from .sheets import Sheet, check_no_copy
 from .skipping import unbiased_length
 
 Whose = tuple[str, str | None]
@@ -53,6 +54,7 @@ class Ledger:
 
     def read(self, sheets: Sequence[tuple[Sheet, list[Match]]]) -> None:
         """Apply the sheets in turn, so that a rater's later sheet wins. Ann and ann are one."""
+        check_no_copy([sheet for sheet, _ in sheets], self._spellings.values())
         for sheet, _ in sheets:
             sheet.rater = self._spellings.setdefault(as_typed(sheet.rater), sheet.rater)
         for turn, (sheet, matches) in enumerate(sheets):
@@ -111,8 +113,9 @@ class Ledger:
         reached = set(matches[: matches.index(filled[-1])] if len(blanks) <= repeated else ())
         if kept := [match for match in blanks if match not in reached]:
             self._notice(
-                f"{sheet.path} seems to be a new sheet, so the {len(kept):,} earlier labels of "
-                f"{sheet.rater} that it leaves blank are kept. To remove one, write - in its cell."
+                f"{sheet.path} seems to be a new sheet, so {sheet.rater} keeps the "
+                f"{counted(len(kept), 'earlier label')} that it leaves blank. To remove one, write "
+                "- in its cell."
             )
         for match in kept:
             self.put(match.subject, replace(held[match], kept=True))
@@ -147,11 +150,12 @@ class Ledger:
     def _tell_of_blanks(self, sheet: Sheet, matches: Sequence[Match], late: int) -> None:
         blank = {match.cell.where for match in matches if match.picked is Picked.AT_RANDOM}
         blank -= {match.cell.where for match in matches if match.value is not None}
-        said = [f"{len(blank):,} rows have no label."] if blank else []
+        said = [f"No label is given in {counted(len(blank), 'row')}."] if blank else []
         if late:
             said.append(
-                f"{late:,} labels come after skipped cases, which are often the hard ones, so they "
-                "count towards accuracy only. Label the skipped cases, and read the sheet again."
+                f"{counted(late, 'label')} came after skipped cases, which are often the hard "
+                "ones, and will count towards accuracy only. Label the skipped cases, and read "
+                "the sheet again."
             )
         if said:
             self._notice(f"{sheet.path}: {' '.join(said)}")
@@ -189,20 +193,21 @@ class Ledger:
 
     def summary(self) -> Iterator[str]:
         picked = list(self._added.values())
-        said = f"Added {len(picked):,} labels."
+        said = f"Added {counted(len(picked), 'label')}."
         if sampled := sum(self._held[place][rater].random for place, rater in self._added):
-            said += f" The {sampled:,} from a random sample feed the correction."
+            said += f" The {sampled:,} from a random sample will feed the correction."
         elif Picked.AS_DOUBTFUL in picked:
             said += " A doubtful sheet is no random sample, so it adds none to the correction."
         if seen := picked.count(Picked.WITH_VERDICT):
-            said += f" The {seen:,} given with the verdict in view do not feed the correction."
+            said += f" The {seen:,} given with the verdict in view will not feed the correction."
         yield said
         for rater, count in self._replaced.items():
-            yield f"{count:,} of them replace another answer that {rater} gave before."
+            yield f"{count:,} of them replaced another answer that {rater} gave before."
         if removed := self._removed.total():
-            yield f"Removed {removed:,} labels that their raters took back."
+            yield f"Removed {counted(removed, 'label')} that a rater took back."
         if self._outranked:
-            yield f"{self._outranked:,} labels gave way to their rater's blind label of the case."
+            outranked = counted(self._outranked, "label")
+            yield f"{outranked} gave way to the same rater's blind label of the case."
 
 
 def _is_drawn_label(match: Match) -> bool:

@@ -9,6 +9,7 @@ from ...strategies.kinds.base import Kind
 from ...strategies.kinds.scale import ANY_SCORE, Scale
 from ...strategies.parsing.labels import says_nothing
 from ..judgment import Answer
+from ..report.wording import counted
 from .codes import Picked, case_digest, order_of, suffix_of
 from .questions import Asked
 from .sheets import Cell, Sheet
@@ -81,9 +82,9 @@ class Matcher:
         """A line on the filled cells that match no result."""
         cells = (cell for sheet in sheets for cell in sheet.cells)
         if left := [cell for cell in cells if cell.text and not self._matches[cell]]:
-            other = ", or answer another question" if self._asked_otherwise & set(left) else ""
+            other = ", or answered another question" if self._asked_otherwise & set(left) else ""
             yield (
-                f"{len(left):,} labels match no case in these results{other}, first at "
+                f"{counted(len(left), 'label')} matched no case in these results{other}, first at "
                 f"{left[0].where}."
             )
 

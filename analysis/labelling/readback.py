@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from ...common.spool import Spool
 from ...records import Label, Notice, Result, UsageError
 from ..judgment import Judgment
+from ..report.wording import counted
 from .ledger import Ledger, Whose
 from .matching import Matcher, Subject
 from .questions import with_questions
@@ -27,9 +28,10 @@ def labelled(
     """The results with the sheets' labels, which replace earlier ones by the same rater.
 
     `replaced` are the results that the output holds so far. Their raters' labels are kept, so that
-    one command for each rater adds up. The results wait on disk until every sheet is accepted.
+    one command for each rater adds up, and it is refused if any of them would be lost. The results
+    wait on disk until every sheet is accepted.
     """
-    sheets, earlier = read_sheets(files, notice), _EarlierLabels(replaced)
+    sheets, earlier = read_sheets(files), _EarlierLabels(replaced)
     matcher, ledger = Matcher(sheets), Ledger(notice)
     with Spool("the results", _encode, _decode) as spool:
         for judgment, asked in with_questions(map(Judgment.of, results)):
@@ -40,6 +42,7 @@ def labelled(
             for label in earlier.take(key, asked.keys, result):
                 ledger.put(subject, label)
             spool.append((subject, result))
+        earlier.check_all_taken()
         ledger.read([(sheet, matcher.matches(sheet)) for sheet in sheets])
         leftovers = list(matcher.leftovers(sheets))
         if ledger.is_unchanged and leftovers:
@@ -76,7 +79,8 @@ class _EarlierLabels:
         self._differing = 0
         for judgment, asked in with_questions(map(Judgment.of, results)):
             if labels := [label for label in judgment.result.labels if not label.from_input]:
-                self._labels[judgment.key(), asked.key] = labels
+                held = self._labels.setdefault((judgment.key(), asked.key), [])
+                held += [label for label in labels if label not in held]
 
     def take(self, key: str, questions: Iterable[str], result: Result) -> Iterator[Label]:
         """Those on this case and question that the result lacks.
@@ -96,16 +100,20 @@ class _EarlierLabels:
                 self._raters[label.rater] = None
                 yield label
 
+    def check_all_taken(self) -> None:
+        if left := len(self._labels) - len(self._taken):
+            raise UsageError(
+                f"The output file holds labels on {counted(left, 'case')} that these results lack, "
+                "or ask another question of. Nothing was written, since those labels would be "
+                "lost. Give -o another name, or delete the file to start afresh."
+            )
+
     def summary(self) -> Iterator[str]:
         if self._raters:
-            yield f"The output already held labels by {', '.join(self._raters)}, and adds to them."
+            yield f"Kept the labels by {', '.join(self._raters)} that the output already held."
         if self._differing:
             yield (
-                f"The output and the results disagreed on {self._differing:,} labels, and the "
-                "output's went first. If the results are the newer, delete it and run this again."
-            )
-        if left := len(self._labels) - len(self._taken):
-            yield (
-                f"The output held labels on {left:,} other cases, or on another question. They "
-                "were replaced: read their sheets into a file of another name."
+                f"The output and the results disagreed on {counted(self._differing, 'label')}, and "
+                "the output's went first. If the results are the newer, delete it and run this "
+                "again."
             )

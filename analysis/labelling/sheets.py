@@ -1,12 +1,12 @@
 """A review sheet as it comes back: whose it is, and what its label cells hold."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ...records import RESULT_FIELDS, Notice, UsageError
+from ...records import RESULT_FIELDS, UsageError
 from ...strategies.parsing.labels import as_typed
 from .codes import Code
 
@@ -44,7 +44,7 @@ def is_own_column(name: str) -> bool:
     return name.partition(":")[0].strip().lower() in _OWN_COLUMNS
 
 
-def read_sheets(files: Mapping[str, Rows], notice: Notice) -> list[Sheet]:
+def read_sheets(files: Mapping[str, Rows]) -> list[Sheet]:
     """The sheets from the earliest to the latest: by the page's times, or else as given."""
     sheets = [sheet for path, rows in files.items() for sheet in _sheets(path, rows)]
     unnamed = [sheet.rater for sheet in sheets if not sheet.named]
@@ -53,13 +53,29 @@ def read_sheets(files: Mapping[str, Rows], notice: Notice) -> list[Sheet]:
             "Two sheets name no rater, and their files have the same name. Rename one, or fill in "
             "their rater column."
         )
-    for name in unnamed:
-        if (original := _COPY.sub("", name)) != name and original in unnamed:
-            notice(
-                f"{original!r} and {name!r} count as two raters, since their sheets name nobody. "
-                "If they are one person, give only the later sheet."
-            )
     return sorted(sheets, key=lambda sheet: max((one.changed for one in sheet.cells), default=""))
+
+
+def check_no_copy(sheets: Sequence[Sheet], known: Collection[str]) -> None:
+    """Refuse to take "ann (1).csv" for a new rater beside "ann", if its sheet names nobody.
+
+    One person would agree perfectly with themselves. `known` are the raters who have labels.
+    """
+    raters = {as_typed(name): name for name in (*known, *(sheet.rater for sheet in sheets))}
+    for sheet in sheets:
+        own = as_typed(sheet.rater)
+        if sheet.named or own in map(as_typed, known):
+            continue
+        for other, name in raters.items():
+            if other != own and _original(name) == _original(sheet.rater):
+                raise UsageError(
+                    f"{sheet.path} names no rater, and may be another download of the sheet of "
+                    f"{name!r}. Write whose it is in its rater column."
+                )
+
+
+def _original(name: str) -> str:
+    return as_typed(_COPY.sub("", name))
 
 
 def _sheets(path: str, rows: Rows) -> Iterable[Sheet]:

@@ -23,6 +23,7 @@ from ..report.document.report import Medium, report_document
 from ..report.groups import Groups
 from ..report.wording import listed
 from . import sample
+from .command import label_files
 from .entries import Origin, answers_of, blind_entry, judged_entry, to_json
 from .homes import Homes, named_group
 from .markup import joined
@@ -43,9 +44,10 @@ _SCRIPTS = (
 
 
 class Page:
-    """`by` names the fields that the report is split by."""
+    """`by` names the fields that the report is split by, and `paths` the files of its results."""
 
-    def __init__(self, by: Sequence[str] = ()) -> None:
+    def __init__(self, by: Sequence[str] = (), paths: Sequence[str] = ()) -> None:
+        self._label_files = label_files(paths)
         self._groups, self._sample = Groups(by), sample.Sample()
         self._tally = Tally(self._sample)
         self._wordings = Wordings()
@@ -98,6 +100,7 @@ class Page:
             "tally": self._tally.lines(),
             "queues": {name: _queue(one, self._wordings) for name, one in self._pickers.items()},
             "wordings": self._wordings.all,
+            "labelFiles": self._label_files,
         }
 
 

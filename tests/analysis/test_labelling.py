@@ -178,10 +178,15 @@ class TestRaters:
         with pytest.raises(UsageError, match="row 202 has no rater"):
             read(RATED, all=rows + sheet(RATED, "3"))
 
-    def test_a_second_download_without_a_name_is_pointed_out(self):
-        notices = []
-        read(RATED, notices.append, **dict.fromkeys(("ann", "ann (1)"), sheet(RATED, "1")))
-        assert "count as two raters" in notices[0]
+    @pytest.mark.parametrize("names", [("ann", "ann (1)"), ("ann (2)", "Ann(1)")])
+    def test_a_second_download_without_a_name_is_no_second_rater(self, names):
+        first, second = ({name: sheet(RATED, "1")} for name in names)
+        with pytest.raises(UsageError, match="may be another download"):
+            read(RATED, **first, **second)
+        with pytest.raises(UsageError, match="may be another download"):
+            read(read(RATED, **first), **second)
+        named = {names[1]: sheet(RATED, "2", rater="bo")}
+        assert labels(read(RATED, **first, **named)) == [(names[0], 1), ("bo", 2)]
 
     def test_one_command_for_each_rater_adds_up(self, cli):
         judgeline.save(RATED, "results.jsonl")
@@ -190,15 +195,15 @@ class TestRaters:
             done = cli("label", "results.jsonl", path, "-o", "labelled.jsonl")
 
         assert labels(judgeline.load("labelled.jsonl")) == [("ann", 4), ("bo", 3)]
-        assert "Removed 1 labels" in done.stderr
+        assert "Removed 1 label " in done.stderr
 
     def test_it_says_when_one_answer_replaces_another(self):
         first, notices = read(RATED, review=sheet(RATED, *"12")), []
         second = read(first, notices.append, review=sheet(RATED, *"15"))
         list(labelled(second, {"bo.csv": sheet(RATED, "3")}, notices.append, replaced=first))
 
-        assert "1 of them replace another answer that review gave before." in notices
-        assert "disagreed on 1 labels" in notices[-1]
+        assert "1 of them replaced another answer that review gave before." in notices
+        assert "disagreed on 1 label," in notices[-1]
 
     def test_an_older_output_does_not_replace_the_inputs_labels(self):
         results = [replace(RATED[0], labels=(Label(4, "1", from_input=True),))]
@@ -208,14 +213,40 @@ class TestRaters:
 
         assert done.labels == (*results[0].labels, Label(3, "ann"))
 
-    def test_the_output_passes_no_labels_to_another_question(self, judge, cli):
-        for rater, options in (("ann", KIND), ("bo", OTHER_QUESTIONS[0])):
-            judgeline.save(results := judge(CASES, **options), "results.jsonl")
-            path = write(f"{rater}.csv", sheet(results, "2"))
-            done = cli("label", "results.jsonl", path, "-o", "labelled.jsonl")
+    @pytest.mark.parametrize(
+        ("cases", "options"), [(CASES, OTHER_QUESTIONS[0]), (CASES[:3], KIND), (CASES[1:], KIND)]
+    )
+    def test_an_output_is_refused_if_labels_in_it_would_be_lost(self, judge, cli, cases, options):
+        def label(rater, results):
+            judgeline.save(results, "results.jsonl")
+            path = write(f"{rater}.csv", sheet(results, *"2222"))
+            return cli("label", "results.jsonl", path, "-o", "labelled.jsonl")
 
-        assert labels(judgeline.load("labelled.jsonl")) == [("bo", 2)]
-        assert "on another question" in done.stderr
+        label("ann", judge(CASES, **KIND))
+        before = Path("labelled.jsonl").read_bytes()
+        done = label("bo", judge(cases, **options))
+
+        assert (done.returncode, Path("labelled.jsonl").read_bytes()) == (2, before)
+        assert "Give -o another name" in " ".join(done.stderr.split())
+        assert label("bo", judge(CASES, **KIND)).returncode == 0
+        assert labels(judgeline.load("labelled.jsonl")) == [("ann", 2)] * 4 + [("bo", 2)] * 4
+
+    @pytest.mark.parametrize(
+        ("paths", "results", "output"),
+        [
+            (["a b.jsonl"], "'a b.jsonl'", "'a b-labelled.jsonl'"),
+            (["run-labelled.jsonl"], "run-labelled.jsonl", "run-labelled-2.jsonl"),
+            (["{here}/run.out"], "run.out", "run-labelled.jsonl"),
+            (["a.jsonl", "b.jsonl"], "results.jsonl", "results-labelled.jsonl"),
+        ],
+    )
+    def test_the_pages_command_names_its_own_files(self, cli, paths, results, output):
+        paths = [path.format(here=Path.cwd()) for path in paths]
+        for path in paths:
+            judgeline.save(RATED[:3], path)
+        cli("report", *paths, "--html", "page.html")
+        wanted = f'"labelFiles":{{"results":"{results}","output":"{output}"}}'
+        assert wanted in Path("page.html").read_text("utf-8")
 
     def test_an_erased_label_goes_even_if_it_was_the_last(self):
         done = read(RATED, ann=sheet(RATED, "1"), bo=sheet(RATED, "2"))

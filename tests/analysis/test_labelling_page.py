@@ -80,7 +80,7 @@ def run_the_command_shown(tab, cli):
     saved(tab)
     done = cli(*shlex.split(tab.text("main code"))[1:])
     assert done.returncode == 0, done.stderr
-    return judgeline.load("labelled.jsonl")
+    return judgeline.load("results-labelled.jsonl")
 
 
 def test_two_raters_in_one_browser_add_up_and_correct_the_figures(each_tab, cli):
@@ -115,7 +115,7 @@ def test_two_raters_in_one_browser_add_up_and_correct_the_figures(each_tab, cli)
     ]
     assert set(keys) == {"a", "b"}
     assert sorted(winners) == [("Ann Lee", "new", True)] * 12 + [("bo", "new", True)] * 3
-    (row,) = cli("report", "labelled.jsonl", "--json").rows
+    (row,) = cli("report", "results-labelled.jsonl", "--json").rows
     assert (row["win_rate"], row["labelled"]) == (0.5, 12)
     assert row["corrected_win_rate"] == pytest.approx(int(row["candidate"] == "new"), abs=0.1)
     _, *rows = review_sheet(results, ReviewOptions(sample=12))
@@ -311,7 +311,7 @@ def test_labels_after_a_skip_are_no_random_sample_until_it_is_labelled(tab):
 
     labels, said = read_back(tab, results)
     assert {one.value: one.random for (one,) in labels.values()} == {1: True, 3: False}
-    assert "1 labels come after skipped cases" in said
+    assert "1 label came after skipped cases" in said
 
     tab.click("button", "Go to the first skipped")
     give(tab, "2")

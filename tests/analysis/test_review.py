@@ -111,7 +111,7 @@ def test_a_label_does_not_pass_to_an_output_that_has_changed():
     rows = filled(sheet(PAIRS[:2]))
     labels, said = read_back([PAIRS[0], replace(PAIRS[1], output_2="new")], first=rows)
     assert set(labels) == {0}
-    assert "1 labels match no case" in said
+    assert "1 label matched no case" in said
     with pytest.raises(UsageError, match="No row of the sheets matches"):
         read_back(PAIRS[2:], first=rows)
 
@@ -125,7 +125,7 @@ def test_blank_rows_are_counted():
     rows = sheet(PAIRS, sample=3)
     labels, said = read_back(PAIRS, first=filled(rows[:1]) + rows[1:])
     assert len(labels) == 1
-    assert "2 rows have no label" in said
+    assert "No label is given in 2 rows" in said
 
 
 @pytest.mark.parametrize(
@@ -294,7 +294,7 @@ def test_a_label_does_not_pass_to_a_criterion_that_has_changed():
     rows = [row | {"label": "yes"} for row in sheet([graded(0)])]
     labels, said = read_back([graded(0, (RUBRIC[0], Criterion("Is kind")))], first=rows)
     assert labels == {0: (Label(1, "first", "Names the dose"),)}
-    assert "2 labels match no case" in said
+    assert "2 labels matched no case" in said
 
 
 @pytest.mark.parametrize("count", [3, 30])
@@ -352,7 +352,7 @@ def test_a_label_given_with_the_verdict_in_view_never_enters_or_changes_the_samp
     labels, said = read_back(once, first=seen)
 
     assert labels == {0: (Label(1, "first"),), 1: (Label("tie", "first", random=False),)}
-    assert "1 labels gave way" in said
+    assert "1 label gave way" in said
 
 
 MIXED = """

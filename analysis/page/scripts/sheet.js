@@ -59,7 +59,8 @@ function savingCard(cleared) {
   const command = html("code");
   function showCommand() {
     const name = savedSheets.get(idOfRater(rater)) ?? nextSheetName();
-    refill(command, `judgeline label results.jsonl ${name} -o labelled.jsonl`);
+    const { results, output } = data.labelFiles;
+    refill(command, `judgeline label ${results} ${name} -o ${output}`);
   }
   showCommand();
   const save = () => isFormValid() && (saveSheet(), showCommand());
