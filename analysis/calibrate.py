@@ -25,6 +25,7 @@ from .judgment import Judgment
 from .rebuilding import options_of_run, own_code_notes, rebuilt, sort_of
 from .report.random_labels import NEARLY_ALL
 from .report.reasons import Terms, advice
+from .report.wording import counted
 from .served import Served, change_sentence, changes
 from .stats.cascades import (
     ALWAYS,
@@ -104,8 +105,9 @@ class Calibration(Struct):
 class _Run:
     """What one judge made of the cases, under one strategy.
 
-    `example` is a result that tells its options. `unlabelled` counts the cases with no label, and
-    `from_input` says whether any of the labels came with the user's rows.
+    `example` is a result that tells its options. `unlabelled` counts the cases with no random
+    label, and `not_random` those of them that have another. `from_input` says whether any of the
+    labels came with the user's rows.
     """
 
     def __init__(self, first: Judgment) -> None:
@@ -114,12 +116,13 @@ class _Run:
         self.sorts: set[str] = set()
         self.served = Served()
         self.setups: set[str] = set()
-        self.unlabelled, self.from_input = 0, False
+        self.unlabelled, self.not_random, self.from_input = 0, 0, False
 
     def add(self, judgment: Judgment) -> None:
         result, label = judgment.result, judgment.label(random_only=True)
         if label is None:
             self.unlabelled += 1
+            self.not_random += judgment.label() is not None
             return
         if judgment.ok:
             self.example = judgment
@@ -154,6 +157,13 @@ def _confidence(judgment: Judgment) -> float:
     return ALWAYS if result.confidence is None or in_parts else result.confidence
 
 
+def _left_out(not_random: int) -> str:
+    return (
+        f"The labels on {counted(not_random, 'case')} are not random, as those on doubtful cases "
+        "are not, and do not count. `judgeline review` without --doubtful draws a sample."
+    )
+
+
 def _read(results: Iterable[Result], options: CalibrateOptions) -> tuple[str, dict[str, _Run]]:
     """The strategy, and each judge's run under it."""
     read: dict[tuple[str, str], _Run] = {}
@@ -174,6 +184,8 @@ def _read(results: Iterable[Result], options: CalibrateOptions) -> tuple[str, di
             raise UsageError(f"{judge} judged with two setups. Give the results of one.")
         if run.cases:
             runs[strategy][judge] = run
+    if not runs and (count := max((run.not_random for run in read.values()), default=0)):
+        raise UsageError(f"Calibration needs a random sample of labels. {_left_out(count)}")
     if not runs:
         raise UsageError("Calibration needs single judges' results on cases with a label.")
     strategy = options.strategy or (next(iter(runs)) if len(runs) == 1 else "")
@@ -256,7 +268,7 @@ class _Test:
         return UsageError(f"{text} {step or 'The labels are too few.'} Or lower --target.")
 
 
-def _check_enough(instructions: int, options: CalibrateOptions) -> None:
+def _check_enough(instructions: int, not_random: int, options: CalibrateOptions) -> None:
     target, risk = options.target, options.risk
     fewest = (3 * max(2, math.ceil(math.log(risk) / math.log(target))) - 1) // 2
     if instructions < max(fewest, 3):
@@ -264,6 +276,7 @@ def _check_enough(instructions: int, options: CalibrateOptions) -> None:
             f"Too few labels: --target {target:g} at --risk {risk:g} takes {max(fewest, 3):,} "
             f"labelled instructions even with a judge that never errs, and there are "
             f"{instructions:,}. Label more, or lower the target."
+            + (f" {_left_out(not_random)}" if not_random else "")
         )
 
 
@@ -297,7 +310,7 @@ def calibrate(
     if uneven := [tier for tier in tiers if table[tier].keys() != cases.keys()]:
         raise UsageError(f"{tiers[0]} and {uneven[0]} judged different cases. Run both on all.")
     instructions = len({seen.cluster for seen in cases.values()})
-    _check_enough(instructions, options)
+    _check_enough(instructions, first.not_random, options)
     planned, tested = split(cases)
     line = line_up(Sample(table, tiers, planned), options.target)
     sample, test = Sample(table, tiers, tested), _Test({one: runs[one] for one in tiers}, options)

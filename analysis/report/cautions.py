@@ -6,10 +6,12 @@ import numpy as np
 
 from ..conclusion import NEGLIGIBLE
 from ..stats.correction import MIN_LABELS
-from ..stats.intervals import FEW
+from ..stats.intervals import FEW, Array
 from ..stats.rows import ReportRow
 from .columns import PAIR, RATING, Table
 from .coverage import shortfall
+from .figures import counts
+from .kinds import figures_of
 from .random_labels import answers_of
 
 MOSTLY = 0.7
@@ -88,6 +90,29 @@ def unfit(row: ReportRow) -> bool:
     return any(_chance(row)) or (row.get("score_sd") == 0 and row.get("mean_error", 0) > 0)
 
 
+def not_at_random(cases: Array) -> Array:
+    """A mask of the cases whose labels are no random sample."""
+    return np.asarray(~np.isnan(cases["label"]) & np.isnan(cases["truth"]))
+
+
+def on_random_labels(table: Table, row: ReportRow) -> ReportRow:
+    """The figures that show if a judge beats chance. Picked cases may be hard for any judge."""
+    if not (picked := not_at_random(table.cases)).any():
+        return row
+    if np.isnan(table.cases["truth"]).all():
+        return {}
+    rest = table.where(~picked)
+    return table.key.row() | counts(rest.cases) | figures_of(table.key.kind).figures(rest)
+
+
+def _near_chance(table: Table, row: ReportRow) -> Iterator[str]:
+    if np.isnan(table.cases["truth"]).all() or not any(_chance(row)):
+        return
+    shown = on_random_labels(table, row)
+    for text in _chance(shown):
+        yield text if shown is row else f"{text} That is on the random labels alone."
+
+
 def _leans(row: ReportRow, name: str) -> bool:
     """Whether a share is shown to be off a half by five points, or off it and seems far off."""
     if name not in row:
@@ -155,7 +180,7 @@ def _labels(table: Table, row: ReportRow) -> Iterator[str]:
     correctable = any(f"label_{name}" in row for name in ("win_rate", "mean_score", "shares"))
     cases, *asked = answers_of(table)
     answers = (cases, *(own for parts in asked for own in table.by_name(parts).values()))
-    picked = max(int((~np.isnan(one["label"]) & np.isnan(one["truth"])).sum()) for one in answers)
+    picked = max(int(not_at_random(one).sum()) for one in answers)
     if picked and "picked labels" in table.flags:
         yield (
             f"{picked:,} of the cases came with a label, and may have been picked by hand. They "
@@ -191,11 +216,10 @@ def _labels(table: Table, row: ReportRow) -> Iterator[str]:
 
 
 def cautions(table: Table, row: ReportRow) -> list[str]:
-    sampled = not np.isnan(table.cases["truth"]).all()  # Doubtful cases are hard for any judge.
     return [
         *of_runs(table, row.get("anytime_valid")),
         *_coverage(table, row),
-        *(_chance(row) if sampled else ()),
+        *_near_chance(table, row),
         *_position(table, row),
         *_length_of_pairs(table, row),
         *_length_of_ratings(row),

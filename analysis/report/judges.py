@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 from ..stats.rows import ReportRow
 from . import links
 from .across import Entry
-from .cautions import unfit
+from .cautions import not_at_random, on_random_labels, unfit
+from .columns import Table
 from .document.blocks import Sentence
 from .extremes import of_benchmark
 from .names import judge_name, namer
@@ -27,10 +28,22 @@ def _against_labels(row: ReportRow) -> str | None:
     return None
 
 
+def _on_picked_labels(table: Table) -> str:
+    if "picked labels" in table.flags:
+        return " Those labels may have been picked by hand, and so say little of the rest."
+    if not (picked := int(not_at_random(table.cases).sum())):
+        return ""
+    labelled = int(table.cases["labelled"].sum())
+    which = "The labels are" if picked == labelled else f"Of {labelled:,} labels, {picked:,} are"
+    return f" {which} no random sample, and any judge does worse on cases picked as doubtful."
+
+
 def of_judges(entries: Sequence[Entry], recommendations: Sequence[str]) -> Iterator[Sentence]:
     rows = [row for _, row in entries]
     chosen = [row for row in rows if row.get("recommended")]
-    for text in recommendations[:MOST]:
+    doubts = (_on_picked_labels(table) for table, _ in entries if len(recommendations) == 1)
+    doubt = next(filter(None, doubts), "")
+    for text in (recommendation + doubt for recommendation in recommendations[:MOST]):
         is_only_choice = len(chosen) == len(recommendations) == 1
         yield links.to_mistakes(text, chosen[0]) if is_only_choice else Sentence("judge", text, {})
     tested = [one for one in entries if one[0].suite.tests_judges and "benchmark_score" in one[1]]
@@ -44,9 +57,9 @@ def of_judges(entries: Sequence[Entry], recommendations: Sequence[str]) -> Itera
         for table, row, said in labelled[:MOST]:
             named = len(rows) > 1 and "candidate" in row
             where = f" on the outputs of {row['candidate']}" if named else ""
-            doubt = " It is not shown to be better than chance." if unfit(row) else ""
-            if "picked labels" in table.flags:
-                doubt = " Those labels may have been picked by hand, and so say little of the rest."
+            doubt = _on_picked_labels(table)
+            if unfit(row) and unfit(on_random_labels(table, row)):
+                doubt += " It is not shown to be better than chance."
             yield links.to_mistakes(f"The judge {judge_name(row)} {said}{where}.{doubt}", row)
     if not labelled and any(row["ok"] and "suite" not in row for row in rows):
         yield Sentence(

@@ -7,13 +7,14 @@ from markdown_it import MarkdownIt
 from msgspec.structs import replace
 
 import judgeline
+from judgeline.analysis.calibrate import calibrate
 from judgeline.analysis.report.build import report
 from judgeline.analysis.report.compare import compare
 from judgeline.analysis.report.document.report import report_document
-from judgeline.config.analysis import CompareOptions, ReportOptions
+from judgeline.config.analysis import CalibrateOptions, CompareOptions, ReportOptions
 from judgeline.console.markdown import markdown
 from judgeline.console.terminal import terminal
-from judgeline.records import Case, Problem, Usage, UsageError, Vote, result_of
+from judgeline.records import Case, Label, Problem, Usage, UsageError, Vote, result_of
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -288,3 +289,30 @@ def test_a_comparison_can_require_that_most_cases_were_scored():
 
     assert not compare(before, before, gate).failures
     assert compare(before, after, gate).failures == ["coverage is 0.75, and must be >= 0.9."]
+
+
+def with_doubtful_labels(sampled, right):
+    """The judge is right on half of 100 doubtful cases, and on `right` of `sampled` random ones."""
+
+    def labelled(index, is_right, random):
+        winner = 1 + index // 2 % 2
+        label = Label(winner if is_right else 3 - winner, "ann", random=random)
+        return judged(index, winner, labels=(label,))
+
+    doubtful = [labelled(index, index % 2, False) for index in range(100)]
+    return doubtful + [labelled(100 + index, index < right, True) for index in range(sampled)]
+
+
+@pytest.mark.parametrize(
+    ("sampled", "right", "condemned"), [(0, 0, False), (10, 10, False), (40, 20, True)]
+)
+def test_only_random_labels_can_show_that_a_judge_is_near_chance(sampled, right, condemned):
+    text = text_of(with_doubtful_labels(sampled, right))
+    assert "no random sample, and any judge does worse" in text
+    assert ("better than chance" in text, "near chance" in text) == (condemned, condemned)
+
+
+@pytest.mark.parametrize("sampled", [0, 4])
+def test_calibration_says_that_doubtful_labels_do_not_count(sampled):
+    with pytest.raises(UsageError, match="labels on 100 cases are not random"):
+        calibrate(with_doubtful_labels(sampled, sampled), CalibrateOptions())
