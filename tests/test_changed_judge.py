@@ -101,12 +101,19 @@ def test_a_resumed_run_gives_a_way_out_that_pays_only_for_the_old_replies(
     assert ([row["score"] for row in again.rows], len(provider.requests)) == ([8] * 10, 14)
 
 
-def test_a_case_that_another_model_judged_again_counts_once_and_shows_the_change(provider, judge):
-    serve(provider, changing_at(10))
-    before = judge(CASES, scale="1-10", cache="before")
+@pytest.mark.parametrize(("again", "status"), [(10, 0), (4, 0), (3, 1)])
+def test_the_judge_has_changed_only_if_two_models_gave_the_verdicts_that_stand(
+    provider, judge, cli, again, status
+):
+    serve(provider, changing_at(4))
+    mixed = judge(CASES, scale="1-10", cache="before")
     serve(provider, changing_at(0))
+    judgeline.save([*mixed, *judge(CASES[:again], scale="1-10", cache="after")], "both.jsonl")
 
-    (row,) = judgeline.report(before + judge(CASES, scale="1-10", cache="after"))
+    done = cli("report", "both.jsonl", "--json", "--require", "mean_score>5")
 
-    assert (row["n"], row["calls"], row["mean_score"], row["judge_changed"]) == (10, 20, 8, True)
-    assert row["served_by"] == {"openai/judge": {"judge-new": 10, "judge-old": 10}}
+    (row,) = done.rows
+    assert (done.returncode, row["n"], row["calls"]) == (status, 10, 10 + again)
+    served = {"judge-new": 9, "judge-old": 1} if status else {"judge-new": 10}
+    assert (row["served_by"], "judge_changed" in row) == ({"openai/judge": served}, bool(status))
+    assert f"judged {min(again, 4)} cases that judge-old had" in " ".join(done.stderr.split())

@@ -14,9 +14,10 @@ from msgspec.structs import replace
 from ...common.spool import Spool, scratch_database
 from ...records import Label, Notice, Result, Usage
 from ..judgment import Judgment
-from ..served import served_pairs
+from ..served import MOST_NAMED, served_pairs
 from .columns import PAID
 from .coverage import Coverage, Plan
+from .wording import counted
 
 _encode, _decode = msgspec.json.Encoder(enc_hook=str).encode, msgspec.json.Decoder(Result).decode
 _sorted = msgspec.json.Encoder(enc_hook=str, order="sorted").encode
@@ -117,20 +118,13 @@ def _rater(label: Label) -> tuple[object, ...]:
 
 
 def _folded(results: Sequence[Result]) -> Result:
-    """The last that was scored, with the labels and the bills of all.
-
-    The votes of one that another model served become an earlier stage, so that the change shows.
-    """
+    """The last that was scored, with the labels and the bills of all."""
     best = min(
         reversed(results),
         key=lambda one: (one.status != "ok", one.status == "error", one.input is None),
     )
     known = [one.label for one in (*results, best) if one.label is not None]
     raters = {_rater(label): one for one in results for label in one.labels}
-    stages, served = best.stages, served_pairs(best)
-    for one in reversed(results):
-        if not served >= (own := served_pairs(one)):
-            stages, served = (*one.stages, one.votes, *stages), served | own
     return replace(
         best,
         label=known[-1] if known else None,
@@ -138,8 +132,14 @@ def _folded(results: Sequence[Result]) -> Result:
             label for one in results for label in one.labels if raters[_rater(label)] is one
         ),
         usage=_paid(results, best.usage),
-        stages=stages,
     )
+
+
+def _superseded(standing: Result, alike: Sequence[Result]) -> set[str]:
+    """The models that answered for the same judge before, and have no part in what stands."""
+    pairs = served_pairs(standing)
+    earlier = {pair for one in alike for pair in served_pairs(one)} - pairs
+    return {served for asked, served in earlier if asked in dict(pairs)}
 
 
 class _Plans:
@@ -199,7 +199,7 @@ def _match(index: sqlite3.Connection) -> None:
 
 def merged(files: Sequence[Iterable[Result]], notice: Notice) -> Iterator[Result]:
     """One result for each case and judge, in the order of their first appearance."""
-    plans, repeats = _Plans(), 0
+    plans, repeats, superseded = _Plans(), 0, Counter[str]()
     with (
         Spool("the results", _encode, _decode) as spool,
         scratch_database("the results", _TABLE) as index,
@@ -216,10 +216,18 @@ def merged(files: Sequence[Iterable[Result]], notice: Notice) -> Iterator[Result
         plans.divide(index.execute("SELECT plans, count(*) FROM alike GROUP BY plans"))
         for positions, numbers in index.execute("SELECT * FROM alike ORDER BY rowid"):
             alike = [spool.read(at)[0] for at in sorted(map(int, positions.split(",")))]
-            repeats += len(alike) - 1
-            yield plans.placed(_folded(alike) if alike[1:] else alike[0], alike, numbers)
+            standing = alike[0]
+            if alike[1:]:
+                repeats, standing = repeats + len(alike) - 1, _folded(alike)
+                superseded.update(_superseded(standing, alike))
+            yield plans.placed(standing, alike, numbers)
     if repeats:
         notice(
             f"{repeats:,} results repeat a case. Each case counts once, with its last scored "
             "result, all its labels and all that was paid for it."
+        )
+    for served, cases in superseded.most_common(MOST_NAMED):
+        notice(
+            f"Another model judged {counted(cases, 'case')} that {served} had judged. The "
+            f"verdicts of {served} on those count in no figure."
         )
