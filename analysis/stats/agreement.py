@@ -63,6 +63,26 @@ def yes_or_no(values: Array, labels: Array, clusters: Array, names: tuple[str, s
     return row | confusion(values, labels, dict(zip(names, (1, 0), strict=True)))
 
 
+def sides(shares: Array) -> Array:
+    """1 above a half and 0 below it. A half stays undecided, as in `Kind.agreement`."""
+    return np.asarray((np.sign(shares.astype(float).round(9) - 0.5) + 1) / 2)
+
+
+def pass_or_fail(scores: Array, labels: Array, clusters: Array) -> ReportRow:
+    """The figures of `yes_or_no` for scores from 0 to 1. An undecided one is half right."""
+    scores, labels = sides(scores), sides(labels)
+    right, labelled = 1 - abs(scores - labels), ~np.isnan(labels)
+    row = mean("accuracy", right[labelled], clusters[labelled]) | kappa(scores, labels, clusters)
+    known = ~np.isnan(right)
+    for name, given in (("precision", scores), ("recall", labels)):
+        among = known & (given == 1)
+        row |= mean(name, right[among], clusters[among], bounds=False)
+    answers = {"pass": 1.0, "fail": 0.0}
+    if (known & ((scores == 0.5) | (labels == 0.5))).any():
+        answers["undecided"] = 0.5
+    return row | confusion(scores, labels, answers)
+
+
 def ranks(values: Array, labels: Array, clusters: Array) -> ReportRow:
     """Kendall's tau-b and Spearman's rho."""
     known = ~np.isnan(values + labels)

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from .agreement import panels, ranks, yes_or_no
+from .agreement import panels, pass_or_fail, ranks
 from .correction import corrected
 from .intervals import ANY, Array, Interval, figure, mean
 from .rows import ReportRow
@@ -27,6 +27,18 @@ def passes_or_fails(known: Interval | None, *columns: Array) -> bool:
     return known in (None, (0, 1)) and bool(np.isin(given[~np.isnan(given)], (0, 1)).all())
 
 
+def labelled_pass_or_fail(ratings: Array, known: Interval | None) -> bool:
+    """Whether accuracy applies: scores run from 0 to 1, and each label is a pass or a fail.
+
+    A score may be a probability or a share of votes, and a label the share of raters who passed.
+    """
+    if known != (0, 1):
+        return passes_or_fails(known, ratings["value"], ratings["label"])
+    raters, total, squares = ratings["raters"].T
+    by_votes = (raters > 1) & (total == squares)  # Only 0 and 1 are their own squares.
+    return passes_or_fails(known, ratings["label"][~by_votes])
+
+
 def off_scale(ratings: Array, known: Interval | None) -> int:
     """How many labels the judge could not have given."""
     low, high = known or ANY
@@ -42,9 +54,9 @@ def _against_labels(ratings: Array, known: Interval | None, ends: Interval) -> R
     row |= mean("label_mean_score", ratings["truth"], clusters, scale=ends, bounds=False)
     errors = abs(scores - labels)
     row |= mean("mean_error", errors, clusters, scale=(0, high - low), bounds=False)
-    if passes_or_fails(known, scores, labels):
-        return row | yes_or_no(scores, labels, clusters, ("pass", "fail"))
-    return row | ranks(scores, labels, clusters)
+    if labelled_pass_or_fail(ratings, known):
+        row |= pass_or_fail(scores, labels, clusters)
+    return row if passes_or_fails(known, scores, labels) else row | ranks(scores, labels, clusters)
 
 
 def rating_figures(ratings: Array, known: Interval | None, lowest: float = 0) -> ReportRow:

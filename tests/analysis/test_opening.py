@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 import judgeline
 from judgeline.analysis.calibrate import calibrate
+from judgeline.analysis.judgment import Judgment
 from judgeline.analysis.report.build import report
 from judgeline.analysis.report.compare import compare
 from judgeline.analysis.report.document.report import report_document
@@ -316,3 +317,26 @@ def test_only_random_labels_can_show_that_a_judge_is_near_chance(sampled, right,
 def test_calibration_says_that_doubtful_labels_do_not_count(sampled):
     with pytest.raises(UsageError, match="labels on 100 cases are not random"):
         calibrate(with_doubtful_labels(sampled, sampled), CalibrateOptions())
+
+
+def test_a_probability_of_passing_has_the_accuracy_that_calibration_goes_by():
+    scores = [0.9, 0.6, 0.5, 0.2, 0.1, 0.4, 2 / 3, 1.0]
+    labels = [1, 1, 1, 1, 0, 0, 0, None]
+    raters = tuple(Label(value, f"rater {at}") for at, value in enumerate((1, 1, 0)))
+    results = [
+        replace(rated(index, score, label=label), scale=(0, 1))
+        for index, (score, label) in enumerate(zip(scores, labels, strict=True))
+    ]
+    results[-1].labels = raters
+
+    (row,) = made(results).rows
+
+    matches = [one.agreement(one.label()) for one in map(Judgment.of, results)]
+    assert row["accuracy"] == sum(matches) / 8 == 5.5 / 8
+    assert (row["precision"], row["recall"]) == (3 / 4, 3.5 / 5)
+    assert row["confusion"]["pass"] == {"pass": 3, "fail": 1, "undecided": 1}
+    assert "kendall_tau" in row
+    assert not made(results, require=["accuracy>=0.6"]).failures
+    compared = {one["figure"]: one["first_value"] for one in compare(results, results).rows}
+    assert compared["accuracy"] == row["accuracy"]
+    assert "accuracy" not in made([replace(one, label=0.7) for one in results]).rows[0]

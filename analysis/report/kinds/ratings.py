@@ -10,10 +10,17 @@ from msgspec.structs import replace
 from ....records import UsageError
 from ....strategies.kinds.scale import ANY_SCORE
 from ...judgment import Judgment
-from ...stats.agreement import with_length
+from ...stats.agreement import sides, with_length
 from ...stats.intervals import Array, Interval
 from ...stats.rows import ReportRow
-from ...stats.scores import mean_score, off_scale, passes_or_fails, rating_figures, scale_of
+from ...stats.scores import (
+    labelled_pass_or_fail,
+    mean_score,
+    off_scale,
+    passes_or_fails,
+    rating_figures,
+    scale_of,
+)
 from ...stats.shares import category_figures
 from ..columns import ANSWER, RATING, Table, part_layout
 from ..document.blocks import Sentence
@@ -111,8 +118,8 @@ class Ratings(KindFigures):
         if not off_scale(ratings, known):
             found["mean_score"] = Measure(ratings, scores, width, truth=ratings["truth"])
             errors = abs(scores - labels)
-            if binary := passes_or_fails(known, scores, labels):
-                found["accuracy"] = Measure(ratings, 1 - errors)
+            if binary := labelled_pass_or_fail(ratings, known):
+                found["accuracy"] = Measure(ratings, 1 - abs(sides(scores) - sides(labels)))
             found["mean_error"] = Measure(ratings, errors, width if known or binary else math.inf)
         return found
 
