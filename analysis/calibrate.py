@@ -291,6 +291,8 @@ def _file(
     }
     sorts = sorted({sort for run in used.values() for sort in run.sorts})
     measured = Measured("calibrate", sorts, options.target, options.risk, served_by)
+    if source.measured:
+        measured.tuned_to = source.measured.tuned_to
     text, notes = judge_file(judge, measured, source, options.base_url)
     return JudgeFile(text, notes + own_code_notes(judge, source))
 

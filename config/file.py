@@ -58,7 +58,8 @@ class Measured(Struct, omit_defaults=True):
     """Says that [run] is a judge which the command `by` measured, on these sorts of `cases`.
 
     `fingerprint` tells whether it is still that judge. A calibration has a `target` and a `risk`.
-    `served_by` has the model that answered for each one that was asked.
+    `served_by` has the model that answered for each one that was asked. `tuned_to` maps the key of
+    each question whose labels a rubric was tuned to, to the key of the tuned judge's question.
     """
 
     by: str
@@ -67,6 +68,7 @@ class Measured(Struct, omit_defaults=True):
     risk: float | None = None
     served_by: dict[str, str] = {}
     fingerprint: str = ""
+    tuned_to: dict[str, str] = {}
 
 
 class _Document(Struct):

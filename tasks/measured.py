@@ -13,7 +13,7 @@ from ..config.judge_file import WholeJudge, sort_of_case
 from ..config.judging import JudgeOptions
 from ..config.secrets import WITHHELD
 from ..config.settings import Settings
-from ..records import Ask, Case, Result, Scorer, StackError, UsageError
+from ..records import Ask, Case, Result, Scorer, StackError, UsageError, question_keys
 
 
 def _warn(line: str) -> None:
@@ -28,6 +28,11 @@ def whole_judge(scorer: Scorer, options: JudgeOptions) -> WholeJudge:
     return WholeJudge(
         scorer.judge, scorer.strategy, scorer.models, given | (scorer.judged_with or {})
     )
+
+
+def keys_asked(scorer: Scorer, case: Case) -> tuple[str, ...]:
+    """The keys of the question that the scorer asks of this case."""
+    return question_keys(scorer.describe(case) if scorer.describe else None, scorer.setup)
 
 
 def as_measured(settings: Settings, scorers: list[Scorer]) -> list[Scorer]:
@@ -94,6 +99,10 @@ def _watched(scorer: Scorer, measured: Measured, path: str) -> Scorer:
                 f"{sort} get another kind of question. Run `judgeline {measured.by}` on cases "
                 "like these, or delete [measured] from the file."
             )
+        # A tuned rubric rewords the question that the raters answered, so their labels hold for it.
+        tuned = measured.tuned_to.get(case.labelled_under)
+        if tuned and tuned in keys_asked(scorer, case):
+            case = replace(case, labelled_under=tuned)
         result = await scorer.decide(case, ask)
         for asked, served in served_pairs(result):
             if measured.served_by.get(asked, served) != served:

@@ -18,10 +18,14 @@ from ..results import load_results
 
 
 class Labelled(NamedTuple):
-    """The cases whose labels are a `random` sample, and those that somebody `picked`."""
+    """The cases whose labels are a `random` sample, and those that somebody `picked`.
+
+    `questions` has a case for the key of each question that labels from review sheets answer.
+    """
 
     random: list[Case]
     picked: list[Case]
+    questions: dict[str, Case]
 
 
 def labelled_cases(settings: Settings, given: Any, notice: Notice) -> Labelled:
@@ -43,12 +47,14 @@ def labelled_cases(settings: Settings, given: Any, notice: Notice) -> Labelled:
     sound = [case for case in cases if not case.problem]
     on_all_rows = sum(map(_labelled_in_input, sound)) >= NEARLY_ALL * len(sound)
     input_is_random = on_all_rows or settings.of(TuneOptions).random_labels
-    found = Labelled([], [])
+    found = Labelled([], [], {})
     for case in sound:
         drawn = any(one.random and not one.from_input for one in case.labels)
         is_random = drawn or (input_is_random and _labelled_in_input(case))
         if (labelled := _with_consensus(case)).label is not None:
             (found.random if is_random else found.picked).append(labelled)
+            if case.labelled_under and not all(one.from_input for one in case.labels):
+                found.questions.setdefault(case.labelled_under, labelled)
     if 0 < (count := len(found.random) + len(found.picked)) < len(sound):
         notice(f"{len(sound) - count:,} case(s) have no label, and are left out.")
     return found
@@ -59,8 +65,8 @@ def _labelled_in_input(case: Case) -> bool:
 
 
 def _with_consensus(case: Case) -> Case:
-    """The case with its own label, or else the one that its raters give it."""
-    return replace(case, label=Judgment.of(result_of(case, "", "")).label())
+    """The case with its own label, or else the one that its raters give it, under any rubric."""
+    return replace(case, label=Judgment.of(result_of(case, "", "")).label(), labelled_under="")
 
 
 def _holds_results(path: Any) -> bool:
@@ -81,5 +87,5 @@ def _cases_of(results: Iterable[Result]) -> list[Case]:
                 "results of one."
             )
         if key not in cases or one.known is not None or one.labels:
-            cases[key] = one.case()
+            cases[key] = replace(one.case(), labelled_under=question)
     return list(cases.values())

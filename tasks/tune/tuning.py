@@ -23,7 +23,7 @@ from ...strategies.concurrency import together
 from ...strategies.layers.notes import cot
 from ...strategies.setup import OWN_CODE
 from .. import plan
-from ..measured import check_filled_in, whole_judge
+from ..measured import check_filled_in, keys_asked, whole_judge
 from ..plan import Plan
 from .labelled import labelled_cases
 from .scoring import Classes, agreement, tested
@@ -67,7 +67,7 @@ class Tuning:
         self._writer = self._options.writer or judge.models[-1]
         found = labelled_cases(settings, labelled, notice)
         cases = found.random + found.picked
-        self._classes = Classes(cases)
+        self._classes, self._questions = Classes(cases), found.questions
         self._training, self._validation, self._test, self._picked = split(
             found, self._classes, judging.seed
         )
@@ -103,12 +103,18 @@ class Tuning:
 
     def file(self, rubric: str | None) -> JudgeFile | None:
         """The whole judge with this rubric, or None if it has a program's own functions in it."""
-        judge = whole_judge(self._scorer(rubric), self._with(rubric).of(JudgeOptions))
+        scorer = self._scorer(rubric)
+        judge = whole_judge(scorer, self._with(rubric).of(JudgeOptions))
         if OWN_CODE in judge.options:
             return None
         served = self._served.counts().items()
         served_by = {asked: min(names) for asked, names in served if len(names) == 1}
-        measured = Measured("tune", sorted(self._sorts), served_by=served_by)
+        tuned_to = {
+            labelled: asked[0]
+            for labelled, case in self._questions.items()
+            if (asked := keys_asked(scorer, case)) and labelled not in asked
+        }
+        measured = Measured("tune", sorted(self._sorts), served_by=served_by, tuned_to=tuned_to)
         source, base_url = self._settings.config, self._settings.of(EngineOptions).base_url
         text, notes = judge_file(judge, measured, source, base_url)
         return JudgeFile(text, notes + own_code_notes(judge, source))

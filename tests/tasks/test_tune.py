@@ -13,6 +13,9 @@ from msgspec.structs import replace
 import judgeline
 from fakes import by_marks, pair
 from judgeline import Case, CaseFailed, Reply, RunStopped, UsageError
+from judgeline.analysis.calibrate import calibrate
+from judgeline.config.analysis import CalibrateOptions
+from judgeline.config.file import load_config
 from judgeline.records import Label
 from judgeline.tasks.tune.scoring import Classes
 
@@ -239,3 +242,31 @@ def test_a_gain_that_came_with_another_model_is_not_claimed(caplog):
 
     assert (tuned["improved"], tuned["conclusion"]["overturned_by"]) == (False, "changed_judge")
     assert "The judge changed" in caplog.text
+
+
+@pytest.mark.parametrize("from_file", [True, False])
+def test_a_tuned_judge_keeps_the_labels_on_the_question_that_it_was_tuned_to(from_file):
+    def run(cases, **options):
+        return judgeline.run(cases, providers={"own": Models()}, **options)
+
+    def from_sheets(path, **options):
+        cases = [case | {"label": None} for case in labelled(100)]
+        results = run(cases, model="own/judge", orders="first", **options)
+        judgeline.save([replace(one, labels=(Label(1, "ann"),)) for one in results], path)
+        return path
+
+    def kept(path, config="judge.toml", **options):
+        return sum(len(one.labels) for one in run(path, config=config, **options))
+
+    path = from_sheets("labelled.jsonl")
+    tuned = tune(path if from_file else judgeline.load(path), Models())
+    Path("judge.toml").write_text(tuned["config"], "utf-8")
+
+    assert tuned["changed"]
+    assert (kept(path), kept(path, model="own/other")) == (200, 200)
+    assert kept(path, rubric="Prefer the shorter.") == 0
+    assert kept(from_sheets("other.jsonl", rubric="Prefer the kinder.")) == 0
+    results, source = run(path, config="judge.toml"), load_config(Path("judge.toml"))
+    calibrated = calibrate(results, CalibrateOptions(target=0.8), source)
+    Path("cascade.toml").write_text(calibrated.config, "utf-8")
+    assert (calibrated.figures["agreement"], kept(path, "cascade.toml")) == (1, 200)
