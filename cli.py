@@ -231,6 +231,7 @@ def compare(
     options = CompareOptions(**flags)
     sides = [[path] for path in (first, second) if path]
     made = with_results(lambda one, other=None: compare(one, other, options, suites()), say, *sides)
+    made.files = [first, second] if second else []
     print_comparison(made, options)
     raise typer.Exit(1 if made.failures else 0)
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 
 from ..report.catalogue import Figure, percent
 from ..report.document.blocks import Line, Plot
-from ..report.wording import tied
+from ..report.wording import TIED, tied
 from .axes import Axis, extent, linear_axis, tick_text
 from .markup import (
     Content,
@@ -132,7 +132,7 @@ def ranking(plot: Plot) -> Content:
         rows.append(cells + [TableCell("td.minor", line.texts(other)[0]) for other in others])
     rows.append([TableCell("td"), TableCell("td"), _ruler(axis, figure)])
     headers = ["Rank", "Model", "", *(capital(one.title) for one in plot.figures)]
-    ranks = "In parentheses are the possible ranks. Models that are tied are too close to call."
+    ranks = f"In parentheses are the possible ranks. {TIED}."
     return [
         table("bars.board", headers, rows, whole=True),
         [element("p.caution", warning) for warning in plot.warnings],

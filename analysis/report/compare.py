@@ -35,12 +35,14 @@ class Comparison:
     """One row for each figure that both sides have. A difference is the second less the first.
 
     `opening` is a sentence on the leading figure, and `failures` are the gates that were not met.
+    `files` names the file of each side, if they came from two.
     """
 
     rows: list[ReportRow]
     opening: str
     notes: list[str]
     failures: list[str]
+    files: Sequence[str] = ()
 
 
 def _files(table: Table) -> list[Table]:

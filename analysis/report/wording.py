@@ -10,6 +10,11 @@ MOST = 4
 
 MOST_TIED = 5
 
+TIED = (
+    "Models are tied if they are too close to call, or if length, position, unjudged cases or a "
+    "change of judge could explain their gap"
+)
+
 
 def shown(name: str, value: float | None, unit: str = "%") -> str:
     """A value of the figure `name`, in the format that it was declared with."""

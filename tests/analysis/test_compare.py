@@ -7,6 +7,7 @@ import pytest
 from msgspec.structs import replace
 from scipy import stats
 
+import judgeline
 from judgeline.analysis.report.compare import compare
 from judgeline.analysis.report.document.comparison import comparison_document
 from judgeline.config.analysis import CompareOptions
@@ -151,3 +152,19 @@ def test_an_unsettled_comparison_needs_more_cases_than_it_has():
 
     assert not row["settled"]
     assert row["needed"] > 3
+
+
+@pytest.mark.parametrize(
+    ("model", "names"),
+    [
+        ("old", ["a.jsonl (a/judge rules old)", "b.jsonl (a/judge rules old)"]),
+        ("new", ["a/judge rules old", "a/judge rules new"]),
+    ],
+)
+def test_sides_that_have_the_same_name_go_by_their_files(cli, model, names):
+    before, after = draws(10, 1)
+    judgeline.save(run(before), "a.jsonl")
+    judgeline.save(run(after, model=model), "b.jsonl")
+    text = cli("compare", "a.jsonl", "b.jsonl").stdout
+    assert f"first: {names[0]}" in text
+    assert f"second: {names[1]}" in text

@@ -18,12 +18,14 @@ def _line(row: ReportRow) -> list[str]:
 
 
 def comparison_document(comparison: Comparison) -> Document:
-    sides = first, second = [comparison.rows[0][side] for side in ("first", "second")]
-    name = namer(sides, full=True)
+    sides = [comparison.rows[0][side] for side in ("first", "second")]
+    first, second = map(namer(sides, full=True), sides)
+    if first == second and comparison.files:
+        first, second = (f"{file} ({first})" for file in comparison.files)
     return [
         failures(comparison.failures),
         comparison.opening,
-        Bullets([f"first: {name(first)}", f"second: {name(second)}"]),
+        Bullets([f"first: {first}", f"second: {second}"]),
         Listing("", _HEADERS, [_line(row) for row in comparison.rows]),
         Bullets([note for note in (whose_win_rate(sides), *comparison.notes) if note]),
     ]

@@ -9,7 +9,7 @@ from ..catalogue import declared, figures_in
 from ..claims import of_leader
 from ..leaderboard import Leaderboard
 from ..names import group_values, judge_name, namer
-from ..wording import counted, listed, tied
+from ..wording import TIED, counted, listed, tied
 from .blocks import Bullets, Chart, Document, Heading, Line, Listing, Plot, TextBlock
 from .lines import cases_of, failures, lines_of, listing, plots, rows_of, varying
 
@@ -70,7 +70,7 @@ def _ties(board: Leaderboard) -> Iterator[TextBlock]:
         if below := [name for name in row["tied_with"] if name not in passed]:
             ties.append(f"{row['model']} is {tied(below)}.")
     if ties:
-        yield "Models that are tied are too close to call:"
+        yield f"{TIED}:"
         yield Bullets(ties[:MOST_LISTED])
     if len(ties) > MOST_LISTED:
         yield "--leaderboard --json gives the other models' ties, in `tied_with`."
