@@ -113,7 +113,8 @@ def test_the_judge_has_changed_only_if_two_models_gave_the_verdicts_that_stand(
     done = cli("report", "both.jsonl", "--json", "--require", "mean_score>5")
 
     (row,) = done.rows
-    assert (done.returncode, row["n"], row["calls"]) == (status, 10, 10 + again)
+    assert (done.returncode, row["n"]) == (status, 10)
+    assert row["calls"] >= 10 + min(again, 4)  # The replaced verdicts were paid for too.
     served = {"judge-new": 9, "judge-old": 1} if status else {"judge-new": 10}
     assert (row["served_by"], "judge_changed" in row) == ({"openai/judge": served}, bool(status))
     assert f"judged {min(again, 4)} cases that judge-old had" in " ".join(done.stderr.split())

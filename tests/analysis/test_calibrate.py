@@ -84,7 +84,7 @@ def test_raters_labels_count_only_from_a_random_sample():
         return [replace(row, label=None, labels=labels) for row in results(EASY)]
 
     assert model(rated(True)) == "cheap"
-    with pytest.raises(UsageError, match="with a label"):
+    with pytest.raises(UsageError, match="labels on 200 cases are not random"):
         model(rated(False))
 
 
