@@ -342,6 +342,10 @@ class Vote(Struct, frozen=True, omit_defaults=True, gc=False):
     served_by: str | None = None
 
 
+PAID = ("calls", "cache_hits", "input_tokens", "output_tokens")
+"""The counts in `Usage` that add up over results, as the cost does."""
+
+
 class Usage(Struct, gc=False):
     """What a result cost. Costs are in US dollars, and None where the price is unknown.
 

@@ -2,7 +2,6 @@
 
 from ..common.scores import compare_scores
 from .judgment import Answer, Judgment
-from .served import served_pairs
 
 
 def labelled_score(rating: Judgment) -> float | None:
@@ -63,11 +62,13 @@ def label_opposes_choice(judgment: Judgment, chosen: int) -> bool:
 
 def lost_their_match(judgment: Judgment, chosen: int, rejected: int) -> bool:
     """Whether the leader of a tournament lost to the last, when the two met."""
+    if judgment.kind.shows <= 2:
+        return False
     met = [vote for vote in judgment.result.votes if {*vote.order} == {chosen, rejected}]
-    return judgment.kind.shows > 2 and bool(met) and all(one.winner == rejected for one in met)
+    return bool(met) and all(one.winner == rejected for one in met)
 
 
 def judge_changed(judgment: Judgment) -> bool:
     """Whether two models answered under one name, so that their scores cannot be compared."""
-    pairs = served_pairs(judgment.result)
+    pairs = judgment.served()
     return len(dict(pairs)) < len(pairs)

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from ..common.hashes import HashedValues
 from ..common.scores import compare_scores
-from ..common.sorting import groups_on_disk, merged_on_disk, sorted_on_disk
+from ..common.sorting import merged_on_disk
 from ..common.spool import Spool
 from ..config.curating import ExportOptions
 from ..records import Case, Image, Message, Notice, Result, Text, ToolCall, ToolResult, loads
@@ -57,14 +58,19 @@ class Extremes(NamedTuple):
         return self.best.score - self.worst.score
 
 
-class Candidate(NamedTuple):
-    """A row that is exported unless another prefers the same two outputs the other way round."""
+class Candidate(msgspec.Struct, array_like=True, gc=False):
+    """A row that is exported unless another prefers the same two outputs the other way round.
 
-    place: int
-    chosen: bytes
+    `pair` is a hash of its instruction and its two outputs, whichever is the better.
+    """
+
+    pair: int
     row: dict[str, Any]
     scorer: tuple[str, str, str]
     doubts: list[str]
+
+
+_decode_candidate = msgspec.json.Decoder(Candidate).decode
 
 
 class Export:
@@ -83,7 +89,7 @@ class Export:
 
     def rows(self, results: Iterable[Result], notice: Notice) -> Iterator[Any]:
         """All results are read before the first row. At the end, `notice` hears what went."""
-        for _, candidate in sorted_on_disk(self._undisputed(self._candidates(results))):
+        for candidate in self._undisputed(results):
             self._kept += 1
             self._scorers.add(candidate.scorer)
             self._forms.add(type(candidate.row["prompt"]))
@@ -92,35 +98,36 @@ class Export:
         for line in self._summary():
             notice(line)
 
-    def _candidates(self, results: Iterable[Result]) -> Iterator[tuple[bytes, Candidate]]:
-        """Each under a name for its instruction and its two outputs, whichever is the better."""
-        for place, extremes in enumerate(self._all_extremes(results)):
-            if flaw := self._flaw(extremes) or self._contradiction(extremes):
-                self._left_out[flaw] += 1
-                continue
-            best, worst = extremes.best, extremes.worst
-            row = _example(extremes) if self._supervised else _preference(extremes)
-            result, chosen = best.judgment.result, _digest(best.text)
-            scorer = result.judge, result.strategy, result.setup
-            name = _digest((_shown(best.judgment), sorted([chosen, _digest(worst.text)])))
-            yield name, Candidate(place, chosen, row, scorer, [*self._doubts_on(extremes)])
-
-    def _undisputed(
-        self, candidates: Iterable[tuple[bytes, Candidate]]
-    ) -> Iterator[tuple[int, Candidate]]:
+    def _undisputed(self, results: Iterable[Result]) -> Iterator[Candidate]:
         """Training on two outputs both ways round teaches nothing, so all such rows go."""
-        for _, group in groups_on_disk(candidates):
-            alike = list(group)
-            if len({one.chosen for one in alike}) > 1:
-                self._left_out["judged both ways"] += len(alike)
-            else:
-                yield from ((one.place, one) for one in alike)
+        choices = HashedValues()
+        with Spool("the rows", _encode, _decode_candidate) as candidates:
+            for extremes in self._all_extremes(results):
+                if flaw := self._flaw(extremes) or self._contradiction(extremes):
+                    self._left_out[flaw] += 1
+                    continue
+                candidates.append(candidate := self._candidate(extremes))
+                choices.add(candidate.pair, hash(_hashable(extremes.best.text)))
+            disputed = choices.keys_with_several_values()
+            for candidate in candidates:
+                if candidate.pair in disputed:
+                    self._left_out["judged both ways"] += 1
+                else:
+                    yield candidate
+
+    def _candidate(self, extremes: Extremes) -> Candidate:
+        result = extremes.best.judgment.result
+        outputs = frozenset((_hashable(extremes.best.text), _hashable(extremes.worst.text)))
+        pair = hash((_encode(_shown(result)), outputs))
+        row = _example(extremes) if self._supervised else _preference(extremes)
+        scorer = result.judge, result.strategy, result.setup
+        return Candidate(pair, row, scorer, [*self._doubts_on(extremes)])
 
     def _all_extremes(self, results: Iterable[Result]) -> Iterator[Extremes]:
         """Ratings wait on disk, until all that share an instruction are known."""
         with Spool("the ratings", _encode, _decode) as ratings:
             for judgment in map(Judgment.of, results):
-                self._served.add(judgment.result)
+                self._served.add_pairs(judgment.served())
                 if flaw := _unusable(judgment):
                     self._left_out[flaw] += 1
                 elif judgment.kind.shows == 1:
@@ -198,7 +205,7 @@ class Export:
 def _unusable(judgment: Judgment) -> str | None:
     if not judgment.ok:
         return "failed"
-    if judgment.value is None or all(score is None for score in judgment.output_scores):
+    if judgment.value is None or set(judgment.output_scores) <= {None}:
         return "without a score"
     if judgment.result.consistent is False:
         return "inconsistent"
@@ -215,11 +222,14 @@ def _digest(value: Any) -> bytes:
     return hashlib.sha256(_encode(value)).digest()[:16]
 
 
-def _shown(judgment: Judgment) -> tuple[Any, ...]:
+def _hashable(text: Text) -> str | bytes:
+    return text if isinstance(text, str) else _encode(text)
+
+
+def _shown(result: Result) -> tuple[Any, ...]:
     """What the outputs were written for."""
-    case = judgment.case()
-    asked = case.input.strip() if isinstance(case.input, str) else case.input
-    return asked, case.context, case.images, case.tools
+    asked = result.input.strip() if isinstance(result.input, str) else result.input
+    return asked, result.context, result.images, result.tools
 
 
 def _group(result: Result, changed: set[tuple[str, str]]) -> bytes:
@@ -229,7 +239,7 @@ def _group(result: Result, changed: set[tuple[str, str]]) -> bytes:
     """
     judgment, pairs = Judgment.of(result), served_pairs(result)
     judge = (result.judge, result.strategy, result.setup, sorted(pairs & changed))
-    return _digest((_shown(judgment), judge, judgment.scale, result.criteria))
+    return _digest((_shown(result), judge, judgment.scale, result.criteria))
 
 
 def _margin(pair: Judgment) -> float:

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import pytest
 
+import judgeline
 import keywords
 from fakes import pair
 
@@ -105,6 +106,15 @@ def test_a_plain_run_loads_nothing_heavy_and_neither_batches_nor_ray(cli, provid
         "numpy", "scipy", "ray", "pyarrow", "httpx", "rich", "mistralrs",
         "judgeline.engine.batch", "judgeline.engine.ray", "judgeline.providers.batches",
     }  # fmt: skip
+
+
+@pytest.mark.parametrize("command", [["review"], ["export", "--format", "dpo"]])
+def test_a_command_that_works_out_no_figure_loads_no_numpy(cli, judge, command):
+    judgeline.save(judge([pair(0), pair(1)]), "results.jsonl")
+    done = cli(*command, "results.jsonl", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
+    loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert (done.returncode, "judgeline.analysis.judgment" in loaded) == (0, True)
+    assert "numpy" not in loaded
 
 
 def test_from_a_git_url_it_installs_one_name_and_runs_outside_the_checkout(provider, jsonl):

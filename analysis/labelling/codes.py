@@ -6,6 +6,7 @@ a rubric adds a third. The code tells the rater nothing, and it is all that read
 there is no key file to lose.
 """
 
+from collections.abc import Iterator
 from enum import Enum
 from typing import NamedTuple
 
@@ -18,6 +19,9 @@ class Picked(Enum):
     AT_RANDOM = True
     AS_DOUBTFUL = False
     WITH_VERDICT = "seen"
+
+
+_WAYS = [(flipped, picked, picked.value) for picked in Picked for flipped in (False, True)]
 
 
 class Code(NamedTuple):
@@ -34,6 +38,12 @@ class Code(NamedTuple):
 
 def case_digest(key: str, flipped: bool, picked: Picked) -> str:
     return digest(key, flipped, picked.value)
+
+
+def case_digests(key: str) -> Iterator[tuple[str, bool, Picked]]:
+    """Every `case_digest` that a case can have, each with its `flipped` and `picked`."""
+    for flipped, picked, value in _WAYS:
+        yield digest(key, flipped, value), flipped, picked
 
 
 def code_of(key: str, flipped: bool, picked: Picked, question: str) -> str:

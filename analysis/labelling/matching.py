@@ -10,7 +10,7 @@ from ...strategies.kinds.scale import ANY_SCORE, Scale
 from ...strategies.parsing.labels import says_nothing
 from ..judgment import Answer
 from ..report.wording import counted
-from .codes import Picked, case_digest, order_of, suffix_of
+from .codes import Picked, case_digests, order_of, suffix_of
 from .questions import Asked
 from .sheets import Cell, Sheet
 
@@ -56,10 +56,9 @@ class Matcher:
         return found
 
     def _cells_on(self, key: str) -> Iterator[tuple[Cell, bool, Picked]]:
-        for picked in Picked:
-            for flipped in (False, True):
-                for cell in self._cells.get(case_digest(key, flipped, picked), ()):
-                    yield cell, flipped, picked
+        for code, flipped, picked in case_digests(key):
+            for cell in self._cells.get(code, ()):
+                yield cell, flipped, picked
 
     def matches(self, sheet: Sheet) -> list[Match]:
         """In the order of the sheet. One that answers another question is refused."""

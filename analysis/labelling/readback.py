@@ -88,6 +88,8 @@ class _EarlierLabels:
         An earlier release did not mark the labels that came with the input, so those are known by
         the result's having them, and there they are up to date.
         """
+        if not self._labels:
+            return
         held = {(label.rater, label.criterion): label for label in result.labels}
         for subject in ((key, question) for question in questions):
             if subject in self._labels:

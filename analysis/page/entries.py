@@ -19,11 +19,12 @@ from ..labelling.wording import Wordings
 from ..report.kinds import figures_of
 from ..report.names import DEFAULT_SETUP, scale_name
 from ..report.suite import no_suites
-from ..served import served_pairs, versions
+from ..served import ServedPairs, versions
 
 CHARACTERS = 30_000
 IMAGE_BYTES = 4_000_000
 VOTES = 200
+_NO_SUITE = no_suites(None)
 
 
 class Origin(NamedTuple):
@@ -46,10 +47,24 @@ class Origin(NamedTuple):
     def of(cls, judgment: Judgment, group: bytes) -> "Origin":
         result = judgment.result
         run = result.judge, result.strategy, *judgment.pairing, result.suite
-        setup, served = result.setup or DEFAULT_SETUP, versions(served_pairs(result)).values()
         kind = figures_of(judgment.kind.reported_as)
-        asked = kind.name, scale_name(kind.scale(judgment, no_suites(None)), result.suite)
-        return cls(*run, setup, *asked, result.source, judgment.models, group, tuple(served))
+        asked = result.setup, kind.name, kind.scale(judgment, _NO_SUITE)
+        return _origin(run, asked, result.source, judgment.models, group, judgment.served())
+
+
+@functools.lru_cache(1024)
+def _origin(
+    run: tuple[str, str, str | None, str | None, str | None],
+    asked: tuple[str, str, Ends | None],
+    source: str | None,
+    models: tuple[str, ...],
+    group: bytes,
+    served: ServedPairs,
+) -> Origin:
+    """Most results share their origin with many others, so each is put into words once."""
+    (*_, suite), (setup, question, scale) = run, asked
+    in_words = setup or DEFAULT_SETUP, question, scale_name(scale, suite)
+    return Origin(*run, *in_words, source, models, group, tuple(versions(served).values()))
 
 
 @functools.lru_cache(1024)

@@ -11,7 +11,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol
 import msgspec
 import numpy as np
 
-from ...records import Usage
+from ...records import PAID, Usage
 from ..served import Served
 from ..stats.intervals import Array
 from ..stats.rows import ReportRow
@@ -24,7 +24,6 @@ UNREAD, RATING, PAIR = "unreadable", "ratings", "pairs"
 KEY_FIELDS = ("judge", "strategy", "candidate", "baseline", "suite", "setup")
 """The fields of a row that say what was judged, and how."""
 
-PAID = ("calls", "cache_hits", "input_tokens", "output_tokens")
 
 _HASH, _SIGNED = hashlib.blake2b(digest_size=8), struct.Struct(">q")
 

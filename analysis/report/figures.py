@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from ...records import PAID
 from ..served import changes, versions
 from ..stats.intervals import Array, figure
 from ..stats.rows import ReportRow
 from ..stats.sequences import anytime_interval
 from .checks import check_figures, check_measures
-from .columns import PAID, SHARED, STATUSES, Table, repeated_cases
+from .columns import SHARED, STATUSES, Table, repeated_cases
 from .coverage import missing_shards
 from .kinds import figures_of
 from .paired import Measure

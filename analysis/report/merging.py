@@ -12,10 +12,9 @@ import msgspec
 from msgspec.structs import replace
 
 from ...common.spool import Spool, scratch_database
-from ...records import Label, Notice, Result, Usage
+from ...records import PAID, Label, Notice, Result, Usage
 from ..judgment import Judgment
 from ..served import MOST_NAMED, served_pairs
-from .columns import PAID
 from .coverage import Coverage, Plan
 from .wording import counted
 

@@ -4,16 +4,18 @@ Results go straight to whoever uses them, and leave only a hash behind. If the h
 end that a case may have come twice, that work is thrown away and done again on merged results.
 """
 
-import array
 import contextlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
+from ...common.hashes import HashedValues
 from ...records import Notice, Result
 from .merging import has_place, merged
 
 T = TypeVar("T")
 Files = Sequence[Iterable[Result]]
+
+_RUN, _PLACE = 2**31 - 1, 2**32 - 1  # Masks that fit a result's origin into 64 bits.
 
 
 class _MayRepeat(Exception):
@@ -33,34 +35,28 @@ def counting_once(use: Callable[..., T], notice: Notice, *inputs: Files) -> T:
 
 def _watched(files: Files) -> Iterator[Result]:
     """The results as they are. Raises at their end unless `merged` would leave them so too."""
-    cases, runs, places = array.array("q"), array.array("I"), array.array("I")
+    seen = HashedValues()
     for file, results in enumerate(files):
-        for result in results:
+        for line, result in enumerate(results):
             yield result
             if has_place(result):
                 run, place = hash(result.run), hash(result.index)
             elif result.planned or result.sequential:
                 run, place = hash(result.run), hash(result.lengths)
             else:  # Every line of a file is a case of its own.
-                run, place = 0, len(cases)
+                run, place = 0, line
             case = (
                 result.judge, result.strategy, result.setup, f"{result.id}", result.cluster,
                 result.candidate, result.baseline,
             )  # fmt: skip
-            cases.append(hash(case))
-            runs.append((run + file) & 0xFFFFFFFF)
-            places.append(place & 0xFFFFFFFF)
-    if _repeat(cases, runs, places):
+            seen.add(hash(case), ((run + file) & _RUN) << 32 | (place & _PLACE))
+    if any(_repeat(cases, origins) for cases, origins in seen.with_repeats()):
         raise _MayRepeat
 
 
-def _repeat(cases: Sequence[int], runs: Sequence[int], places: Sequence[int]) -> bool:
+def _repeat(cases: Sequence[int], origins: Sequence[int]) -> bool:
     """Whether two results that look alike come from different runs, or from one place in a run."""
-    import numpy as np
-
-    ordered = np.sort(cases)
-    if not (alike := ordered[1:] == ordered[:-1]).any():
-        return False
-    order = np.lexsort((places, cases))
-    run, place = np.asarray(runs)[order], np.asarray(places)[order]
-    return bool((alike & ((run[1:] != run[:-1]) | (place[1:] == place[:-1]))).any())
+    if len(set(zip(cases, origins, strict=True))) < len(cases):
+        return True
+    runs = (origin >> 32 for origin in origins)
+    return len(set(zip(cases, runs, strict=True))) > len(set(cases))
