@@ -11,6 +11,7 @@ from ..stats.intervals import ANY, mean
 from ..stats.rows import ReportRow
 from . import links
 from .across import Entry
+from .catalogue import percent
 from .columns import Table
 from .document.blocks import Sentence
 from .evidence import estimate_at
@@ -30,7 +31,7 @@ from .spread import (
     weighed,
     with_source,
 )
-from .wording import main_figure, shown, with_interval
+from .wording import between, main_figure, shown, with_interval
 
 
 def _benchmark_measure(table: Table, row: ReportRow) -> Measure | None:
@@ -71,10 +72,10 @@ def of_benchmark(entries: Sequence[Entry], names: Sequence[str]) -> str:
     row = rows[top]
     text = f"{names[int(top)]} scores {with_interval(row, 'benchmark_score')} on {row['suite']}"
     if not found:
-        return f"{text}."
+        return f"{text}.{_unscored(row)}"
     if not found["beyond_chance"]:
         spread = with_source(found["by_labels"], by_chance(len(rows), "scores"))
-        return f"{text}. {spread}, so none is shown to be ahead."
+        return f"{text}.{_unscored(row)} {spread}, so none is shown to be ahead."
     text += f", the highest of the {len(rows):,}{' by the labels' if found['by_labels'] else ''}"
     if found["level_with"] is not None:
         return f"{text}, but cannot be told apart from {names[int(found['level_with'])]}."
@@ -85,6 +86,17 @@ def of_benchmark(entries: Sequence[Entry], names: Sequence[str]) -> str:
     if not found["by_labels"] and max(rivals) > worst:
         return f"{text}, but the unjudged cases could overturn that."
     return f"{text}."
+
+
+def _unscored(row: ReportRow) -> str:
+    """A sentence on the cases with no score, if they could move it beyond its interval."""
+    (low, high), interval = _bounds(row), row.get("benchmark_score_ci")
+    if row["coverage"] >= 1 or (interval and interval[0] <= low and high <= interval[1]):
+        return ""
+    text = f" Only {percent(row['coverage'])} of the cases were scored"
+    if low == high:
+        return f"{text}."
+    return f"{text}, and with the rest it lies from {between('benchmark_score', (low, high))}."
 
 
 def _bounds(row: ReportRow) -> Sequence[float]:

@@ -150,6 +150,14 @@ def test_the_highest_on_a_benchmark(leads, words):
     assert words in said(results)
 
 
+@pytest.mark.parametrize("planned", [60, 300])
+def test_a_benchmarks_score_says_how_much_of_the_run_is_missing(planned):
+    case = {"suite": "mt-bench", "meta": {"turn": 1, "category": "math"}, "models": ("m",)}
+    run = {"scale": (1, 10), "run": "r", "planned": planned}
+    results = [replace(rated(id, 3 + id % 4, **case), index=id, **run) for id in range(60)]
+    assert ("Only 20.0% of the cases were scored" in said(results)) == (planned == 300)
+
+
 def test_a_lead_on_a_benchmark_does_not_stand_across_a_change_of_judge():
     case = {"suite": "mt-bench", "meta": {"turn": 1, "category": "math"}}
     results = [
