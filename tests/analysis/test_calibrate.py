@@ -187,7 +187,7 @@ def test_calls_that_failed_could_all_have_been_wrong():
         replace(row, status="error", winner=None) if row.id % 5 == 0 else row
         for row in results(EASY)
     ]
-    with pytest.raises(UsageError, match=r"Failed calls left.*run the same command again"):
+    with pytest.raises(UsageError, match=r"Failed calls left.*judge those 28 labelled cases again"):
         model(rows)
 
 
