@@ -48,8 +48,6 @@ class Picker:
 
     def add(self, judgment: Judgment, key: str, asked: Asked) -> None:
         """`key` is the judgment's own."""
-        if not judgment.outputs:
-            return
         doubt, subject = 0.0, (key, asked.key)
         if self._options.doubtful:
             answer = judgment.kind.nearest(judgment.value)
@@ -57,9 +55,11 @@ class Picker:
             doubt = _doubt(judgment.result, disputed)
             if not doubt:
                 return
-        rank = (-doubt, digest(self._options.seed, "lot", key), asked.key)
-        if rank < (self._held[subject].rank if subject in self._held else self._cutoff):
-            self._held[subject] = self._blind(rank, key, judgment, asked)
+        rank = (-doubt, digest(self._options.seed, "lot", key), subject[1])
+        to_beat = self._held[subject].rank if subject in self._held else self._cutoff
+        if rank >= to_beat or not judgment.outputs:
+            return
+        self._held[subject] = self._blind(rank, key, judgment, asked)
         if len(self._held) > 2 * self._options.sample:
             best = self.picked()
             self._held = {(one.key, one.asked.key): one for one in best}

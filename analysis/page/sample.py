@@ -36,6 +36,7 @@ class Sample:
         self.seen = 0
         self._piles: defaultdict[Pile, list[tuple[float, int, bytes]]] = defaultdict(list)
         self._sizes: Counter[Pile] = Counter()
+        self._totals = [0, 0, 0]  # The size of the cases of each worth.
         self._floors: dict[Pile, float] = {}
         self._random = random.Random(0)
 
@@ -52,17 +53,18 @@ class Sample:
         entry = describe()
         heapq.heappush(self._piles[pile], (ticket, self.seen, entry))
         self._sizes[pile] += len(entry)
-        while self._sizes.total() > MEGABYTES * 1_000_000:
+        self._totals[worth] += len(entry)
+        while sum(self._totals) > MEGABYTES * 1_000_000:
             largest = self._next_to_thin()
             self._floors[largest], _, dropped = heapq.heappop(self._piles[largest])
             self._sizes[largest] -= len(dropped)
+            self._totals[largest[0]] -= len(dropped)
 
     def _next_to_thin(self) -> Pile:
-        totals = [0, 0, 0]
-        for (worth, _), size in self._sizes.items():
-            totals[worth] += size
-        least = next(at for at, size in enumerate(totals) if size > RESERVE * MEGABYTES * 1_000_000)
-        return max((pile for pile in self._sizes if pile[0] == least), key=self._sizes.__getitem__)
+        least = 0
+        while self._totals[least] <= RESERVE * MEGABYTES * 1_000_000:
+            least += 1
+        return max([pile for pile in self._sizes if pile[0] == least], key=self._sizes.__getitem__)
 
     def cases(self) -> list[msgspec.Raw]:
         """Those that were kept, in the order that they came."""
