@@ -54,6 +54,14 @@ class Contrasts(NamedTuple):
     second_lengths: Array
     lean: Array
     judged: Literal["together", "score", "grade"] = "together"
+    follows: float | None = None
+    """The z-score of the judge's liking for length, where other cases show it better than these."""
+
+    def length_trend(self) -> float:
+        if self.follows is not None:
+            return self.follows
+        ratio = log_ratio(self.first_lengths, self.second_lengths)
+        return trend(self.values, ratio, self.clusters)
 
 
 def _estimate(found: Adjusted) -> Estimate:
@@ -89,7 +97,7 @@ def _length(cases: Contrasts, fitted: Callable[[], Estimate]) -> Control | None:
     ratio = log_ratio(cases.first_lengths, cases.second_lengths)
     if len(ratio) < MIN_PAIRS or abs(z_score(ratio, cases.clusters)) < 1:
         return None
-    slope, presumed = trend(cases.values, ratio, cases.clusters), _presumed(cases, ratio)
+    slope, presumed = cases.length_trend(), _presumed(cases, ratio)
     if abs(slope) < FOLLOWS or (presumed and slope < 0):
         return presumed
     inflates = bool(slope * ratio.mean() > 0)

@@ -20,6 +20,7 @@ from ..stats.intervals import Array, Difference, Interval
 from .columns import FINGERPRINT, PAIR, Table
 from .controls import Contrasts, controls
 from .evidence import mean_by_labels, sample_of
+from .kinds import figures_of
 from .paired import Measure, Paired, paired
 from .random_labels import labels_all
 from .reasons import Terms
@@ -174,9 +175,13 @@ def _controls(first: Side, second: Side, both: Paired) -> dict[Bias, Control]:
         leans = matched("lean")
         lean = leans.second - leans.first
     gaps = both.second - both.first
-    return controls(
-        Contrasts(gaps, both.clusters, lengths.first, lengths.second, lean, _judged(first.table))
-    )
+    cases = Contrasts(gaps, both.clusters, lengths.first, lengths.second, lean)
+    # Pairs show a liking for length against their own baselines, more clearly than in a difference.
+    tables = [side.table for side in (first, second) if side.table.key.kind == PAIR]
+    own = (figures_of(PAIR).contrasts(table, "win_rate") for table in tables)
+    trends = [one.length_trend() for one in own if one]
+    follows = sum(trends) / math.sqrt(len(trends)) if trends else None
+    return controls(cases._replace(judged=_judged(first.table), follows=follows))
 
 
 def _together(one: Sample, other: Sample) -> Sample:
