@@ -27,6 +27,12 @@ ONE_SIDED = 0.9
 Only one side is tested, since the scored cases have already said which side leads.
 """
 
+SECOND_TEST = 1.3
+"""Where the judge shows no side, a sample of labels must clear so many times its margin.
+
+That is a risk of 1%. At 5% each, the two would show equal models to differ one time in ten.
+"""
+
 MANY_UNSCORED = 0.1
 """More than this share of the cases is never taken to have failed by chance."""
 
@@ -165,6 +171,15 @@ class Evidence(NamedTuple):
         value = self.judge.value
         return self.all_labelled | np.less(value, self.labels.low) | (value > self.labels.high)
 
+    def labels_only_hint(self) -> Numbers:
+        """Whether a sample of labels shows a side, by too little to do so without the judge."""
+        if self.labels is None or self.all_labelled:
+            return np.False_
+        shown, clearly = (
+            one.side(self.even) for one in (self.labels, self.labels.stretched(SECOND_TEST))
+        )
+        return (self.judge.side(self.even) == 0) & (shown != clearly)
+
     def at_point(self, end: str) -> "Evidence":
         """For a claim on a single point of each estimate, which only a contradiction overturns."""
         labels = self.labels.at_point(end) if self.labels and self.labels_contradict() else None
@@ -209,6 +224,7 @@ def weigh(evidence: Evidence) -> Weighed:
         return Weighed(side, apparent, False)
     shown = labels.side(even)
     by_labels = evidence.labels_contradict() | ((shown != 0) & (shown != side))
+    by_labels = by_labels & ~evidence.labels_only_hint()
     standing = np.where(labels.withstands_unscored(shown, even), shown, 0)
     return Weighed(np.where(by_labels, standing, side), apparent, by_labels)
 
@@ -302,7 +318,8 @@ def conclude(evidence: Evidence, sample: Sample) -> Conclusion:
     found = Conclusion(*weighed, objection, False, None, evidence)
     if found.side:
         return found
-    if (found.by_labels or not (objection or evidence.changed_judge)) and _is_small(found, sample):
+    doubted = objection or evidence.changed_judge or evidence.labels_only_hint()
+    if (found.by_labels or not doubted) and _is_small(found, sample):
         return found._replace(negligible=True)
     return found._replace(next_step=_next_step(found, sample))
 
@@ -327,10 +344,10 @@ def _judging(action: Action, cases: int, sample: Sample, share: float = 1) -> St
 
 def _first_labels(found: Conclusion, sample: Sample) -> Step:
     """As many as would show the judge's gap by themselves, or twice those that did not."""
-    needed = _cases_to_settle(
-        found.evidence.judge, found.evidence.even, sample.scored, sample.width
-    )
-    wanted = max(needed[0] if needed else 0, 2 * sample.labelled, 3 * MIN_LABELS)
+    judge, wanted = found.evidence.judge, max(2 * sample.labelled, 3 * MIN_LABELS)
+    needed = _cases_to_settle(judge, found.evidence.even, sample.scored, sample.width)
+    if needed and not found.evidence.labels_only_hint():
+        wanted = max(wanted, needed[0])
     return Step("label", max(min(wanted, sample.scored) - sample.labelled, 1))
 
 
@@ -359,7 +376,7 @@ def _next_step(found: Conclusion, sample: Sample) -> Step | None:
         return _for_the_unscored(found, sample)
     if "position" in evidence.controls and not found.by_labels:
         return _judging("judge_both_orders", sample.scored, sample)
-    if found.overturned_by == "length" or found.hidden_by_length:
+    if found.overturned_by == "length" or found.hidden_by_length or evidence.labels_only_hint():
         return _first_labels(found, sample)
     size = sample.labelled if found.by_labels else sample.scored
     if not (needed := _cases_to_settle(estimate, evidence.even, size, sample.width)):

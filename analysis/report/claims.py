@@ -21,7 +21,8 @@ def of_pairing(found: Conclusion, row: ReportRow) -> str:
         return f"By the labels, {claim}, with a win rate of {rate}.{rest}"
     if found.by_labels:
         return f"By the labels, no {neither}: {ours} has a win rate of {rate}.{rest}"
-    rest += correction(row, "corrected_win_rate")
+    if not found.evidence.labels_only_hint():
+        rest += correction(row, "corrected_win_rate")
     if found.overturned_by:
         return f"No {neither}. The judge gives {ours} a win rate of {rate} over {pairs}.{rest}"
     claim = claim if found.side else f"{ours} against {theirs} is too close to call"

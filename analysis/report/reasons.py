@@ -57,6 +57,11 @@ class Terms(NamedTuple):
 def objection(found: Conclusion, terms: Terms) -> str:
     """Why the claim that the judge's figure suggests does not stand, if it does not."""
     name, subject, evidence = found.overturned_by, terms.subject, found.evidence
+    if evidence.labels and evidence.labels_only_hint():
+        return (
+            f"The labels hint at a difference, as they put {subject} at "
+            f"{terms.estimate(evidence.labels)}, but are too few to show one by themselves."
+        )
     if found.hidden_by_length:
         equal = terms.estimate(evidence.controls["length"].estimate)
         return f"Length may hide a difference: at equal length, {subject} is {equal}."

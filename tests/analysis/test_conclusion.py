@@ -139,6 +139,17 @@ def test_a_few_random_labels_that_say_nothing_do_not_silence_the_judge():
     assert not found.failures
 
 
+@pytest.mark.parametrize(("percent", "start"), [(62, "new against old is too"), (70, "By the")])
+def test_a_sample_of_labels_needs_a_wider_margin_where_the_judge_shows_nothing(percent, start):
+    labels = [(Label(winner(id, percent)),) if id < 100 else () for id in range(400)]
+
+    found = made([pair(id, 1 + id % 2, labels=labels[id]) for id in range(400)])
+
+    assert found.rows[0]["corrected_win_rate_ci"][0] > 0.5
+    assert found.opening[0].text.startswith(start)
+    assert ("The labels hint at a difference" in found.opening[0].text) == (percent == 62)
+
+
 def league(judge, labels, size=200):
     """`judge` and `labels` give the per cent of its pairs that `new` wins. The rest are equal."""
     for id, models in itertools.product(range(size), itertools.combinations(("a", "b", "new"), 2)):
