@@ -39,6 +39,9 @@ MANY_UNSCORED = 0.1
 UNEVEN = 1.5
 """The z-score from which one side is taken to fail more often than the other."""
 
+MOST_GROWTH = 100
+"""Nobody is advised to judge more than so many times the cases that they have."""
+
 NEGLIGIBLE = 0.05
 """A gap under this share of the scale is not worth more cases."""
 
@@ -398,4 +401,4 @@ def _cases_to_settle(
     if 0 < room < math.inf:
         ways.append((cases_needed(size, room, error), True))
     possible = [(cases, ruling_out) for cases, ruling_out in ways if cases is not None]
-    return min((way for way in possible if way[0] <= 1000 * size), default=None)
+    return min((way for way in possible if way[0] <= MOST_GROWTH * size), default=None)

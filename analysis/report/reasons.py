@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from ..conclusion import CONFOUNDED, NEGLIGIBLE, Conclusion, Estimate, Step
+from ..conclusion import CONFOUNDED, MOST_GROWTH, NEGLIGIBLE, Conclusion, Estimate, Step
 from .catalogue import declared, percent
 from .wording import shown
 
@@ -106,7 +106,7 @@ def advice(found: Conclusion, terms: Terms) -> str:
     if not (step := found.next_step):
         if not math.isfinite(found.leading.error):
             return f"It takes more {terms.unit} to put an interval on the gap."
-        return f"No gap shows at all, so more {terms.unit} would only narrow the interval."
+        return f"Even {MOST_GROWTH} times as many {terms.unit} would hardly settle it."
     cases, price = terms.counted(step.cases), _price(step)
     each = " on each side" if terms.two_sides else ""
     if step.action == "finish":
