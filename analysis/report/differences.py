@@ -128,10 +128,10 @@ def _with_unscored(name: str, first: Side, second: Side, found: Estimate, size: 
             for side, among, value in zip((first, second), failed, (ours, theirs), strict=True)
         ))  # fmt: skip
 
-    if count := sum(int(among.sum()) for among in failed):
+    counts = [int(among.sum()) for among in failed]
+    if count := sum(counts):
         worst, best = filled(*ends[::-1]), filled(*ends)
         found = found.within([(one.second - one.first).mean() for one in (worst, best)], count)
-        counts = [int(among.sum()) for among in failed]
         sizes = [int((~np.isnan(side.measure.values)).sum()) for side in (first, second)]
         found = found._replace(spread_evenly=spread_evenly(counts, sizes))
     return _with_missing(found, size, _missing_share(first, second), ends)
