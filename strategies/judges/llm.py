@@ -98,7 +98,10 @@ async def _vote(brief: Brief, view: View) -> Vote:
             return replace(vote, error=DECLINED[reply.finish])
         answered = kind.read(replace(vote, text=vote.follow_up), reply, shown, weighted)
     except CaseFailed as error:
-        return replace(vote, error=Problem("unparsed", f"{why} The follow-up failed: {error}"))
+        problem = Problem(error.kind, f"{why} The follow-up failed: {error}")
+        if error.kind == "offline":  # No call was made, so none failed.
+            return replace(vote, error=replace(problem, kind="unparsed"))
+        return replace(vote, error=problem, failed=True)
     except Unreadable:
         return replace(vote, error=Problem("unparsed", f"{why} A follow-up gave none either."))
     return replace(answered, text=text, note=answered.note or (None if text else why))

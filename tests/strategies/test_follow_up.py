@@ -49,10 +49,12 @@ def test_a_follow_up_can_be_turned_off_and_made_later(judge, hesitant):
     assert len(hesitant.requests) == 2
 
 
-def test_a_follow_up_that_fails_leaves_the_vote_unparsed(judge, provider):
-    provider.answer = lambda request: error(400) if following_up(request) else REASONS
-    (result,) = judge([pair(0)], orders="first")
-    assert (result.status, result.votes[0].text) == ("unparsed", REASONS)
+@pytest.mark.parametrize(("status", "kind"), [(500, "server"), (400, "rejected")])
+def test_a_follow_up_that_fails_is_the_providers_failure(judge, provider, status, kind):
+    provider.answer = lambda request: error(status) if following_up(request) else REASONS
+    (result,) = judge([pair(0)], orders="first", retries=0)
+    assert (result.status, result.error.kind) == ("error", kind)
+    assert (result.votes[0].failed, result.votes[0].text) == (True, REASONS)
 
 
 def test_a_format_of_the_users_own_points_to_pattern(judge, provider):
