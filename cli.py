@@ -88,7 +88,7 @@ def _settings(flags: dict[str, Any], *more: type[Struct]) -> Settings:
 
 @command(
     app,
-    "run pairs.jsonl -m openai/gpt-6-luna -s rules+swap -o results.jsonl",
+    "run pairs.jsonl -m openai/gpt-6-luna -s default+swap -o results.jsonl",
     *_RUN,
     CandidateOptions,
 )
@@ -238,7 +238,7 @@ def compare(
 
 @command(
     app,
-    "prompts pairs.jsonl -s rules+metrics --id 7",
+    "prompts pairs.jsonl -s default+metrics --id 7",
     InputOptions,
     CandidateOptions,
     JudgeOptions,

@@ -16,12 +16,11 @@ from ..config.syntax import parse_call, split
 from ..records import UsageError
 from ..strategies.names import Named, parse_judge
 from ..strategies.setup import OWN_CODE, WORDING, setup_of
-from ..strategies.strategy import BUILT_IN, PANEL
+from ..strategies.strategy import BUILT_IN, LAYER_OPTIONS, PANEL
 from .judgment import Judgment
 from .older import possible_options
 
 _RUBRIC_IN_NAME = re.compile(r"\+rubric\(.*\)$", re.DOTALL)
-_LAYER_OPTIONS = ("rules", "examples", "samples")
 _RUN_AGAIN = (
     "Run the same command again with this version, which the cache pays for, and give all of its "
     "results."
@@ -120,9 +119,9 @@ def rebuilt(name: str, strategy: str, tiers: Mapping[str, dict[str, Any]]) -> Wh
             f"Under {strategy}, some layers would wrap the whole cascade, and so make other calls "
             f"than those that were measured. Run the tiers without {PANEL}."
         )
-    for option in _LAYER_OPTIONS:
-        if option not in layers:  # It served another strategy, and alone would bring its layer.
-            options.pop(option, None)
+    for option, takers in LAYER_OPTIONS.items():
+        if not any(name in layers for name in takers):
+            options.pop(option, None)  # It served another strategy, and would bring its layer.
     models = tuple(dict.fromkeys(parse_judge(name).models))
     return WholeJudge(name, strategy, models, options)
 

@@ -21,7 +21,7 @@ from .served import Served, change_sentence, changes, served_pairs
 _encode, _decode = msgspec.json.Encoder().encode, msgspec.json.Decoder(Result).decode
 _WHY_NOTHING = {
     "failed": "The judging failed. See `judgeline report`, and run it again.",
-    "inconsistent": "The verdict followed the order of the outputs. Try -s rules+swap.",
+    "inconsistent": "The verdict followed the order of the outputs. Try -s default+swap.",
     "tied": "The judge found no output better than another.",
     "without a score": "Categories rank outputs only if they have values. Try `judgeline filter`.",
     "alone with their instruction": "A preference needs two ratings that share an instruction. "

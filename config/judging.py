@@ -36,9 +36,11 @@ class JudgeOptions(OptionGroup, kw_only=True):
     strategy: Annotated[
         Sequence[Any],
         Flag(
-            "How the judge is asked: plain, or layers joined by +. The layers are rules (the "
-            "default), cot, examples, metrics, reference, safety, swap, rate, samples(N), checks, "
-            "knockout, all-pairs, listwise and module:name(ARGUMENTS). Repeat it to try several.",
+            "How the judge is asked: plain, or layers joined by +. Without -s it is the layer "
+            "default, which has rules, safety and a row's reference. Keep it when you add others, "
+            "as in default+cot. They are rules, cot, examples, metrics, reference, safety, swap, "
+            "rate, samples(N), checks, knockout, all-pairs, listwise and module:name(ARGUMENTS). "
+            "Repeat it to try several.",
             "LAYERS",
             "-s",
             takes=list[str],

@@ -32,7 +32,7 @@ def rotations(count: int) -> tuple[View, ...]:
 BOTH_ORDERS = rotations(2)
 NEEDS_RATE = (
     "A scale, a questionnaire or a rubric rates one output, and this case has more. To rate each "
-    "and compare them, add the layer rate, as in -s rules+rate."
+    "and compare them, add the layer rate, as in -s default+rate."
 )
 RATES_EACH_VIEW = (
     "Under rate, a judge gives a Vote with a score for each of brief.views, which show one output "

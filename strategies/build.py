@@ -52,8 +52,8 @@ OTHER_QUESTION = (
     "asks: its rubric, scale, criteria or wording differ."
 )
 UNSEEN_REFERENCE = (
-    "Cases have a reference, which the judge is not shown. To show it, add the layer reference, as "
-    "in -s rules+reference, or put {reference} in a template."
+    "Cases have a reference, which the judge is not shown. To show it, add the layer default, as "
+    "in -s default+cot, or put {reference} in a template."
 )
 
 
@@ -64,7 +64,7 @@ class Convention(Struct, frozen=True):
     takes the place of the knockout. The outputs of a `rated` case are rated under any strategy.
     """
 
-    strategy: str = "rules"
+    strategy: str = "default"
     order: Callable[[Case], View] | None = None
     best: Best = Best()
     logprobs: bool = False
@@ -254,7 +254,8 @@ class Builder:
         questions = self.chooser.questionnaire or [self.chooser.single]
         own = f"{self.options.template} {self.options.system} {rubric}".lower()
         return (
-            strategy.has(notes.reference)
+            strategy.has(notes.default)
+            or strategy.has(notes.reference)
             or strategy.has(None)
             or any(question.with_reference for question in questions)
             or "reference" in own

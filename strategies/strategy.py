@@ -16,6 +16,8 @@ BUILT_IN = {name: layer for name, layer in _OURS.items() if name not in ("stack"
 TOURNAMENTS = (layers.knockout, layers.all_pairs, layers.listwise)
 PANEL = "panel"
 """Where a jury or cascade stands among the layers. Those before it wrap the whole of it."""
+LAYER_OPTIONS = {"rules": ("rules", "default"), "examples": ("examples",), "samples": ("samples",)}
+"""The options that are the argument of a built-in layer, each with the layers that take it."""
 
 
 class Use(NamedTuple):
@@ -52,12 +54,16 @@ def name_of(thing: Any) -> str:
 
 def strategies(options: JudgeOptions, usual: str) -> list[Strategy]:
     written = [_listed(strategy) for strategy in options.strategy or [usual]]
-    given = {"rules": options.rules, "examples": options.examples, "samples": options.samples}
-    given = {name: value for name, value in given.items() if value}
     every = [layer for strategy in written for layer in strategy]
     named = [BUILT_IN.get(parse_call(one)[0]) if isinstance(one, str) else one for one in every]
-    # An option for a layer that no strategy names would be ignored, so it brings its layer.
-    brought = [name for name in given if BUILT_IN[name] not in named]
+    given: dict[str, Any] = {}
+    brought = []
+    for option, takers in LAYER_OPTIONS.items():
+        if value := getattr(options, option):
+            given |= dict.fromkeys(takers, value)
+            # An option for a layer that no strategy names would be ignored, so it brings its layer.
+            if not any(BUILT_IN[name] in named for name in takers):
+                brought.append(option)
     return [_placed([*strategy, *brought], given) for strategy in written]
 
 
@@ -93,8 +99,9 @@ def _use(layer: Any, given: dict[str, Any]) -> Use:
     if isinstance(layer, str):
         thing = BUILT_IN.get(name) or load_plugin(name, "layer", [*BUILT_IN, "plain", PANEL])
     ours = thing in BUILT_IN.values()
-    if ours and arguments and name in ("rules", "examples"):
-        raise UsageError(f"The layer {name} takes no argument. Give its file with --{name}.")
+    for option in ("rules", "examples"):
+        if ours and arguments and name in LAYER_OPTIONS[option]:
+            raise UsageError(f"The layer {name} takes no argument. Give its file with --{option}.")
     if ours and not arguments and name in given:
         arguments = Arguments((given[name],), {})
     return Use(

@@ -97,6 +97,8 @@ def run(name):
     cases, options = RUNS[name]
     with tempfile.TemporaryDirectory() as cache:
         usual = {"model": "kept/one", "providers": {"kept": Kept()}, "price": "1,2", "limit": 4}
+        if "template" not in options:
+            usual["strategy"] = "rules"  # The default of those releases.
         results = judgeline.run(cases, cache=cache, **usual | options)
         with closing(sqlite3.connect(Path(cache, "replies.sqlite"))) as stored:
             keys = [key.hex()[:12] for (key,) in stored.execute("SELECT key FROM replies")]

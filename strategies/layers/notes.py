@@ -92,6 +92,24 @@ _DRAFTED = Note(
 _SUPPLIED = "A reference answer. Check the facts and results of an output against it"
 
 
+def default(brief: Brief, inner: Judge, text: str | None = None) -> Awaitable[Verdict]:
+    """What a judge is told when no strategy is named: `rules`, `safety` and the case's reference.
+
+    It makes no call of its own, so it never writes a reference. Like our rules, the note on safety
+    is left out of a question that is about something else. `text` holds the user's rules.
+    """
+    notes = []
+    if text:
+        notes.append(replace(_RULES, text=str(text)))
+    elif brief.form.about_the_instruction:
+        notes.append(_RULES)
+    if brief.form.about_the_instruction:
+        notes.append(_SAFETY)
+    taken = [note.title for note in brief.notes]  # A layer that was named wins, wherever it stands.
+    added = [note for note in notes if note.title not in taken]
+    return supplied_reference(brief.edit(notes=(*brief.notes, *added)), inner)
+
+
 def rules(brief: Brief, inner: Judge, text: str | None = None) -> Awaitable[Verdict]:
     """Tell the judge that faithful execution comes first, or give it rules of the user's.
 

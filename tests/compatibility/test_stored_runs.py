@@ -72,6 +72,9 @@ def reported(path):
 def test_the_config_and_the_cache_give_the_same_results_with_no_call(release, run, cli):
     # A follow-up to a reply with no verdict is a call that 3d8ba55 never made.
     as_before = ["--no-follow-up"] if (release, run.name) == ("3d8ba55", "failed") else []
+    sweeps = tomllib.loads(Path("judgeline.toml").read_text("utf-8"))["sweeps"]
+    if "strategy" not in sweeps[run.name]:
+        as_before += ["-s", "rules"]  # The default of those releases.
     again = cli("run", "--sweep", run, "--offline", *as_before).rows
     for stored, today in zip(lines(run / "results.jsonl"), again, strict=True):
         if stored["id"] == "refused":  # The provider's error was no reply, so it was not cached.

@@ -144,7 +144,7 @@ def test_samples_stay_apart_and_more_of_them_reuse_the_first(judge, provider):
         (result,) = judge([ONE], samples=count)
         assert len(provider.requests) == calls
         assert sorted(vote.score for vote in result.votes[0].members) == [*range(1, count + 1)]
-    assert (result.strategy, result.score) == ("rules+samples", 4)
+    assert (result.strategy, result.score) == ("default+samples", 4)
     assert {request.body["temperature"] for request in provider.requests} == {1}
 
 
@@ -184,7 +184,7 @@ def test_a_users_questionnaire_rules_and_examples_come_from_files(cli, provider,
         "--examples",
         "ex.jsonl",
     )
-    assert (done.rows[0]["scores"], done.rows[0]["strategy"]) == ({"tone": 4}, "rules+examples")
+    assert (done.rows[0]["scores"], done.rows[0]["strategy"]) == ({"tone": 4}, "default+examples")
     for part in ("Is it kind?", "\nNo {braces} harm.", "Hello!", "from 0 (lowest) to 4"):
         assert part in provider.prompts[0]
 

@@ -87,10 +87,13 @@ def test_several_rubrics_are_a_sweep_named_after_the_files(judge, provider):
     for file in files:
         file.write_text(f"Rubric {file.stem}.")
     swept = judge([ONE], rubric=files)
-    assert [result.strategy for result in swept] == ["rules+rubric(a.txt)", "rules+rubric(b.txt)"]
+    assert [result.strategy for result in swept] == [
+        "default+rubric(a.txt)",
+        "default+rubric(b.txt)",
+    ]
     assert sorted("Rubric a." in prompt for prompt in provider.prompts) == [False, True]
     (alone,) = judge([ONE], rubric=files[1])
-    assert (alone.strategy, alone.setup, alone.usage.calls) == ("rules", swept[1].setup, 0)
+    assert (alone.strategy, alone.setup, alone.usage.calls) == ("default", swept[1].setup, 0)
 
 
 @pytest.mark.parametrize("template", ["{output} {{reference}}", "{{output}} {{ gold }}"])

@@ -63,7 +63,7 @@ class Benchmark(Suite):
 
     title: ClassVar[str]
 
-    convention = Convention()
+    convention = Convention("rules")
 
     judge: ClassVar[str | None] = None
     """The judge where the user names none. It is a program, so it has no prompt."""
