@@ -29,8 +29,8 @@ def test_the_winner_is_chosen_whichever_output_it_is(judge):
     assert (first["chosen"], first["chosen_model"]) == (cases[0]["output_1"], "old")
     assert second == {
         "prompt": "Task 1.", "chosen": cases[1]["output_2"], "rejected": cases[1]["output_1"],
-        "margin": 1.0, "consistent": True, "id": "1", "judge": "openai/judge", "strategy": "default",
-        "chosen_model": "new", "rejected_model": "old",
+        "margin": 1.0, "consistent": True, "id": "1", "judge": "openai/judge",
+        "strategy": "default", "chosen_model": "new", "rejected_model": "old",
     }  # fmt: skip
 
 

@@ -114,14 +114,14 @@ def test_safety_goes_before_the_rules(judge, provider):
 
 @pytest.mark.parametrize(
     ("options", "notices"),
-    [({}, 1), ({"template": "{output}", "scale": "1-10"}, 1),
+    [({}, 0), ({"strategy": "rules"}, 1), ({"template": "{output}", "scale": "1-10"}, 1),
      ({"strategy": ["rules", "reference"]}, 0),
      ({"template": "{output} {reference}", "scale": "1-10"}, 0)],
 )  # fmt: skip
 def test_a_reference_that_no_judge_is_shown_gets_one_notice(judge, caplog, options, notices):
     with caplog.at_level(logging.WARNING):
         judge([ONE | {"gold": "G"}] * 3, field=["reference=gold"], **options)
-    assert caplog.text.count("rules+reference") == notices
+    assert caplog.text.count("which the judge is not shown") == notices
 
 
 def test_an_example_is_left_out_of_its_own_case_in_either_order(judge, provider):

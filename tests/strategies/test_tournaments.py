@@ -120,7 +120,7 @@ def test_samples_around_a_tournament_average_its_scores(judge):
 
 
 def test_a_match_is_the_same_call_as_a_pair(judge, provider):
-    judge([several([2, 9, 4])], strategy="rules+all-pairs")
+    judge([several([2, 9, 4])], strategy="default+all-pairs")
     assert judge([several([4, 9])])[0].usage.calls == 0
 
 
