@@ -115,6 +115,15 @@ class Message(Struct, frozen=True, omit_defaults=True, gc=False):
 Text = str | tuple[Message, ...]
 """Plain text, or chat messages. As an output, messages continue the input's conversation."""
 
+Opened = Literal["yes", "likely", "unknown", "no"]
+"""Whether the prompt opened a thought, so that a closing tag with no opening one may end it.
+
+- `yes`: it did. A text that never closes the thought has no answer.
+- `likely`: such a tag ends a thought, unless a sentence only mentions it.
+- `unknown`: it does so only on a line of its own, where most chat templates put it.
+- `no`: it is text.
+"""
+
 Winner = Literal[1, 2, "tie"]
 WINS: dict[object, float] = {1: 0.0, "tie": 0.5, 2: 1.0}
 """Output 2's share of the win, by the winner."""
@@ -177,6 +186,7 @@ class Case(Struct, frozen=True, omit_defaults=True):
     names the file, where a run reads several. A row that could not be read travels as a case with
     a `problem`, so that it still gets its result. In a result that is judged again,
     `labelled_under` is the key of the question that the labels from review sheets answer.
+    `thought_opened` says whether the outputs' prompt opened a thought for them.
     """
 
     input: Text
@@ -195,6 +205,7 @@ class Case(Struct, frozen=True, omit_defaults=True):
     tools: tuple[dict[str, Any], ...] = ()
     source: str | None = None
     labelled_under: str = ""
+    thought_opened: Opened = "unknown"
 
     def labels_on(self, question: "StoredQuestion | None", setup: str) -> tuple[Label, ...]:
         """The raters' labels, without those that were given on another question."""

@@ -20,6 +20,7 @@ from .parts import LISTS
 from .rows import Lookahead, RowFile
 from .tables import TableRow, Verbatim
 from .texts import optional_text, outputs_in, text_of, texts_of
+from .thinkers import Thinkers
 from .values import Row, dig, portable, unpacked
 
 _WHOLE = re.compile(r"(0|-?[1-9][0-9]{0,17})(?:\.0)?")  # pandas writes 7.0 if a column has gaps.
@@ -47,6 +48,7 @@ class Converter:
         self.count = 0
         self._has_ids = False
         self._labels = LabelReader(schema, ahead, overview.say)
+        self._thinkers = Thinkers(schema, ahead, overview.say)
         self._origins = (Origin(folder), Origin(folder, cells=True))
         self._layouts: dict[tuple[Any, ...], Layout] = {}
 
@@ -63,9 +65,9 @@ class Converter:
         known: dict[str, Any] = {"source": self.source} if self.source else {}
         try:
             if type(row) is dict or isinstance(row, Mapping):
-                return self._case(row, known)
+                return self._thinkers.marked(self._case(row, known), row, self.count)
             if isinstance(row, Case):
-                return self._checked(row, known)
+                return self._thinkers.marked(self._checked(row, known), row, self.count)
             if isinstance(row, Problem):
                 raise RowError(row.message)
             raise RowError(f"A case is a dict or a Case, not {type(row).__name__}.")

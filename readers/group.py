@@ -8,6 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from ..common.sorting import merged_on_disk
+from ..common.thinking import opened_in_all
 from ..records import Case, Problem
 from ..strategies.choosing import MOST_OUTPUTS
 from .join import trimmed_input
@@ -46,6 +47,7 @@ def _merged(group: Iterator[Case]) -> Case:
         models=models if len(models) == len(outputs) else (),
         label=_best(rows) if len(rows) == len(outputs) else None,
         labels=(),
+        thought_opened=opened_in_all(rows),
         reference=next((row.reference for row in rows if row.reference), None),
         meta=meta | {"rows": [row.id for row in rows]},
         source=first.source if all(row.source == first.source for row in rows) else None,

@@ -10,6 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from ..common.sorting import groups_on_disk
+from ..common.thinking import opened_in_all
 from ..records import Case, Notice, Problem, Text, UsageError, final
 from .limits import input_problem
 
@@ -88,6 +89,7 @@ class Join:
             models=tuple(self.names[file] for file in held),
             meta={name: value for row in rows for name, value in row.meta.items()},
             problem=problem,
+            thought_opened=opened_in_all(rows),
             **{name: getattr(first, name) or getattr(second, name) for name in SHARED},
         )
 

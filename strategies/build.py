@@ -264,7 +264,7 @@ class Builder:
 
     def _as_read(self, case: Case, result: Result) -> Case:
         """The case without its candidates' thinking, which the result takes note of."""
-        outputs = tuple(map(as_read, case.outputs))
+        outputs = tuple(as_read(output, case.thought_opened) for output in case.outputs)
         if outputs == case.outputs:
             return case
         if self.options.keep_thinking:

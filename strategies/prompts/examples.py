@@ -74,8 +74,8 @@ def _is_judged(example: Case, case: Case) -> bool:
     """Whether its label would give away the answer, in whichever order it has the outputs."""
     if _trimmed(example.input) != _trimmed(case.input):
         return False
-    judged = {_trimmed(as_read(output)) for output in case.outputs}
-    return all(_trimmed(as_read(output)) in judged for output in example.outputs)
+    judged = {_trimmed(as_read(output, "likely")) for output in case.outputs}
+    return all(_trimmed(as_read(output, "likely")) in judged for output in example.outputs)
 
 
 def _trimmed(text: Text) -> Text:

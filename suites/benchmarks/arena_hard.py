@@ -256,7 +256,8 @@ class ArenaHard(Benchmark):
             return [False, *_contrast(*counts)]
         if len(texts := judgment.outputs) != 2:
             return [False, *[math.nan] * len(STYLE)]
-        texts = tuple(map(as_read, texts)) if result.thinking == "removed" else texts
+        if result.thinking == "removed":
+            texts = tuple(as_read(text, "likely") for text in texts)
         return [True, *_contrast(*map(_estimated, texts))]
 
     def figures(self, table: Table, row: ReportRow) -> ReportRow:
