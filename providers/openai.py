@@ -1,6 +1,5 @@
 """OpenAI's chat completions, which most other servers speak too."""
 
-import itertools
 import re
 from typing import Any
 
@@ -9,7 +8,7 @@ from .anthropic import CACHE_MARK
 from .hosts import PER_SLOT, Host
 from .http.headers import duration, limits, with_remaining
 from .http.response import Header
-from .logprobs import TOP_LOGPROBS, Position, token_of, tokens_of
+from .logprobs import TOP_LOGPROBS, Position, tokens_in_columns, tokens_of
 from .wire import Body, Change, Envelope, Finish, Shape, Wire, given, interrupted, token_count
 
 BREAKPOINT = {"prompt_cache_breakpoint": {"mode": "explicit"}}
@@ -46,15 +45,16 @@ class _Message(Shape):
 class _Logprobs(Shape):
     content: list[Position] | None = None
     # Together's shape.
-    tokens: list[str | None] | None = None
+    tokens: list[Any] | None = None
     token_logprobs: list[float | None] | None = None
-    top_logprobs: list[dict[str, float | None] | None] | dict[str, Any] | None = None
+    top_logprobs: Any = None
 
 
 class _Choice(Shape):
     message: _Message | None = None
     finish_reason: str | None = None
     logprobs: _Logprobs | None = None
+    top_logprobs: Any = None  # Together's API also has them here.
     error: Any = None
 
 
@@ -171,7 +171,7 @@ class OpenAI(Wire):
             message.refusal or text,
             "refusal" if message.refusal else FINISHES.get(reason, "stop"),
             message.reasoning or message.reasoning_content or "",
-            _tokens(choice.logprobs) if choice.logprobs else (),
+            _tokens(choice.logprobs, choice.top_logprobs) if choice.logprobs else (),
         )
         if reason is None and not reply.text:
             raise interrupted()
@@ -212,9 +212,8 @@ def _charge(usage: _Usage) -> float | None:
     return float(sum(parts)) if known else None
 
 
-def _tokens(logprobs: _Logprobs) -> tuple[Token, ...]:
+def _tokens(logprobs: _Logprobs, beside: Any) -> tuple[Token, ...]:
     if logprobs.content:
         return tokens_of(logprobs.content)
-    tops = logprobs.top_logprobs if isinstance(logprobs.top_logprobs, list) else []
-    columns = itertools.zip_longest(logprobs.tokens or (), logprobs.token_logprobs or (), tops)
-    return tuple(token_of(text or "", value, (top or {}).items()) for text, value, top in columns)
+    tops = logprobs.top_logprobs or beside
+    return tokens_in_columns(logprobs.tokens or (), logprobs.token_logprobs or (), tops)
