@@ -14,6 +14,11 @@ from ..engine.usage import Progress, Totals
 PLAIN_INTERVAL = 15.0
 RATE_SPAN = 20.0
 BAR = 16
+MANY_FOLLOW_UPS = 0.2
+FEWER_FOLLOW_UPS = (
+    "To avoid that, ask for JSON with --structured, have the verdict come last with the layer cot "
+    "or in your template, or read a format of your own with --pattern."
+)
 
 
 def _duration(seconds: float) -> str:
@@ -114,6 +119,11 @@ class ProgressBar:
             saved = f", and saved {_dollars(totals.saved)}" if totals.saved > 0 else ""
             share = read / max(read, totals.input_tokens)
             self.say(f"The provider's prompt cache held {share:.0%} of the tokens in{saved}.")
+        again, replies = totals.replies["follow-up"], totals.replies["judge"]
+        if again > replies * MANY_FOLLOW_UPS:
+            self.say(
+                f"{again:,} of {replies:,} replies needed a follow-up call. {FEWER_FOLLOW_UPS}"
+            )
         if totals.lost:
             self.say(f"{counted(totals.lost, 'more call')} got no reply, and may have been billed.")
         if totals.problem:

@@ -174,6 +174,7 @@ class Caller:
         request = Request(self, route, call, key, rank, meter, call.cap)
         reply = await self._stacks[call.model](request)
         meter.used(key, call, reply, route.price)
+        self.totals.replies[call.purpose] += 1
         if reply.served_by:
             self.client.versions.add(route, reply.served_by, key)
         return reply

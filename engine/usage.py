@@ -52,6 +52,7 @@ class Totals(Struct):
 
     `problem` is the first that a result had. `cache_read_tokens` of the input came from the
     provider's prompt cache, which `saved` so many dollars once its writes are paid for.
+    `replies` counts those that were used, bought or cached, by the purpose of their calls.
     """
 
     statuses: Counter[str] = field(default_factory=Counter)
@@ -68,6 +69,7 @@ class Totals(Struct):
     problem: Problem | None = None
     cache_read_tokens: int = 0
     saved: float = 0.0
+    replies: Counter[str] = field(default_factory=Counter)
 
     def paid(self, reply: Reply, price: Price) -> None:
         self.calls += 1
