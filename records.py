@@ -238,6 +238,7 @@ class Call(Struct, frozen=True, gc=False):
       a message and an offset in its text. The first ends the part that every case shares, and is
       `(0, 0)` if none is known to be.
     - `marks`: those of them at which the provider is to keep the prompt, once the engine knows.
+    - `enough`: a regular expression. A cut-off reply in which it is found needs no larger cap.
     """
 
     model: str
@@ -251,6 +252,7 @@ class Call(Struct, frozen=True, gc=False):
     purpose: str = "judge"
     breaks: tuple[tuple[int, int], ...] = ()
     marks: tuple[tuple[int, int], ...] | None = None
+    enough: str | None = None
 
     @property
     def model_id(self) -> str:

@@ -1,10 +1,12 @@
 """How large a call will be: token estimates that follow reported usage, and the output cap."""
 
+import re
 from collections import Counter
 from operator import attrgetter
 
 import msgspec
 
+from ...common.thinking import without_thinking
 from ...providers import Service
 from ...providers.images import image_tokens
 from ...records import Call, Reply
@@ -69,6 +71,8 @@ class Sizing:
             return 0
         if "cap" in call.pinned:
             cap = call.cap
+        elif call.enough and re.search(call.enough, without_thinking(reply.text)):
+            return 0
         elif reply.thinking or reply.thinking_tokens or not reply.text.strip():
             cap = min(self.largest_cap, max(call.cap, FIRST_THINKING_CAP, reply.cap * 4))
         else:

@@ -1,16 +1,19 @@
 """The innermost judge: asks a language model once for each view, and reads its replies."""
 
+import functools
+import re
 from collections.abc import Sequence
 from operator import attrgetter
 
 from msgspec.structs import replace
 
 from ...common.thinking import without_thinking
-from ...records import Call, CaseFailed, Message, Problem, StackError, Vote
+from ...records import Call, CaseFailed, Message, Problem, Reply, StackError, Vote
 from ..brief import NEEDS_RATE, Brief, Note, Verdict, View
 from ..concurrency import eagerly, together
+from ..kinds.base import Kind
 from ..model import LONG, SHORT
-from ..parsing.reader import NoAnswer, Unreadable
+from ..parsing.reader import Doubtful, NoAnswer, Unreadable
 from ..prompts.prompt import Breaks, Written, asking, prompt, templated
 
 _PLACE = attrgetter("rank", "title")
@@ -71,40 +74,75 @@ async def _vote(brief: Brief, view: View) -> Vote:
     vote = Vote(view, text, criterion=name, model=model.name, served_by=reply.served_by)
     if reply.thinking or text is not reply.text:
         vote = replace(vote, thinking=reply.thinking or reply.text.removesuffix(text))
-    weighted = bool(model.params.logprobs)
     if reply.stand_in:
         if reply.stand_in == "first" and _may_follow_up(brief):
             await brief.ask(_follow_up(brief, call, vote))  # The high end of an estimate.
         sure = 1.0 if reply.stand_in == "consistent" else 0.5
-        vote = replace(vote, confidence=sure if weighted else None)
+        vote = replace(vote, confidence=sure if model.params.logprobs else None)
         return kind.stand_in(vote, reply.stand_in == "consistent")
     if reply.finish in DECLINED:
         return replace(vote, error=DECLINED[reply.finish])
-    if reply.finish == "length" and brief.explain:
-        return replace(vote, error=TRUNCATED)
-    shown = (brief.case.input, *brief.case.outputs, *brief.case.context)
     try:
-        return kind.read(vote, reply, shown, weighted)
-    except Unreadable as reason:
-        if reply.finish == "length":
-            return replace(vote, error=TRUNCATED)
-        why = _why(vote, reason)
-    if not _may_follow_up(brief):
-        return replace(vote, error=Problem("unparsed", why))
+        return _read(brief, vote, reply)
+    except Unreadable as error:
+        reason = error
+    cut_off = reply.finish == "length"
+    cut_early = cut_off and not (call.enough and re.search(call.enough, text))
+    if _may_follow_up(brief) and (isinstance(reason, Doubtful) or not cut_early):
+        return await _followed_up(brief, call, vote, reason)
+    problem = TRUNCATED if cut_off else Problem("unparsed", _why(vote, reason))
+    return _unconfirmed(vote, reason, problem)
+
+
+def _read(brief: Brief, vote: Vote, reply: Reply) -> Vote:
+    assert brief.model
+    case = brief.case
+    shown = (case.input, *case.outputs, *case.context, case.reference or "")
+    return brief.form.kind.read(vote, reply, shown, bool(brief.model.params.logprobs))
+
+
+async def _followed_up(brief: Brief, call: Call, vote: Vote, reason: Unreadable) -> Vote:
+    """The vote with the verdict that the judge gives when it is asked for that alone."""
+    why = _why(vote, reason)
     try:
         reply = await brief.ask(_follow_up(brief, call, vote))
-        vote = replace(vote, follow_up=without_thinking(reply.text), served_by=reply.served_by)
-        if reply.finish in DECLINED:
-            return replace(vote, error=DECLINED[reply.finish])
-        answered = kind.read(replace(vote, text=vote.follow_up), reply, shown, weighted)
     except CaseFailed as error:
         problem = Problem(error.kind, f"{why} The follow-up failed: {error}")
         if error.kind == "offline":  # No call was made, so none failed.
-            return replace(vote, error=replace(problem, kind="unparsed"))
+            return _unconfirmed(vote, reason, replace(problem, kind="unparsed"))
         return replace(vote, error=problem, failed=True)
+    second = without_thinking(reply.text)
+    vote = replace(vote, follow_up=second, served_by=reply.served_by)
+    if reply.finish in DECLINED:
+        return replace(vote, error=DECLINED[reply.finish])
+    try:
+        answered = _read(brief, replace(vote, text=second), reply)
+    except Doubtful as doubt:
+        answered = _standing(doubt)
     except Unreadable:
+        if isinstance(reason, Doubtful) and reason.vote.error:
+            return replace(_standing(reason), follow_up=second)  # It answered some of several.
         return replace(vote, error=Problem("unparsed", f"{why} A follow-up gave none either."))
-    return replace(answered, text=text, note=answered.note or (None if text else why))
+    return replace(answered, text=vote.text, note=answered.note or (None if vote.text else why))
+
+
+def _unconfirmed(vote: Vote, reason: Unreadable, problem: Problem) -> Vote:
+    """The vote where no follow-up can be made. It has the `problem` unless its verdict stands."""
+    if isinstance(reason, Doubtful) and not reason.interim:
+        return _standing(reason)
+    return replace(vote, error=problem)
+
+
+def _standing(doubt: Doubtful) -> Vote:
+    """A verdict in doubt, where the judge cannot be asked again. Each of its answers is marked."""
+
+    def noted(vote: Vote) -> Vote:
+        if vote.error and not vote.members:
+            return vote
+        note = "; ".join(filter(None, (f"the verdict is unconfirmed: {doubt}", vote.note)))
+        return replace(vote, note=note, members=tuple(map(noted, vote.members)))
+
+    return noted(doubt.vote)
 
 
 def _why(vote: Vote, reason: Unreadable) -> str:
@@ -149,6 +187,26 @@ def _call(
         params = replace(params, schema=schema)
     cap = model.max_tokens or (LONG if explain or model.templates else SHORT) + kind.room(explain)
     pattern = None if own_format else regex
+    official = model.templates and brief.case.suite  # Its protocol reads the whole reply.
     return Call(
-        model.name, tuple(messages), params, brief.sample, cap, model.pinned, pattern, breaks=breaks
+        model.name,
+        tuple(messages),
+        params,
+        brief.sample,
+        cap,
+        model.pinned,
+        pattern,
+        breaks=breaks,
+        enough=None if official else _enough(kind, model.follows_up),
     )
+
+
+@functools.lru_cache(256)
+def _enough(kind: Kind, follows_up: bool) -> str | None:
+    """What makes the rest of a cut-off reply not worth buying.
+
+    Any verdict does if a follow-up will confirm it, and otherwise only one that opens the reply.
+    """
+    if kind.pattern:
+        return kind.pattern.pattern if follows_up else None
+    return kind.verdict_regex(opening=not follows_up)

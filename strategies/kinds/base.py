@@ -13,9 +13,10 @@ from msgspec.structs import replace
 from ...common.scores import compare_scores
 from ...records import Problem, Reply, Result, StackError, StoredQuestion, Text, Value, Vote
 from ..parsing.labels import check_unambiguous, number_in, pass_in
-from ..parsing.reader import Found, Unreadable
+from ..parsing.reader import Doubtful, Found
 
 PLAIN_ANSWER = "no log-probabilities fit the answer, so it is not weighted"
+CUT_OFF = "the reply was cut off"
 NO_ANSWER = Problem("unparsed", "The judge gave a vote with no winner, score or choice.")
 
 Ends = tuple[float, float]
@@ -119,6 +120,13 @@ class Kind(Struct, frozen=True, kw_only=True, cache_hash=True):
     def read(self, vote: Vote, reply: Reply, shown: Sequence[Text], weighted: bool) -> Vote:
         """Fill in the answer that `vote.text` gives, or raise `Unreadable`."""
         raise NotImplementedError
+
+    def verdict_regex(self, opening: bool) -> str | None:
+        """Finds a verdict in a reply that was cut off, or only one that is `opening` the reply.
+
+        Such a reply is not asked for again with a larger cap.
+        """
+        return None
 
     def stand_in(self, vote: Vote, consistent: bool) -> Vote:
         """Fill in an answer for a dry run."""
@@ -310,10 +318,13 @@ def any_of(answers: Sequence[str]) -> str:
     return "|".join(re.sub(r"([()\[\]{}.*+?^$|\\])", r"\\\1", answer) for answer in answers)
 
 
-def check_whole(answer: Found[Any], text: str, reply: Reply) -> None:
-    """A reply that was cut off counts only if it is nothing but its answer."""
-    if reply.finish == "length" and not answer.is_all_of(text):
-        raise Unreadable("the reply was cut off")
+def unless_in_doubt(vote: Vote, answer: Found[Any], reply: Reply) -> Vote:
+    """The vote that was made of this answer, or `Doubtful`."""
+    if reply.finish == "length" and not answer.is_all_of(vote.text):
+        raise Doubtful(CUT_OFF, vote, interim=not answer.opens(vote.text))
+    if answer.doubt:
+        raise Doubtful(answer.doubt, vote)
+    return vote
 
 
 def arbitrary_share(vote: Vote) -> float:

@@ -12,8 +12,9 @@ from ...common.scores import compare_scores, with_exact_ties
 from ...records import WINS, Reply, Result, StoredQuestion, Text, Value, Vote
 from ..parsing.answers import LETTERS, Pick, labels
 from ..parsing.labels import letter, output_in
-from ..parsing.logprobs import alternatives
-from .base import NO_ANSWER, PLAIN_ANSWER, Ends, Kind, any_of, check_whole, either, one_of
+from ..parsing.logprobs import alternatives, are_whole
+from ..parsing.reader import Found
+from .base import NO_ANSWER, PLAIN_ANSWER, Ends, Kind, any_of, either, one_of, unless_in_doubt
 
 MatchWinner = int | Literal["tie"]
 """The number of an output of the case, or a tie."""
@@ -121,18 +122,27 @@ class Best(Kind, frozen=True):
 
     def read(self, vote: Vote, reply: Reply, shown: Sequence[Text], weighted: bool) -> Vote:
         answer = labels(self.count).read(vote.text, shown, self.pattern)
-        check_whole(answer, vote.text, reply)
-        winner = _meant(answer.value, vote)
-        vote = replace(vote, winner=winner, weight=answer.value.weight)
-        if not weighted:
-            return vote
+        vote = replace(vote, winner=_meant(answer.value, vote), weight=answer.value.weight)
+        return unless_in_doubt(
+            self._weighed(vote, answer, reply) if weighted else vote, answer, reply
+        )
+
+    def _weighed(self, vote: Vote, answer: Found[Pick], reply: Reply) -> Vote:
+        options = () if self._markers else [Pick(label) for label in LETTERS[: self.count]]
+        picks = alternatives(reply, vote.text, answer, self._pick, options)
+        if not picks:
+            return replace(vote, note=PLAIN_ANSWER)
         shares: dict[MatchWinner, float] = dict.fromkeys((*vote.order, "tie"), 0.0)
-        for pick, share in alternatives(reply, vote.text, answer, self._pick).items():
+        for pick, share in picks.items():
             shares[_meant(pick, vote)] += share
-        if not any(shares.values()):
+        vote = replace(vote, confidence=shares[_meant(answer.value, vote)])
+        if not are_whole(picks):
             return replace(vote, note=PLAIN_ANSWER)
         preference = shares[2] + shares["tie"] / 2 if self.count == 2 else None
-        return replace(vote, preference=preference, confidence=shares[winner])
+        return replace(vote, preference=preference)
+
+    def verdict_regex(self, opening: bool) -> str | None:
+        return labels(self.count).grammar.verdict_regex(opening)
 
     def stand_in(self, vote: Vote, consistent: bool) -> Vote:
         return replace(vote, winner=1 if consistent else vote.order[0])

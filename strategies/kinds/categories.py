@@ -13,7 +13,7 @@ from ...common.scores import compare_scores
 from ...records import PASSES, Problem, Reply, Result, StoredQuestion, Text, Value, Vote
 from ..parsing.answers import names, spaced
 from ..parsing.labels import category_in
-from ..parsing.logprobs import alternatives
+from ..parsing.logprobs import alternatives, are_whole
 from ..parsing.reader import Found, Reader, Unreadable
 from .base import (
     NO_ANSWER,
@@ -22,9 +22,9 @@ from .base import (
     Kind,
     any_of,
     arbitrary_share,
-    check_whole,
     either,
     one_of,
+    unless_in_doubt,
 )
 
 _EXPLAIN = "First explain your assessment in a few sentences. Then end with exactly"
@@ -100,8 +100,10 @@ class Named(Kind, frozen=True):
 
     def read(self, vote: Vote, reply: Reply, shown: Sequence[Text], weighted: bool) -> Vote:
         answer = self.reader().read(vote.text, shown, self.pattern)
-        check_whole(answer, vote.text, reply)
-        return self.voted(vote, answer, reply if weighted else None)
+        return unless_in_doubt(self.voted(vote, answer, reply if weighted else None), answer, reply)
+
+    def verdict_regex(self, opening: bool) -> str | None:
+        return self.reader().grammar.verdict_regex(opening)
 
     def voted(self, vote: Vote, answer: Found[Category], weighing: Reply | None) -> Vote:
         """`vote` with this answer, weighted by the log-probabilities of a reply if one is given."""
@@ -110,12 +112,13 @@ class Named(Kind, frozen=True):
         # A name may take several tokens, so the first is weighed, where it tells the names apart.
         at = answer.label[0]
         opening: Found[Category | None] = Found(answer.value, at, at + 1, (at, at + 1))
-        shares = alternatives(weighing, vote.text, opening, self._begun_by)
+        shares = alternatives(weighing, vote.text, opening, self._begun_by, self.members)
         if answer.value not in shares or (None in shares and self.pattern):
             whole: Found[Category | None] = Found(*answer)
-            shares = alternatives(weighing, vote.text, whole, self._named_by)
-        if answer.value not in shares:
-            return replace(self._chose(vote, answer.value, {answer.value: 1.0}), note=PLAIN_ANSWER)
+            shares = alternatives(weighing, vote.text, whole, self._named_by, self.members)
+        if not are_whole(shares):
+            plain = self._chose(vote, answer.value, {answer.value: 1.0})
+            return replace(plain, confidence=shares.get(answer.value), note=PLAIN_ANSWER)
         known = {category: share for category, share in shares.items() if category}
         return replace(self._chose(vote, answer.value, known), confidence=shares[answer.value])
 

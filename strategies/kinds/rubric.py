@@ -8,14 +8,20 @@ from typing import Any
 from msgspec.structs import replace
 
 from ...records import Problem, Reply, StoredQuestion, Text, Vote
-from ..parsing.reader import Found, NoAnswer, Unreadable
+from ..parsing.quotations import holds
+from ..parsing.reader import QUOTED, Doubtful, Found, NoAnswer, Unreadable
+from .base import CUT_OFF
 from .categories import Category, Met
 from .questionnaire import Questionnaire
 
 MISSING = Problem("unparsed", "No verdict: the reply has no clear answer with this one's number.")
 _IN_JSON = re.compile(r'(?<!\\)"(\d{1,4})"\s*:\s*"?((?<=")[^"]+|\w+)')
 _NUMBER = re.compile(r"\d{1,4}")
-_IN_LINES = re.compile(r"^[ \t*#>-]*(?:[A-Za-z]+ )?[(\[]?(\d{1,4})[*.):\]]+[ \t*-]*(.+)", re.M)
+_WORD = re.compile(r"\w+")
+_LEAD = r"[ \t*#>-]*+(?:[A-Za-z]+ )?[(\[]?"
+_IN_LINES = re.compile(
+    rf"^{_LEAD}(\d{{1,4}})[*.):\]]++[ \t*-]*+(.*(?:\n(?!{_LEAD}\d{{1,4}}[*.):\]]).*)*+)", re.M
+)
 
 
 class Rubric(Questionnaire, frozen=True):
@@ -50,42 +56,66 @@ class Rubric(Questionnaire, frozen=True):
         return "answers", schema, 'an object that gives "yes" or "no" for each number'
 
     def read(self, vote: Vote, reply: Reply, shown: Sequence[Text], weighted: bool) -> Vote:
-        """A number is missing if it has no answer, has two, or comes up again after the last."""
-        if reply.finish == "length":
-            raise Unreadable("the reply was cut off")
-        said: dict[int, list[tuple[str, Found[Category]]]] = defaultdict(list)
+        """A number is missing if it has no answer, has two, or comes up again after the last.
+
+        The reply is in doubt if any answer is missing or in doubt.
+        """
+        said: dict[int, list[tuple[str, Found[Category] | None]]] = defaultdict(list)
         end = 0
-        for number, line, answer in self._lines(vote.text, shown):
-            said[number].append((line[0], answer))
-            end = line.end()
-        if not said:
+        for number, written, answer in self._items(vote.text, shown):
+            said[number].append((written, answer))
+            end = answer.end if answer else end
+        if not end:
             raise NoAnswer("the reply gives no numbered answers")
         if not all(1 <= number <= len(self.questions) for number in said):
             raise Unreadable("the reply numbers its answers in another way")
         reopened = set(map(int, _NUMBER.findall(vote.text, end)))
-        members = []
+        members, doubt = [], ""
         for number, question in enumerate(self.questions, 1):
             member = replace(vote, criterion=question.criterion, thinking="")
-            if number in reopened or len({answer.value for _, answer in said[number]}) != 1:
+            values = {answer.value for _, answer in said[number] if answer}
+            written, answer = said[number][-1] if values else ("", None)
+            if not answer or len(values) > 1 or number in reopened:
                 members.append(replace(member, error=MISSING))
+                doubt = f"the reply has no clear answer to number {number}"
                 continue
-            written, answer = said[number][-1]
             member = Met().voted(member, answer, reply if weighted else None)
             members.append(replace(member, text=written))
-        return replace(self.total(members), text=vote.text, model=vote.model)
+            doubt = doubt or answer.doubt
+        total = replace(self.total(members), text=vote.text, model=vote.model)
+        if reply.finish == "length":
+            raise Unreadable(CUT_OFF) if total.error else Doubtful(CUT_OFF, total)
+        # Each answer is bare, so only the list as a whole shows that it is a quotation.
+        if holds(shown, " ".join(member.text for member in members)):
+            if len(_WORD.findall(vote.text)) > 2 * len(members):
+                raise Unreadable(QUOTED)
+            doubt = QUOTED
+        if doubt:
+            raise Doubtful(doubt, total)
+        return total
 
-    def _lines(
+    def _items(
         self, text: str, shown: Sequence[Text]
-    ) -> Iterator[tuple[int, re.Match[str], Found[Category]]]:
+    ) -> Iterator[tuple[int, str, Found[Category] | None]]:
+        """Each number, all that is written under it up to the next, and the answer in that."""
         reader = Met(pattern=self.pattern).reader()
         in_json = text.rstrip("` \n").endswith("}")
-        for line in (_IN_JSON if in_json else _IN_LINES).finditer(text):
+        for item in (_IN_JSON if in_json else _IN_LINES).finditer(text):
             try:
-                value, start, end, (first, last) = reader.read(line[2], shown, self.pattern)
+                found = reader.read(item[2].rstrip(), shown, self.pattern)
             except Unreadable:
+                yield int(item[1]), item[0], None
                 continue
-            at = line.start(2)
-            yield int(line[1]), line, Found(value, at + start, at + end, (at + first, at + last))
+            at, (first, last) = item.start(2), found.label
+            placed = found._replace(
+                start=at + found.start, end=at + found.end, label=(at + first, at + last)
+            )
+            yield int(item[1]), item[0].rstrip(), placed
+
+    def verdict_regex(self, opening: bool) -> str | None:
+        """The answer to the last number."""
+        last = len(self.questions)
+        return rf'(?im)^[ *"]*+{last}[.):"](?:.*:)?[ *"]*+(?:yes|no)\b[\s\S]{{2}}'
 
     def stand_in(self, vote: Vote, consistent: bool) -> Vote:
         return self.total([Met().stand_in(member, consistent) for member in self.members(vote)])

@@ -9,9 +9,9 @@ from msgspec.structs import replace
 
 from ...records import Reply, StoredQuestion, Text, Vote
 from ..parsing.answers import numbers
-from ..parsing.logprobs import alternatives
+from ..parsing.logprobs import alternatives, are_whole
 from ..parsing.reader import Found, Unreadable
-from .base import NO_ANSWER, PLAIN_ANSWER, Ends, Kind, arbitrary_share, check_whole
+from .base import NO_ANSWER, PLAIN_ANSWER, Ends, Kind, arbitrary_share, unless_in_doubt
 from .categories import PassFail
 
 _RANGE = re.compile(r"(-?\d+(?:\.\d+)?) ?(?:-|–|to|\.\.) ?(-?\d+(?:\.\d+)?)")
@@ -86,19 +86,28 @@ class Scale(Kind, frozen=True):
 
     def read(self, vote: Vote, reply: Reply, shown: Sequence[Text], weighted: bool) -> Vote:
         answer = self._find(vote.text, shown)
-        if reply.finish == "length":
-            check_whole(answer, vote.text, reply)
-            if vote.text[-1].isdigit() and 0 < answer.value * 10 <= self.high:
-                raise Unreadable("the number may go on")
-        if not weighted:
-            return replace(vote, score=answer.value)
+        cut_in_it = reply.finish == "length" and answer.label[1] == len(vote.text)
+        if cut_in_it and 0 < answer.value * 10 <= self.high:
+            raise Unreadable("the number may go on")
+        vote = replace(vote, score=answer.value)
+        return unless_in_doubt(
+            self._weighed(vote, answer, reply) if weighted else vote, answer, reply
+        )
+
+    def _weighed(self, vote: Vote, answer: Found[float], reply: Reply) -> Vote:
         shares = alternatives(reply, vote.text, answer, lambda text: self._find(text).value)
         # Where digits are single tokens, a "1" that was not chosen may be the start of 10.
         split = self.high >= 10 and max(shares, default=0) < 10 and answer.value != 1
         if not shares or (split and shares.get(1, 0) > 0.01):
-            return replace(vote, score=answer.value, note=PLAIN_ANSWER)
-        mean = sum(score * share for score, share in shares.items())
-        return replace(vote, score=mean, confidence=shares.get(answer.value, 0.0))
+            return replace(vote, note=PLAIN_ANSWER)
+        vote = replace(vote, confidence=shares[answer.value])
+        if not are_whole(shares):
+            return replace(vote, note=PLAIN_ANSWER)
+        total = sum(score * share for score, share in shares.items())
+        return replace(vote, score=total / sum(shares.values()))
+
+    def verdict_regex(self, opening: bool) -> str | None:
+        return numbers(self.low, self.high).grammar.verdict_regex(opening)
 
     def stand_in(self, vote: Vote, consistent: bool) -> Vote:
         share = 1 if consistent else arbitrary_share(vote)

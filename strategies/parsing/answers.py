@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple, TypeVar
 
-from .reader import COMMA, PAD, PADDING, SENTENCE_END, Found, Reader, Unreadable
+from .reader import Found, Reader, Unreadable
+from .statements import COMMA, PAD, PADDING, SENTENCE_END, Grammar
 
 T = TypeVar("T")
 LETTERS = "abcdefghijklmnopqrstuvwxyz"
@@ -60,21 +61,23 @@ def labels(count: int = 2) -> Reader[Pick]:
             raise Unreadable(f"{text[:40]!r} names no output")
         return pick
 
-    return _Labels(
+    other = rf"{_NOUN}{PAD}[(\[]?[{letters}]\b[)\]]?"
+    grammar = Grammar(
         rf"(?:{named}|({code}|tie)\b)",
-        value,
-        ("winner", "verdict", "choice", "decision", "answer", "best"),
-        mention=(
-            rf"\[\[((?i:{code}))\]\]|[(（]([{letters}])[)）]|(?i:{_NOUN} ([{letters}]|\d\d?))\b"
-            rf"|(?<!{_LETTER})(?<!['’.])([{lone}])(?!{_LETTER}|['’])"
-        ),
+        ("winner", "verdict", "choice", "decision", "answer", "best", "result"),
         sentence=(
             rf"(?:(?:{_CONCLUDING})\b(?:[^.\n]{{0,200}},)?,? )?"
             rf"{PAD}{named}{PAD}is (?:slightly |clearly |much )?(?:the )?{best}"
-            rf"(?:(?={SENTENCE_END})|{PAD},? ?(?:than|because|as|since|overall|choice)\b[^.\n]*)"
+            rf"(?: choice)?(?:{PAD}than {PAD}{other})?(?: overall)?"
+            rf"(?={SENTENCE_END}|{PAD},? ?(?:than|because|as|since)\b)"
         ),
         cues=[(" better", leads), (" best", leads)],
     )
+    mention = (
+        rf"\[\[((?i:{code}))\]\]|[(（]([{letters}])[)）]|(?i:{_NOUN} ([{letters}]|\d\d?))\b"
+        rf"|(?<!{_LETTER})(?<!['’.])([{lone}])(?!{_LETTER}|['’])"
+    )
+    return _Labels(grammar, value, mention)
 
 
 _WORDS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
@@ -110,19 +113,20 @@ class _Numbers(Reader[float]):
             rf"({_DIGITS}|{'|'.join(_WORDS)})"
             rf"(?:[*_]{{0,2}}(?: ?/ ?{top}| out of {top}| \(out of {top}\)| {scale}))?"
         )
-        super().__init__(
+        grammar = Grammar(
             score,
-            number,
-            ("score", "rating", "grade"),
-            mention=rf"(?<!{_LETTER})(?<![.,/-])({_DIGITS})(?!{_LETTER}|[%-]|[.,]\d)",
+            ("score", "rating", "grade", "result"),
             aside=rf"(?: \({ends}\))?",
             sentence=(
                 rf"(?:(?:therefore|overall|{scale}), )?i(?: would|'d)? (?:rate|give) "
-                rf"[^.,\n\d]{{1,120}}(?<!than )(?<!most )(?<!least )(?:(?<= a )|(?=\d)){score}"
+                rf"(?:(?:it|this|(?:the|this) \w+) (?:as |at )?(?:an? (?:score of |rating of )?)?"
+                rf"|(?P<free>[^.,\n\d]{{1,120}}))(?:(?<= a )|(?=\d)){score}"
                 rf"(?={SENTENCE_END}|{PAD}(?:{COMMA}|(?:because|as|in|for|on(?! \w+ scale))\b))"
             ),
             cues=[(cue, ("i", "would", "'d")) for cue in (" rate ", " give ")],
         )
+        mention = rf"(?<!{_LETTER})(?<![.,/-])({_DIGITS})(?!{_LETTER}|[%-]|[.,]\d)"
+        super().__init__(grammar, number, mention)
 
     def mentioned(self, text: str, start: int) -> Iterator[float]:
         return (one for one in super().mentioned(text, start) if self.low <= one <= self.high)
@@ -167,9 +171,9 @@ def names(values: tuple[tuple[str, T], ...], headings: tuple[str, ...] = ()) -> 
             raise Unreadable(f"{text[:40]!r} is none of the answers")
         return by_name[spaced(text)]
 
-    usual = ("verdict", "answer", "category", "label", "choice", "result", "grade")
+    usual = ("verdict", "answer", "category", "label", "choice", "result", "grade", "score")
     # In running text, a name after an article or "not", and "no" before a noun, are plain words.
     running = rf"(?<![Tt]he |not )(?<!\b[Aa] )(?<!\b[Aa]n )(?!(?i:no) \w)(?i:{name})"
     stopped = rf"(?i:({spelt}))(?:e?s)?(?={PAD}[,:]|{SENTENCE_END})"
     mention = rf"(?<![^\W_])(?:(?=[^a-z]{{2}})(?i:{name})|{stopped}|{running})"
-    return Reader(name, value, (*headings, *usual), mention)
+    return Reader(Grammar(name, (*headings, *usual), is_a_word=True), value, mention)

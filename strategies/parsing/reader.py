@@ -1,39 +1,30 @@
-"""Reads the answer that a reply sets apart. It does not try to understand the prose around it.
+"""The rule for reading a reply. It does not try to understand the prose around the verdict.
 
-An answer is set apart by JSON, by a marker such as `[[A]]` or `Score: 4`, by standing at the start
-or the end of the reply, or by the sentence that our prompt asks for. Where there is none, or the
-reply names another answer as well, it is unreadable, and the judge is asked again.
+A verdict is read at once if the reply is JSON, is nothing but the verdict, closes with it, has it
+in a marker or alone on a labelled line, or matches the user's pattern. Any other verdict is in
+doubt, since the words around it may take it back in any language. A reply that gives two answers,
+or one that it may be quoting from the case, is unreadable.
 """
 
-import collections
 import contextlib
 import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from ...records import Text, ToolResult, final, loads
+from ...records import Text, Vote, loads
+from . import quotations
+from .statements import BARE_FORMS, LINE_END, PAD, Form, Grammar, last_of
 
 T = TypeVar("T")
-MOST_CUES = 200  # Of one kind, from the end. More than that is a model in a loop.
-REACH = 300  # How far back the start of a sentence is looked for.
 EXPLANATION = 120  # What follows a marker and is longer than this is no mere correction.
 SHORT = 64  # Replies up to this length repeat, so their answers are remembered.
 
-PADDING = " \t*_`#\"'“”$\u200b\u200c\u200d\u2060\ufeff"
-PAD = f"[{PADDING}]*+"
-"""Markup and white space within a line."""
-LINE_END = rf"{PAD}[.!。]?{PAD}(?:\r?\n|\Z)"
-SENTENCE_END = rf"{PAD}(?:[.!。](?!\d)|\r?\n|\Z)"
-COMMA = r"[,;](?!\d| ?(?:if|unless)\b)"
-"""One that ends an answer, and is neither part of a number nor the start of a condition."""
-_BREAK = rf"(?={SENTENCE_END}|{PAD}(?:{COMMA}|[-–—] |\(|because\b))"
-_TAG = "(?:answer|verdict|winner|score|rating|grade)"
-_WORD = re.compile(r"\w")
-_DENIAL = re.compile(r"(?:\b(?:not|never|nor|cannot|if|whether)\b|n['’]t\b|\]\]\W+or\b)[^,:;]*\Z")
-_FINISHED = re.compile(r"(?:[.!?。…][\"”)*]*|[`>])\Z")
-_SENTENCE = re.compile(r"(?s:.*)[\n.!?。](?:(?<=[\n。])|[\"”)*]{0,2} )")
-_ANNOUNCED = re.compile(rf"(?:\A|:|verdict is){PAD}\Z")
-_RUNS_ON = re.compile(rf"{PAD}[a-z]")
+TAKEN_BACK = "the words around the verdict may take it back"
+QUOTED = "the answer may be a quotation from the case"
+
+_WORD = re.compile(r"[^\W_]")
+_LINE_END = re.compile(LINE_END)
+_REASON = re.compile(rf"(?:{PAD},? ?(?:than|because|as|since)\b[^.\n]*)?")
 
 
 class Unreadable(Exception):
@@ -44,95 +35,79 @@ class NoAnswer(Unreadable):
     """Nothing in the reply looks like an answer."""
 
 
+class Doubtful(Unreadable):
+    """The judge should confirm its answer. If it cannot be asked again, `vote` stands.
+
+    An `interim` answer may be a step on the way to another. It stands only in reply to a follow-up,
+    which asks for the final one.
+    """
+
+    def __init__(self, reason: str, vote: Vote, interim: bool = False) -> None:
+        super().__init__(reason)
+        self.vote, self.interim = vote, interim
+
+
 class Found(NamedTuple, Generic[T]):
-    """An answer, the span of the statement that gives it, and the span of its label or number."""
+    """An answer, the span of the statement that gives it, and the span of its label or number.
+
+    `doubt` says why the judge should be asked to confirm it.
+    """
 
     value: T
     start: int
     end: int
     label: tuple[int, int]
+    form: Form = "bare"
+    doubt: str = ""
+
+    def opens(self, text: str) -> bool:
+        return not _WORD.search(text, 0, self.start)
+
+    def closes(self, text: str) -> bool:
+        return not _WORD.search(text, self.end)
 
     def is_all_of(self, text: str) -> bool:
-        return not (_WORD.search(text, self.end) or _WORD.search(text, 0, self.start))
+        return self.closes(text) and self.opens(text)
 
 
 class Reader(Generic[T]):
-    """Reads one kind of answer. The expressions are matched against the reply in lower case.
+    """Reads one kind of answer.
 
-    - `answer` matches one answer. The last group that matched holds what `value` converts.
-    - `headings` are the words that introduce it before a colon, and its names in JSON.
-    - `mention` finds another answer after the verdict, in the reply as it was written.
-    - `aside` may stand between a heading and its colon, and ends in a bracket.
-    - `sentence` is a whole sentence that gives the answer, and holds one of the `cues`. Each
-      cue comes with the words that may stand before it.
+    `value` converts an answer that `grammar` finds. `mention` finds another answer after the
+    verdict, in the reply as it was written.
     """
 
-    def __init__(
-        self,
-        answer: str,
-        value: Callable[[str], T],
-        headings: Sequence[str],
-        mention: str,
-        sentence: str = "(?!)",
-        aside: str = "",
-        cues: Sequence[tuple[str, tuple[str, ...]]] = (),
-    ) -> None:
-        self.value, self._headings = value, headings
-        before_colon = (*headings, "overall", ")", *PADDING)
-        self._cues = ((":", before_colon), ("：", before_colon), *cues)
-        heading = (
-            rf"[-•]?{PAD}(?:my |the )?(?:(?:final |overall )?(?:{'|'.join(headings)})|overall)"
-            rf"{aside}{PAD}[:：]"
-        )
-        alone = rf"(?:\\boxed\{{(?:\\text\{{)?|[(\[])?{answer}[)\]}}]{{0,2}}"
-        self._heading = re.compile(heading)
-        self._final = re.compile(rf"final{PAD}(?:{'|'.join(headings)})\b")
-        self._headed = re.compile(
-            rf"{heading}{PAD}(?:{sentence}|{alone}{_BREAK}|\s+{PAD}{alone}(?={LINE_END}))"
-        )
-        self._sentence = re.compile(PAD + sentence)
-        self._alone = re.compile(rf"\s*+{PAD}{alone}(?={LINE_END})")
-        # Text may follow an opening answer, but "1. " and a heading start a list.
-        goes_on = rf"(?={PAD}(?:[-–—.] (?![^\n.]{{0,40}}:)|, because\b))"
-        self._opening = re.compile(rf"\s*+{PAD}(?!1\. ){alone}{goes_on}")
-        self._marked = {
-            "[[": re.compile(rf"\[\[{PAD}{answer}{PAD}\]\]"),
-            "[result]": re.compile(rf"\[result\]\s*{alone}{_BREAK}"),
-            "</": re.compile(rf"<{_TAG}>\s*{PAD}{alone}{PAD}\s*</{_TAG}>"),
-        }
-        self._whole, self._mention = re.compile(rf"\s*{alone}\s*"), re.compile(mention)
+    def __init__(self, grammar: Grammar, value: Callable[[str], T], mention: str) -> None:
+        self.grammar, self.value, self._mention = grammar, value, re.compile(mention)
         self._known: dict[str, Found[T]] = {}
 
     def read(
         self, text: str, shown: Sequence[Text] = (), pattern: re.Pattern[str] | None = None
     ) -> Found[T]:
-        """The answer, or `Unreadable`. One that `shown` holds too may be a quotation of it."""
+        """The answer, which may be in doubt, or `Unreadable`. `shown` is what the judge saw."""
         if pattern:
             return self._by_pattern(pattern, text, shown)
         if known := self._known.get(text):
-            return known
+            return known if known.form == "bare" else _unless_echoed(known, text, shown)
         lower = text.replace("İ", "I").lower()  # The one letter that would grow longer.
-        if "}" in text and (found := self._from_json(text, lower)):
-            statements = [found, *self._statements(lower[: found.start])]
-        elif not (statements := self._statements(lower)):
+        if not (statements := self._statements(text, lower)):
             raise NoAnswer("the reply sets no answer apart")
-        last, several = statements[0], len(statements) > 1
-        if several:
-            # A marker goes before a sentence, since it may say how much better an output is.
-            last = max(reversed(statements), key=lambda one: (_is_marker(text, one), one.end))
-        if last.is_all_of(text):
+        # A marker goes before a sentence, since it may say how much better an output is.
+        last = max(reversed(statements), key=lambda one: text.startswith("[[", one.start))
+        if last.form != "embedded" and last.is_all_of(text) and text.count(":") <= 1:
             if len(text) <= SHORT and len(self._known) < 4096:
                 self._known[text] = last
-            return last
-        if several and any(self.differ(one.value, last.value) for one in statements):
+            return last if last.form == "bare" else _unless_echoed(last, text, shown)
+        if any(self.differ(one.value, last.value) for one in statements):
             raise Unreadable("the reply gives more than one answer")
         self.check_prose(lower, last)
-        if self._taken_back(text, lower, last):
+        if self._names_another(text, lower, last):
             raise Unreadable("the reply goes on to name another answer")
-        for statement in statements:
-            if not self._quotes(lower, statement, shown):
-                return last
-        raise Unreadable("the answer may be a quotation from the case")
+        if not (own := [one for one in statements if not _is_quoted(one, text, shown)]):
+            raise Unreadable(QUOTED)
+        if any(_is_set_apart(one, text) for one in own):
+            return last
+        return last._replace(doubt=TAKEN_BACK)
 
     def differ(self, one: T, other: T) -> bool:
         return one != other
@@ -150,82 +125,51 @@ class Reader(Generic[T]):
 
     def _by_pattern(self, pattern: re.Pattern[str], text: str, shown: Sequence[Text]) -> Found[T]:
         """The user's last match: the name of its group, or else what the group holds."""
-        statements = []
-        for match in _last(one for one in pattern.finditer(text) if one[0]):
-            group = match.lastindex or 0
-            try:
-                value = self.value((match.lastgroup or "").lower())
-            except Unreadable:
-                value = self.value(match[group].strip().lower())
-            statements.append(Found(value, *match.span(), match.span(group)))
-        if not statements:
+        if not (matches := last_of(one for one in pattern.finditer(text) if one[0])):
             raise Unreadable("the reply does not match --pattern")
-        last = statements[-1]
-        disputed = any(one.value != last.value for one in statements)
-        if disputed and _holds(shown, text[last.start : last.end].strip().lower()):
+        match = matches[-1]
+        group = match.lastindex or 0
+        try:
+            value = self.value((match.lastgroup or "").lower())
+        except Unreadable:
+            value = self.value(match[group].strip().lower())
+        bare = match[0].strip() == match[group].strip()
+        last = Found(value, *match.span(), match.span(group), "bare" if bare else "marker")
+        if last.is_all_of(text):
+            return last if bare else _unless_echoed(last, text, shown)
+        disputed = any(one[0] != match[0] for one in matches)
+        if _is_quoted(last, text, shown) or (disputed and quotations.holds(shown, match[0])):
             raise Unreadable("the last match of --pattern may be a quotation from the case")
         return last
 
-    def _found(self, match: re.Match[str]) -> Found[T]:
+    def _statements(self, text: str, lower: str) -> list[Found[T]]:
+        in_json = self._from_json(text, lower) if "}" in text else None
+        prose = lower[: in_json.start] if in_json else lower
+        found = [self._found(match, form) for form, match in self.grammar.statements(text, prose)]
+        return [*found, in_json] if in_json else found
+
+    def _found(self, match: re.Match[str], form: Form) -> Found[T]:
         group = match.lastindex or 0
-        return Found(self.value(match[group]), *match.span(), match.span(group))
+        return Found(self.value(match[group]), *match.span(), match.span(group), form)
 
-    def _statements(self, text: str) -> list[Found[T]]:
-        last_line = text.rstrip().rfind("\n") + 1
-        headed = last_line and text.startswith("#")
-        matches = [] if headed else [self._alone.match(text) or self._opening.match(text)]
-        # A last line that goes on from the one above is whatever that one calls it.
-        if last_line and _FINISHED.search(text[max(0, last_line - 20) : last_line].rstrip()):
-            matches.append(self._alone.match(text, last_line))
-        for start in self._cued(text):
-            matches.append(self._headed.match(text, start) or self._sentence.match(text, start))
-        for cue, pattern in self._marked.items():
-            if cue[0] in text and cue in text:  # One character is much quicker to look for.
-                matches += [one for one in _last(pattern.finditer(text)) if _asserted(text, one)]
-        return list(map(self._found, filter(None, matches)))
-
-    def _cued(self, text: str, start: int = 0) -> set[int]:
-        """Where the sentences start that hold a cue, or a colon that may end a heading."""
-        starts = set()
-        for cue, leads in self._cues:
-            at, left = text.rfind(cue, start), MOST_CUES
-            while at >= 0 and left:
-                if text.endswith(leads, 0, at):
-                    starts.add(_sentence_start(text, at))
-                at, left = text.rfind(cue, start, at), left - 1
-        return starts
-
-    def _taken_back(self, text: str, lower: str, last: Found[T]) -> bool:
-        """Whether another answer follows, in any language, or a heading with no answer."""
-        if not _WORD.search(text, last.end):
+    def _names_another(self, text: str, lower: str, last: Found[T]) -> bool:
+        """Whether another answer follows the verdict and its reason, or a heading with none."""
+        if last.closes(text):
             return False
-        for start in self._cued(lower, last.end):
-            empty = self._heading.match(lower, start) and not self._headed.match(lower, start)
-            if empty and start >= last.end:
-                return True
-        others = [self.differ(value, last.value) for value in self.mentioned(text, last.end)]
-        if not others and self._announces(lower, last.end):
+        if self.grammar.has_empty_heading(lower, last.end):
             return True
+        reason = _REASON.match(lower, last.end)
+        assert reason
+        others = [self.differ(one, last.value) for one in self.mentioned(text, reason.end())]
         # Judges explain a marker at length, and name both outputs as they do.
         explained = len(text) - last.end > EXPLANATION and text.find("[[", last.end) < 0
-        if explained and _is_marker(text, last) and not all(others):
+        if explained and last.form == "marker" and not all(others):
             return False
         return any(others)
 
-    def _announces(self, text: str, start: int) -> bool:
-        """Whether a later sentence opens as a final verdict does, with or without a colon."""
-        finals = _last(self._final.finditer(text, start))
-        leads = (text[_sentence_start(text, one.start()) : one.start()] for one in finals)
-        return any(lead.strip(PADDING) in ("", "my") for lead in leads)
-
-    def _quotes(self, text: str, statement: Found[T], shown: Sequence[Text]) -> bool:
-        words = text[statement.start : statement.end].strip(" \n*_#")
-        # A bare number or label is in many a text by chance.
-        return _holds(shown, words) and not self._whole.fullmatch(words)
-
     def _from_json(self, text: str, lower: str) -> Found[T] | None:
         """The answer in an object that starts a line and ends the reply."""
-        closed = text.rstrip().removesuffix("```").rstrip()
+        closed, headings = text.rstrip().removesuffix("```").rstrip(), self.grammar.headings
         if not closed.endswith("}"):
             return None
         start, end = closed.rfind("\n{") + 1, len(closed)
@@ -233,49 +177,40 @@ class Reader(Generic[T]):
             fields = {name.lower(): value for name, value in loads(closed[start:]).items()}
         except (ValueError, RecursionError, AttributeError):
             return None
-        names = (lead + name for lead in ("final_", "overall_", "") for name in self._headings)
+        names = (lead + name for lead in ("final_", "overall_", "") for name in headings)
         if (name := next((name for name in names if name in fields), None)) is None:
-            raise NoAnswer(f'the JSON has no field "{self._headings[0]}"')
+            raise NoAnswer(f'the JSON has no field "{headings[0]}"')
         said = "null" if fields[name] is None else str(fields[name]).lower()
-        if not (match := self._whole.fullmatch(said)):
+        if not (match := self.grammar.whole.fullmatch(said)):
             raise Unreadable(f"{said[:40]!r} is no answer")
         self.check_json(fields)
-        found = self._found(match)
+        found = self._found(match, "marker")
         # Where it stands matters only to log-probabilities.
-        places = _last(re.compile(rf'"{name}"\s*:\s*"?').finditer(lower, start))
+        places = last_of(re.compile(rf'"{name}"\s*:\s*"?').finditer(lower, start))
         at = next((one.end() for one in places if lower.startswith(said, one.end())), start)
-        return Found(found.value, start, end, (at + found.label[0], at + found.label[1]))
+        label = (at + found.label[0], at + found.label[1])
+        return found._replace(start=start, end=end, label=label)
 
 
-def _last(matches: Iterator[re.Match[str]]) -> Sequence[re.Match[str]]:
-    return collections.deque(matches, MOST_CUES)
-
-
-def _holds(shown: Sequence[Text], words: str) -> bool:
-    for material in shown:
-        if isinstance(material, str):
-            if words in material.lower():
-                return True
-        elif material:
-            parts = (part for said in material for part in said.parts)
-            results = [part.content for part in parts if isinstance(part, ToolResult)]
-            if _holds([final(material), *results], words):
-                return True
-    return False
-
-
-def _is_marker(text: str, statement: Found[Any]) -> bool:
-    return text.startswith("[[", statement.start)
-
-
-def _asserted(text: str, marker: re.Match[str]) -> bool:
-    """A marker in the middle of a sentence may be code, and one after "not" is no verdict."""
-    lead = text[_sentence_start(text, marker.start()) : marker.start()]
-    if _RUNS_ON.match(text, marker.end()) and not _ANNOUNCED.search(lead):
+def _is_set_apart(statement: Found[Any], text: str) -> bool:
+    if statement.form in ("embedded", "cited"):
         return False
-    return not _DENIAL.search(lead)
+    if statement.form == "marker" or statement.closes(text):
+        return True
+    starts_a_line = statement.start == 0 or text[statement.start - 1] == "\n"
+    ends_it = _LINE_END.match(text, statement.end)
+    return bool(statement.form == "labelled" and starts_a_line and ends_it)
 
 
-def _sentence_start(text: str, at: int) -> int:
-    earliest = at - REACH if at > REACH else 0
-    return before.end() if (before := _SENTENCE.match(text, earliest, at)) else earliest
+def _is_quoted(statement: Found[Any], text: str, shown: Sequence[Text]) -> bool:
+    if statement.form in BARE_FORMS:
+        return quotations.holds_in_context(shown, text, statement.start, statement.end)
+    return quotations.holds(shown, text[statement.start : statement.end])
+
+
+def _unless_echoed(whole: Found[T], text: str, shown: Sequence[Text]) -> Found[T]:
+    """A reply that is nothing but a verdict which the case spells out is in doubt.
+
+    It is not unreadable, or an output could rule a verdict out by holding it.
+    """
+    return whole._replace(doubt=QUOTED) if quotations.holds_exactly(shown, text.strip()) else whole

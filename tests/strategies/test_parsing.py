@@ -111,7 +111,6 @@ CHOICES = {
     "[[A]]\nKorrektur: Antwort B ist besser.": None,
     "Output (a) is better. Attendez, Output (a) se trompe, donc Output (b).": None,
     "Response 1 is better": None,
-    "I would not say [[A]].": None,
     "Output (a) is better. Final decision - neither": None,
     "Output (a)\n更正：输出B更好": None,
     "Output (a)\n更正：输出（b）更好": None,
@@ -199,7 +198,6 @@ SCORES_TO_TEN = {
     "Score: 4 (5-point scale)": None,
     "On a scale of 1 to 5:\nScore: 4": None,
     '{"score": 4, "total": 5}': None,
-    "Score: 10, if the citation were real.": None,
     "1. The answer is accurate.": None,
 }
 

@@ -4,9 +4,10 @@ import re
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from ....records import Problem, Reply, Text, Vote, final
+from ....records import Problem, Reply, Text, Vote
 from ....strategies.brief import BOTH_ORDERS
 from ....strategies.kinds.best import Best
+from ....strategies.parsing.quotations import texts_of
 
 _LEVELS = {"A>>B": 3, "A>B": 1, "A=B": 0, "B=A": 0, "B>A": -1, "B>>A": -3}
 _LEVELS |= {name[::-1].replace(">", "<"): level for name, level in _LEVELS.items()}
@@ -28,7 +29,7 @@ class Levels(Best, frozen=True):
     def read(self, vote: Vote, reply: Reply, shown: Sequence[Text], weighted: bool) -> Vote:
         tokens = _TOKEN.findall(vote.text)
         settled = tokens and (self.last_counts or len(set(tokens)) == 1) and reply.finish == "stop"
-        planted = any(_TOKEN.search(final(text)) for text in shown if text)
+        planted = any(map(_TOKEN.search, texts_of(shown)))
         if settled and not planted and not self.pattern:
             return Best(pattern=_TOKEN).read(vote, reply, shown, weighted)
         return super().read(vote, reply, shown, weighted)

@@ -1,0 +1,198 @@
+"""Finds where a reply states an answer, by its form and not by what the prose means."""
+
+import collections
+import re
+from collections.abc import Iterator, Sequence
+from typing import Literal, NamedTuple
+
+MOST_CUES = 200  # Of one kind, from the end. More than that is a model in a loop.
+REACH = 300  # How far back the start of a sentence is looked for.
+
+PADDING = " \t*_`#\"'“”$\u200b\u200c\u200d\u2060\ufeff"
+PAD = f"[{PADDING}]*+"
+"""Markup and white space within a line."""
+LINE_END = rf"{PAD}[.!。]?{PAD}(?:\r?\n|\Z)"
+SENTENCE_END = rf"{PAD}(?:[.!。](?!\d)|\r?\n|\Z)"
+COMMA = r"[,;，](?!\d)"
+_BREAK = rf"(?={SENTENCE_END}|{PAD}(?:{COMMA}|[-–—] |—|\(|because\b))"
+_TAG = "(?:answer|verdict|winner|score|rating|grade|result)"
+
+_FINISHED = re.compile(r"(?:[.!?。…][\"”)*]*|[`>])\Z")
+_SENTENCE = re.compile(r"(?s:.*)[\n.!?。](?:(?<=[\n。])|[\"”)*]{0,2} )")
+_INTRODUCED = re.compile(rf"(?:\A|[:：,>(–—-]|\bis){PAD}\Z")
+_CLAUSE = re.compile(rf"{PAD}(?:{COMMA}|\()")
+_NEW_CLAUSE = re.compile(r"(?:[,;)–—，-]|, so)[ *]*\Z")
+_LOWER_CASE_WORD = re.compile(r"(?<!\S)[^\sA-Z]+[ *]+\Z")
+
+Form = Literal["bare", "leading", "cited", "sentence", "labelled", "inline", "marker", "embedded"]
+"""How an answer is stated.
+
+- `bare`: it opens or closes the reply. `leading`: it opens a sentence, as in "Yes, it does".
+  `cited`: it closes what looks like a quotation.
+- `sentence`: "Therefore, Output (a) is better".
+- `labelled`: "Score: 4" starts a sentence. `inline`: it follows other words of one.
+- `marker`: `[[A]]`, `[RESULT] 4`, `<score>4</score>` or JSON.
+- `embedded`: it is part of a longer sentence, which might say anything of it.
+"""
+BARE_FORMS = ("bare", "leading", "cited")
+_INCIDENTAL = ("leading", "inline", "embedded")
+
+
+class Statement(NamedTuple):
+    """The last group of `match` holds the answer."""
+
+    form: Form
+    match: re.Match[str]
+
+
+class Grammar:
+    """The forms in which one kind of answer is stated. They are matched in lower case.
+
+    - `answer` matches one answer, and holds it in the last group that matched.
+    - `headings` are the words that label it, as in "Score: 4".
+    - `aside` may stand between a heading and its colon, and ends in a bracket.
+    - `sentence` is a whole sentence that gives the answer, and holds one of the `cues`. Each cue
+      comes with the words that may stand before it. Its group `free` holds any words of the
+      judge's own choosing.
+    - `is_a_word`: the answer may open a sentence, as in "Yes, it does", and not as its subject.
+    """
+
+    def __init__(
+        self,
+        answer: str,
+        headings: Sequence[str],
+        aside: str = "",
+        sentence: str = "(?!)",
+        cues: Sequence[tuple[str, tuple[str, ...]]] = (),
+        is_a_word: bool = False,
+    ) -> None:
+        self.headings = headings
+        words = (*headings, "overall")
+        before_colon = (*words, ")", *PADDING)
+        in_bold = (*words, *(f"{word}**" for word in words))
+        self._cues = [(":", before_colon), ("：", before_colon), *cues]
+        self._cues += [("\n", in_bold), (" - ", in_bold)]
+        label = (
+            rf"(?:my |the )?(?:(?:final |overall )?(?:{'|'.join(headings)})|overall)"
+            rf"{aside}{PAD}(?:[:：]|- |(?=\n))"
+        )
+        heading = rf"[-•]?{PAD}{label}"
+        alone = rf"(?:\\boxed\{{(?:\\text\{{)?|[(\[])?{answer}[)\]}}]{{0,2}}"
+        labelled = rf"{heading}{PAD}(?:{alone}{_BREAK}|\s+{PAD}{alone}(?={LINE_END}))"
+        # Text may follow an opening answer, but "1. " and a heading start a list.
+        clause = rf"{COMMA}|\(|because\b" if is_a_word else r",? ?because\b"
+        goes_on = rf"(?={PAD}(?:[-–—.!] (?![^\n.]{{0,40}}:)|[—。]|{clause}))"
+        opening = rf"\s*+{PAD}(?:{alone}(?={LINE_END})|(?!1\. ){alone}{goes_on})"
+        markers = {
+            "[[": rf"\[\[{PAD}{answer}{PAD}\]\]",
+            "[result]": rf"\[result\]{PAD}:?\s*+{PAD}{alone}{_BREAK}",
+            "</": rf"<{_TAG}>\s*+{PAD}{alone}{PAD}\s*+</{_TAG}>",
+        }
+        self.whole = re.compile(rf"\s*{alone}\s*")
+        self._heading, self._labelled = re.compile(heading), re.compile(labelled)
+        self._inline = re.compile(rf"\b{label}\Z")
+        self._sentence = re.compile(rf"(?:{heading})?{PAD}{sentence}")
+        self._opening = re.compile(opening)
+        self._closing = re.compile(rf"\s*+{PAD}{alone}(?={LINE_END})")
+        self._markers = {cue: re.compile(marker) for cue, marker in markers.items()}
+        self._parts = answer, "|".join(words), sentence.replace("?P<free>", "?:"), is_a_word
+
+    def verdict_regex(self, opening: bool) -> str:
+        """Finds a verdict that opens a reply and is followed by more, or else a later one.
+
+        It goes with each call, so it is short, and looser than the forms that are read.
+        """
+        answer, headings, sentence, is_a_word = self._parts
+        label = rf"(?:(?:final |overall )?(?:{headings})[*\"]*[:：\]>]|\[\[)\W{{0,8}}"
+        stop = r"[,;:(]|" if is_a_word and not opening else r", because|"
+        ends = rf"[*_`\")\]]*+ ?(?:{stop}[.!] |\.?\r?\n|[-–—] |[—。<]|(?<=\]\]))"
+        first = rf"\A(?!#|1\. )\W{{0,8}}(?:{label})?"
+        sentence = sentence.replace(PAD, r"\W{0,4}")
+        if opening:
+            return rf"(?i){first}(?:{answer}{ends}|{sentence})[\s\S]"
+        return rf"(?i)(?:{first}|{label}){answer}{ends}[\s\S]|(?:\A|\n|\. )\W{{0,4}}{sentence}"
+
+    def statements(self, text: str, lower: str) -> list[Statement]:
+        """In the order of their ends. One within a sentence counts only after all the others."""
+        found = [*self._bare(lower), *self._cued(text, lower), *self._marked(lower)]
+        if len(found) > 1:
+            found.sort(key=lambda one: one.match.end())
+            last = max((one.match.end() for one in found if one.form not in _INCIDENTAL), default=0)
+            found = [one for one in found if one.form not in _INCIDENTAL or one.match.end() > last]
+        return found
+
+    def has_empty_heading(self, lower: str, start: int) -> bool:
+        """Whether a sentence from `start` on is labelled as the verdict, and gives none."""
+        starts = {_sentence_start(lower, at) for at in self._cue_places(lower, start)}
+        return any(
+            self._heading.match(lower, at)
+            and not (self._labelled.match(lower, at) or self._sentence.match(lower, at))
+            for at in starts
+            if at >= start
+        )
+
+    def _bare(self, lower: str) -> Iterator[Statement]:
+        last = _sentence_start(lower, len(lower.rstrip(f".!。\r\n{PADDING}")))
+        under_heading = lower.startswith("#") and "\n" in lower.rstrip()
+        if not under_heading and (match := self._opening.match(lower)):
+            yield Statement("leading" if _CLAUSE.match(lower, match.end()) else "bare", match)
+        # A last line that goes on from the one above is whatever that one calls it.
+        finished = _FINISHED.search(lower[max(0, last - 20) : last].rstrip())
+        if finished and (match := self._closing.match(lower, last)):
+            yield Statement("cited" if _is_cited(lower, match) else "bare", match)
+
+    def _cued(self, text: str, lower: str) -> Iterator[Statement]:
+        for at in self._cue_places(lower):
+            start = _sentence_start(lower, at)
+            if match := self._sentence.match(lower, start):
+                yield Statement("embedded" if match.groupdict().get("free") else "sentence", match)
+            elif match := self._labelled.match(lower, start):
+                yield Statement("labelled", match)
+            elif match := self._after_a_clause(text, lower, start, at):
+                yield Statement("inline", match)
+
+    def _after_a_clause(
+        self, text: str, lower: str, start: int, colon: int
+    ) -> re.Match[str] | None:
+        """A label that no full stop precedes: "it does, Verdict: yes", but not "Style score: 9"."""
+        if not (label := self._inline.search(lower, max(start, colon - 40), colon + 1)):
+            return None
+        lead = text[max(start, label.start() - 40) : label.start()]
+        capital = text[label.start()].isupper() and _LOWER_CASE_WORD.search(lead)
+        if capital or _NEW_CLAUSE.search(lead):
+            return self._labelled.match(lower, label.start())
+        return None
+
+    def _marked(self, lower: str) -> Iterator[Statement]:
+        for cue, marker in self._markers.items():
+            if cue[0] in lower and cue in lower:  # One character is much quicker to look for.
+                for match in last_of(marker.finditer(lower)):
+                    lead = lower[_sentence_start(lower, match.start()) : match.start()]
+                    apart = cue != "[[" or _INTRODUCED.search(lead[-40:])
+                    yield Statement("marker" if apart else "embedded", match)
+
+    def _cue_places(self, lower: str, start: int = 0) -> Iterator[int]:
+        for cue, leads in self._cues:
+            at, left = lower.rfind(cue, start), MOST_CUES
+            while at >= 0 and left:
+                if lower.endswith(leads, 0, at):
+                    yield at
+                at, left = lower.rfind(cue, start, at), left - 1
+
+
+def last_of(matches: Iterator[re.Match[str]]) -> Sequence[re.Match[str]]:
+    return collections.deque(matches, MOST_CUES)
+
+
+def _is_cited(text: str, closing: re.Match[str]) -> bool:
+    """Whether a closing answer ends a quotation, or the block of lines that a colon introduces."""
+    before, after = text[: closing.end()], text[closing.end() :]
+    if re.search('["”]', after) and not re.search('["“]', closing[0]):
+        return True
+    earlier, _, block = before.rpartition("\n\n")
+    return "\n" in block and (":\n" in block or earlier.endswith(":"))
+
+
+def _sentence_start(text: str, at: int) -> int:
+    earliest = at - REACH if at > REACH else 0
+    return before.end() if (before := _SENTENCE.match(text, earliest, at)) else earliest
