@@ -63,7 +63,7 @@ class Brief(Struct, frozen=True):
     """All that a judge is told. `model` is None unless the innermost judge is a language model.
 
     `form` is the question. `examples` are labelled cases, or None for none. Empty stands for the
-    built-in ones.
+    built-in ones. With `example_reference`, each shows its own reference as that note.
     """
 
     case: Case
@@ -75,6 +75,7 @@ class Brief(Struct, frozen=True):
     examples: tuple[Case, ...] | None = None
     explain: bool = False
     sample: tuple[int, ...] = ()
+    example_reference: Note | None = None
 
     @property
     def kind(self) -> Kind:

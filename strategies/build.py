@@ -52,8 +52,8 @@ OTHER_QUESTION = (
     "asks: its rubric, scale, criteria or wording differ."
 )
 UNSEEN_REFERENCE = (
-    "Cases have a reference, which the judge is not shown. To show it, add the layer default, as "
-    "in -s default+cot, or put {reference} in a template."
+    "Cases have a reference, which the judge is not shown. To show it, use the layer default "
+    "(-s default+cot, not -s cot or -s rules+cot), or put {reference} in a template."
 )
 
 

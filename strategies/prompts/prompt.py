@@ -122,7 +122,9 @@ def prompt(brief: Brief, view: View, notes: Sequence[Written]) -> tuple[list[Mes
     if brief.examples is not None:
         for asked, example, answer in worked(brief):
             ending = _ends(asked, explain, structured)[1]
-            shown, _ = _case(asked, asked.view_of(example), example.outputs, (), ending)
+            seen, heading = asked.view_of(example), brief.example_reference
+            known = [(heading, seen.reference)] if heading and seen.reference else []
+            shown, _ = _case(asked, seen, seen.outputs, known, ending)
             messages += [shown, Message("assistant", answer)]
     last = len(messages)
     message, ends = _case(question, brief.case, brief.shown(view), varying, closing)

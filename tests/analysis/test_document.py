@@ -158,7 +158,7 @@ def test_a_leaderboards_title_counts_the_prompts_of_all_its_models(pairings, pro
         for id in range(10)
     ]
 
-    assert f"leaderboard: openai/judge (default), {prompts} prompts" in shown(results)
+    assert f"leaderboard: openai/judge (rules), {prompts} prompts" in shown(results)
 
 
 @pytest.mark.parametrize("renderer", [terminal, markdown, render])

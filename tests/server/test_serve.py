@@ -198,7 +198,7 @@ async def test_a_client_that_leaves_has_its_calls_cancelled_unless_another_waits
 
 
 async def test_openrlhf_gets_a_number_for_each_query_and_a_bad_key_is_a_503(serve, provider):
-    client = await serve(strategy="rules+reference")
+    client = await serve()
     body = {"query": ["<q=1> Task.<q=10> Yes.</s>"], "prompts": ["Task."], "labels": ["Gold"]}
     reply = (await client.post("/get_reward", json=body)).json()
     assert (reply["rewards"], reply["scores"]) == ([1], [1])
@@ -278,7 +278,7 @@ async def test_a_request_that_outlasts_the_drain_is_told_to_ask_again(serve, pro
 
 
 async def test_openrlhf_may_send_any_label_but_must_send_the_prompts(serve, provider):
-    client = await serve(strategy="rules+reference")
+    client = await serve()
     body = {"query": ["Task.<q=10>"], "labels": [{"answers": [1, 2]}]}
     assert (await client.post("/get_reward", json=body)).status_code == 400
     reply = await client.post("/get_reward", json=body | {"prompts": ["Task."]})
