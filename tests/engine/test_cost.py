@@ -6,6 +6,7 @@ import contextlib
 import pytest
 
 from clocked import Server, cases, sweep
+import judgeline
 from fakes import Response, by_marks, completion, pair
 from judgeline import Reply, RunStopped, TryAgain, UsageError
 
@@ -25,6 +26,12 @@ def test_the_cost_equals_the_price_librarys_own_sum(judge, provider, read):
     )
     expected = genai_prices.calc_price(counted, "gpt-6-luna", provider_id="openai").total_price
     assert result.usage.cost == pytest.approx(float(expected))
+
+
+@pytest.mark.parametrize("model", ["claude-sonnet-5-6", "claude-opus-5-6", "claude-haiku-5-5"])
+def test_current_claude_models_have_a_price(provider, model):
+    estimate = judgeline.estimate(PAIRS[:1], model=f"anthropic/{model}", base_url=provider.url)
+    assert estimate["cost"][0] > 0
 
 
 def test_an_unknown_price_is_not_zero_and_allows_no_budget(judge, cli, provider, jsonl):
