@@ -41,5 +41,5 @@ def _pairs(values: Mapping[str, Any]) -> list[str]:
 
 
 def table(path: Sequence[str], values: Mapping[str, Any]) -> str:
-    """A table under its header, such as [models."openai/gpt-4"] for a path of those two names."""
+    """A table under its header, such as [models."openai/judge"] for a path of those two names."""
     return "\n".join([f"[{'.'.join(map(_key, path))}]", *_pairs(values)]) + "\n"

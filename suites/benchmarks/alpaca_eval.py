@@ -148,6 +148,7 @@ declare("discrete_win_rate", "discrete win rate", percent, "benchmark", even=0.5
 
 class AlpacaEval(Benchmark):
     title = "AlpacaEval"
+    retired_judge = "gpt-4-1106-preview"
     convention = Convention("rules", order=_order, logprobs=True, layers=(_equal_is_a_tie,))
     subsets = "dataset"
     reads = ("field",)

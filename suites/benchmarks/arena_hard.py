@@ -39,6 +39,17 @@ BASELINES = {
     "creative_writing": "gemini-2.0-flash-001",
 }
 """By category. The first version has only one."""
+_HASHES = {
+    f"{NEW}/question.jsonl": "a75cef6623db6b27aec810497b059f0659705d7ff48dcbccc5bd5b130728ac73",
+    f"{NEW}/model_answer/o3-mini-2025-01-31.jsonl": (
+        "c23a7c255eead99f7f86ad48aa1d8ccdb5b3334f2097e0e1e09184df87265e03"
+    ),
+    f"{OLD}/question.jsonl": "2650242d2883f22b2abd498f273b6a7e02253cce533f5c91a858e1d44aa3002f",
+    f"{OLD}/model_answer/gpt-4-0314.jsonl": (
+        "0f6abc84de4600fde987d9db70f838f4ecdbd27a2f1f4058c12aa322a6f791b2"
+    ),
+}
+"""No hash is known for the baseline of creative writing."""
 
 SUBSETS = ("hard_prompt", "coding", "math", "creative_writing", "v0.1")
 STYLE = ("length", "headers", "lists", "bold")
@@ -124,7 +135,8 @@ class _Judgment(_Keyed):
 
 
 def _source(version: str, name: str, *fields: str) -> Source:
-    return Source(f"{SUITE}/{version}/{name}", f"{_HOME}/{version}/{name}", fields=fields)
+    path = f"{version}/{name}"
+    return Source(f"{SUITE}/{path}", f"{_HOME}/{path}", _HASHES.get(path), fields)
 
 
 def _answers(path: str) -> Iterator[Answer[_Answer]]:

@@ -25,6 +25,10 @@ if TYPE_CHECKING:
 SUITE = "judgebench"
 _HOME = f"{GITHUB}/ScalerLab/JudgeBench/e2c52c284e735e139b3daa61c206ee208f36c461/data"
 _AUTHORS = {"gpt": "gpt-4o-2024-05-13", "claude": "claude-3-5-sonnet-20240620"}
+_HASHES = {
+    "gpt": "d5106306b38dead1b2e964ecf5534a3e7b2fc4b8d3b8da327599edfcebd76042",
+    "claude": "3b70504588e400613bf5744a20a345da8701b7150be9a30c9db0e6f3d7b70a62",
+}
 _FIELDS = ("pair_id", "question", "response_A", "response_B", "label")
 CATEGORIES = {
     "mmlu-pro": "knowledge",
@@ -93,7 +97,7 @@ def _first_judge(path: str) -> str:
 def _source(author: str) -> Source:
     name = f"dataset=judgebench,response_model={_AUTHORS[author]}.jsonl"
     fields = _FIELDS if author == "gpt" else ()
-    return Source(f"judgebench/{name}", f"{_HOME}/{name}", fields=fields)
+    return Source(f"judgebench/{name}", f"{_HOME}/{name}", _HASHES[author], fields)
 
 
 declare("official_accuracy", "official accuracy", percent, "benchmark")

@@ -135,6 +135,7 @@ def _case(
 
 class MTBench(Benchmark):
     title = "MT-Bench"
+    retired_judge = "gpt-4"
     convention = Convention(
         "cot", best=Best(choices="ties"), rubric=RUBRIC, layers=(supplied_reference,)
     )

@@ -10,6 +10,9 @@ import pytest
 import judgeline
 from fakes import Response, completion
 from judgeline import UsageError
+from judgeline.config.inputs import BenchOptions
+from judgeline.suites.benchmarks import arena_hard, judgebench, load
+from judgeline.suites.benchmarks.common.base import Sources
 from judgeline.suites.benchmarks.common.data import Data, Source
 
 
@@ -40,9 +43,39 @@ class TestDownload:
         with pytest.raises(UsageError, match="web page"):
             Data(None, Path("other"), print).get(source)
 
-    @pytest.mark.parametrize("answer", [Response(200, b"other"), Response(404, b"")])
-    def test_that_fails_keeps_nothing_and_says_what_to_fetch(self, provider, source, answer):
-        provider.answer = lambda request: answer
+    def test_with_another_hash_is_not_kept_and_serves_only_through_data(self, provider, source):
+        provider.answer = lambda request: Response(200, b"other")
+        hashes = f"{hashlib.sha256(b'other').hexdigest()}, where {source.sha256} was expected"
+        with pytest.raises(UsageError, match=f"{hashes}.*DIR/x/rows.json and give --data DIR"):
+            Data(None, Path("store"), print).get(source)
+        assert not Path("store").exists()
+
+        Path("x").mkdir()
+        Path("x/rows.json").write_bytes(b"other")
+        said = []
+        assert Data(Path(), Path("store"), said.append).get(source) == Path("x/rows.json")
+        assert "differs from the official file" in said[0]
+
+    @pytest.mark.parametrize(
+        ("module", "name", "subset", "expected"),
+        [
+            (judgebench, "judgebench", [], "d5106306"),
+            (judgebench, "judgebench", ["claude"], "3b705045"),
+            (arena_hard, "arena-hard", [], "a75cef66"),
+            (arena_hard, "arena-hard", ["v0.1"], "2650242d"),
+        ],
+    )
+    def test_of_a_benchmark_is_pinned(
+        self, provider, source, monkeypatch, module, name, subset, expected
+    ):
+        monkeypatch.setattr(module, "_HOME", provider.root)
+        benchmark = load(name)(Data(None, Path("store"), print))
+        sources = Sources([], benching=BenchOptions(subset=subset))
+        with pytest.raises(UsageError, match=f"where {expected}"):
+            list(benchmark.cases(sources))
+
+    def test_that_fails_keeps_nothing_and_says_what_to_fetch(self, provider, source):
+        provider.answer = lambda request: Response(404, b"")
         with pytest.raises(UsageError, match=f"Fetch {source.url} and save it as store/x/rows"):
             Data(None, Path("store"), print).get(source)
         assert not Path("store").exists()
@@ -66,6 +99,25 @@ def test_llmbar_samples_across_subsets_and_reports_in_the_papers_shape(bench, cl
     assert [word in shown for word in ("Natural", "GPTInst", "GPT-4", "50.0")] == [True] * 4
     studies = bench("llmbar", "--subset", "case-studies", "--limit", 5).rows
     assert {row["meta"]["subset"] for row in studies} >= {"Base_9", "Negation"}
+
+
+def test_a_benchmark_keeps_its_own_strategy(bench, provider):
+    provider.answer = lambda request: "Output (a)"
+    (row,) = bench("llmbar", "--limit", 1).rows
+    assert (row["strategy"], "# Safety" in provider.prompts[0]) == ("rules", False)
+
+
+@pytest.mark.parametrize(("model", "warned"), [("openai/judge", True), ("openai/gpt-4", False)])
+def test_an_official_template_makes_no_leaderboard_entry_without_the_official_judge(
+    cli, provider, data, model, warned
+):
+    provider.answer = lambda request: "[[7]]"
+    Path("template.txt").write_text("{question} {answer}")
+    done = cli("bench", "mt-bench", data / "mtbench/model_answer/phi-3.jsonl", "--data", data,
+               "--subset", "writing", "--limit", 2, "--template", "template.txt", "-m", model,
+               "--base-url", provider.url)  # fmt: skip
+    (row,) = judgeline.report(done.rows)
+    assert ("gpt-4, which has been shut down" in " ".join(row["warnings"])) == warned
 
 
 def test_ifeval_judges_generated_responses_without_a_judge_model(cli, provider, data):

@@ -68,6 +68,9 @@ class Benchmark(Suite):
     judge: ClassVar[str | None] = None
     """The judge where the user names none. It is a program, so it has no prompt."""
 
+    retired_judge: ClassVar[str | None] = None
+    """The model that judged the leaderboard, if its provider has shut it down."""
+
     subsets: ClassVar[str | None] = None
     """The field of `meta` that --subset chooses by."""
 
@@ -98,7 +101,14 @@ class Benchmark(Suite):
 
     def cautions(self, table: Table, row: ReportRow) -> Iterator[str]:
         live = not (self.judge or table.key.judge.startswith("recorded/"))
-        if live and "our prompt" in table.flags:
+        our_prompt, model = "our prompt" in table.flags, table.key.judge.rpartition("/")[2]
+        if live and self.retired_judge and (our_prompt or model != self.retired_judge):
+            yield (
+                f"This is not a leaderboard entry: {self.title}'s were judged with its own prompts "
+                f"by {self.retired_judge}, which has been shut down. To compare with a model on "
+                "that board, judge its published responses in the same way."
+            )
+        elif live and our_prompt:
             yield (
                 f"This was judged with judgeline's prompts, not {self.title}'s, so it is not a "
                 "leaderboard entry. For one, supply the official template and judge."

@@ -103,7 +103,11 @@ class Data:
         except httpx.HTTPError as error:
             raise UsageError(f"The download failed ({error or 'no answer'}). {advice}") from None
         if not _has_hash(content, source):
-            raise UsageError(f"The download does not have the SHA-256 {source.sha256}. {advice}")
+            raise UsageError(
+                f"{source.url} gave a file with the SHA-256 {hashlib.sha256(content).hexdigest()}, "
+                f"where {source.sha256} was expected, so it was not kept. If it is the data all "
+                f"the same, save it as DIR/{source.path} and give --data DIR."
+            )
         if content.lstrip().startswith((b"<", b"version https://git-lfs")):
             raise UsageError(f"The download is a web page or a pointer, not the data. {advice}")
         write_file(path, bytes(content), make_folder=True)
