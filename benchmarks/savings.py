@@ -51,6 +51,7 @@ def run(servers, cases, *options):
             )
         )
         command = [JUDGELINE, "run", "cases.jsonl", "--cache", "cache", "--quiet", *options]
+        command += ["-s", "rules"]  # The strategy of the recorded replies.
         done = subprocess.run(command, cwd=folder, capture_output=True)
     if done.returncode:
         sys.exit(done.stderr.decode())
