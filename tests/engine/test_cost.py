@@ -5,8 +5,8 @@ import contextlib
 
 import pytest
 
-from clocked import Server, cases, sweep
 import judgeline
+from clocked import Server, cases, sweep
 from fakes import Response, by_marks, completion, pair
 from judgeline import Reply, RunStopped, TryAgain, UsageError
 
