@@ -331,7 +331,7 @@ class Vote(Struct, frozen=True, omit_defaults=True, gc=False):
     for Arena-Hard's "much better". A pooled vote (samples, a jury, two ratings compared) keeps
     its `members`; one that compares ratings has no order. A vote with an `error` has no answer:
     `failed` tells a call that got no reply from a reply that held no verdict. `choice` names a
-    category. `follow_up` is the judge's second reply, if its first gave no verdict. A tournament's
+    category. `follow_up` is the judge's second reply, if its first left a doubt. A tournament's
     vote has `output_scores`, one for each output of the case.
     """
 

@@ -64,7 +64,8 @@ def labels(count: int = 2) -> Reader[Pick]:
     other = rf"{_NOUN}{PAD}[(\[]?[{letters}]\b[)\]]?"
     grammar = Grammar(
         rf"(?:{named}|({code}|tie)\b)",
-        ("winner", "verdict", "choice", "decision", "answer", "best", "result"),
+        ("winner", "verdict", "choice", "decision", "answer", "best"),
+        minor=("result",),
         sentence=(
             rf"(?:(?:{_CONCLUDING})\b(?:[^.\n]{{0,200}},)?,? )?"
             rf"{PAD}{named}{PAD}is (?:slightly |clearly |much )?(?:the )?{best}"
@@ -115,7 +116,8 @@ class _Numbers(Reader[float]):
         )
         grammar = Grammar(
             score,
-            ("score", "rating", "grade", "result"),
+            ("score", "rating", "grade"),
+            minor=("result",),
             aside=rf"(?: \({ends}\))?",
             sentence=(
                 rf"(?:(?:therefore|overall|{scale}), )?i(?: would|'d)? (?:rate|give) "
@@ -171,9 +173,9 @@ def names(values: tuple[tuple[str, T], ...], headings: tuple[str, ...] = ()) -> 
             raise Unreadable(f"{text[:40]!r} is none of the answers")
         return by_name[spaced(text)]
 
-    usual = ("verdict", "answer", "category", "label", "choice", "result", "grade", "score")
+    usual = ("verdict", "answer", "category", "label", "choice", "result", "grade")
     # In running text, a name after an article or "not", and "no" before a noun, are plain words.
     running = rf"(?<![Tt]he |not )(?<!\b[Aa] )(?<!\b[Aa]n )(?!(?i:no) \w)(?i:{name})"
     stopped = rf"(?i:({spelt}))(?:e?s)?(?={PAD}[,:]|{SENTENCE_END})"
     mention = rf"(?<![^\W_])(?:(?=[^a-z]{{2}})(?i:{name})|{stopped}|{running})"
-    return Reader(Grammar(name, (*headings, *usual), is_a_word=True), value, mention)
+    return Reader(Grammar(name, (*headings, *usual), ("score",), is_a_word=True), value, mention)

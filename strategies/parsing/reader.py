@@ -103,7 +103,8 @@ class Reader(Generic[T]):
         self.check_prose(lower, last)
         if self._names_another(text, lower, last):
             raise Unreadable("the reply goes on to name another answer")
-        if not (own := [one for one in statements if not _is_quoted(one, text, shown)]):
+        distinct = {(one.form, lower[one.start : one.end]): one for one in statements}
+        if not (own := [one for one in distinct.values() if not _is_quoted(one, text, shown)]):
             raise Unreadable(QUOTED)
         if any(_is_set_apart(one, text) for one in own):
             return last
@@ -199,7 +200,7 @@ def _is_set_apart(statement: Found[Any], text: str) -> bool:
         return True
     starts_a_line = statement.start == 0 or text[statement.start - 1] == "\n"
     ends_it = _LINE_END.match(text, statement.end)
-    return bool(statement.form == "labelled" and starts_a_line and ends_it)
+    return bool(statement.form in ("labelled", "minor") and starts_a_line and ends_it)
 
 
 def _is_quoted(statement: Found[Any], text: str, shown: Sequence[Text]) -> bool:

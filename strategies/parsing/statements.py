@@ -21,21 +21,25 @@ _FINISHED = re.compile(r"(?:[.!?。…][\"”)*]*|[`>])\Z")
 _SENTENCE = re.compile(r"(?s:.*)[\n.!?。](?:(?<=[\n。])|[\"”)*]{0,2} )")
 _INTRODUCED = re.compile(rf"(?:\A|[:：,>(–—-]|\bis){PAD}\Z")
 _CLAUSE = re.compile(rf"{PAD}(?:{COMMA}|\()")
-_NEW_CLAUSE = re.compile(r"(?:[,;)–—，-]|, so)[ *]*\Z")
+_NEW_CLAUSE = re.compile(r"(?:(?:[^\w\s*]|, so)[ *]+|[(—，])\Z")
+_LIST_ITEM = re.compile(r"(?:\A|\n)\W*\w{1,2}\. \Z")
 _LOWER_CASE_WORD = re.compile(r"(?<!\S)[^\sA-Z]+[ *]+\Z")
 
-Form = Literal["bare", "leading", "cited", "sentence", "labelled", "inline", "marker", "embedded"]
+Form = Literal[
+    "bare", "leading", "cited", "sentence", "labelled", "minor", "inline", "marker", "embedded"
+]
 """How an answer is stated.
 
 - `bare`: it opens or closes the reply. `leading`: it opens a sentence, as in "Yes, it does".
   `cited`: it closes what looks like a quotation.
 - `sentence`: "Therefore, Output (a) is better".
-- `labelled`: "Score: 4" starts a sentence. `inline`: it follows other words of one.
+- `labelled`: "Score: 4" starts a sentence. `minor`: it has a heading that may label other things.
+  `inline`: it follows other words of a sentence.
 - `marker`: `[[A]]`, `[RESULT] 4`, `<score>4</score>` or JSON.
 - `embedded`: it is part of a longer sentence, which might say anything of it.
 """
 BARE_FORMS = ("bare", "leading", "cited")
-_INCIDENTAL = ("leading", "inline", "embedded")
+_INCIDENTAL = ("leading", "minor", "inline", "embedded")
 
 
 class Statement(NamedTuple):
@@ -50,6 +54,7 @@ class Grammar:
 
     - `answer` matches one answer, and holds it in the last group that matched.
     - `headings` are the words that label it, as in "Score: 4".
+    - `minor` headings label it in some judges' formats, and other things in other replies.
     - `aside` may stand between a heading and its colon, and ends in a bracket.
     - `sentence` is a whole sentence that gives the answer, and holds one of the `cues`. Each cue
       comes with the words that may stand before it. Its group `free` holds any words of the
@@ -61,12 +66,14 @@ class Grammar:
         self,
         answer: str,
         headings: Sequence[str],
+        minor: Sequence[str] = (),
         aside: str = "",
         sentence: str = "(?!)",
         cues: Sequence[tuple[str, tuple[str, ...]]] = (),
         is_a_word: bool = False,
     ) -> None:
-        self.headings = headings
+        self.headings = headings = (*headings, *minor)
+        self._minor = minor
         words = (*headings, "overall")
         before_colon = (*words, ")", *PADDING)
         in_bold = (*words, *(f"{word}**" for word in words))
@@ -113,7 +120,7 @@ class Grammar:
         return rf"(?i)(?:{first}|{label}){answer}{ends}[\s\S]|(?:\A|\n|\. )\W{{0,4}}{sentence}"
 
     def statements(self, text: str, lower: str) -> list[Statement]:
-        """In the order of their ends. One within a sentence counts only after all the others."""
+        """In the order of their ends. One that may be incidental counts only after all others."""
         found = [*self._bare(lower), *self._cued(text, lower), *self._marked(lower)]
         if len(found) > 1:
             found.sort(key=lambda one: one.match.end())
@@ -125,11 +132,15 @@ class Grammar:
         """Whether a sentence from `start` on is labelled as the verdict, and gives none."""
         starts = {_sentence_start(lower, at) for at in self._cue_places(lower, start)}
         return any(
-            self._heading.match(lower, at)
+            (heading := self._heading.match(lower, at))
+            and not self._is_minor(heading)
             and not (self._labelled.match(lower, at) or self._sentence.match(lower, at))
             for at in starts
             if at >= start
         )
+
+    def _is_minor(self, heading: re.Match[str]) -> bool:
+        return any(word in heading[0] for word in self._minor)
 
     def _bare(self, lower: str) -> Iterator[Statement]:
         last = _sentence_start(lower, len(lower.rstrip(f".!。\r\n{PADDING}")))
@@ -137,7 +148,8 @@ class Grammar:
         if not under_heading and (match := self._opening.match(lower)):
             yield Statement("leading" if _CLAUSE.match(lower, match.end()) else "bare", match)
         # A last line that goes on from the one above is whatever that one calls it.
-        finished = _FINISHED.search(lower[max(0, last - 20) : last].rstrip())
+        before = lower[max(0, last - 20) : last]
+        finished = _FINISHED.search(before.rstrip()) and not _LIST_ITEM.search(before)
         if finished and (match := self._closing.match(lower, last)):
             yield Statement("cited" if _is_cited(lower, match) else "bare", match)
 
@@ -147,7 +159,7 @@ class Grammar:
             if match := self._sentence.match(lower, start):
                 yield Statement("embedded" if match.groupdict().get("free") else "sentence", match)
             elif match := self._labelled.match(lower, start):
-                yield Statement("labelled", match)
+                yield Statement("minor" if self._is_minor(match) else "labelled", match)
             elif match := self._after_a_clause(text, lower, start, at):
                 yield Statement("inline", match)
 

@@ -1,4 +1,4 @@
-"""Real judges' replies are nearly all read at once, and none is read wrongly."""
+"""Real judges' replies are nearly all read, none wrongly, and a known number are followed up."""
 
 import gzip
 import json
@@ -12,10 +12,12 @@ from judgeline.strategies.parsing.reader import Unreadable
 
 
 def read(reader, text):
+    """The answer that stands if no follow-up can be made, and whether one is wanted."""
     try:
-        return reader.read(text).value
+        found = reader.read(text)
     except Unreadable:
-        return None
+        return None, True
+    return getattr(found.value, "label", found.value), bool(found.doubt)
 
 
 def lines(*paths):
@@ -32,23 +34,32 @@ def llmbar(data):
             named = set(re.findall(r"Output \(([ab])\)", text))
             closing = re.findall(r"Output \(([ab])\) is better", text)[-1:]
             if len(said := closing or list(named)) == 1:
-                yield getattr(read(labels(), text), "label", None), said[0]
+                yield *read(labels(), text), said[0]
 
 
-def markers(data):
-    """The judges of MT-Bench and JudgeBench, where a reply has one kind of marker."""
-    texts = [
-        row[game]
-        for row in lines(data / "mtbench/model_judgment/gpt-4_pair.jsonl")
-        for game in ("g1_judgment", "g2_judgment")
-    ]
-    for row in lines(data / "judgebench/judgments.jsonl.gz"):
-        texts += (game["judgment"]["response"] for game in row["judgments"] if game)
+def marked(texts):
+    """The replies that have one kind of marker."""
     for text in texts:
         if len(codes := set(re.findall(r"\[\[([ABC<>=]+)\]\]", text))) == 1:
             code = codes.pop()
-            said = "tie" if code in ("C", "A=B") else code[0].lower()
-            yield getattr(read(labels(), text), "label", None), said
+            yield *read(labels(), text), "tie" if code in ("C", "A=B") else code[0].lower()
+
+
+def mt_bench(data):
+    pairs = lines(data / "mtbench/model_judgment/gpt-4_pair.jsonl")
+    yield from marked(row[game] for row in pairs for game in ("g1_judgment", "g2_judgment"))
+    for row in lines(data / "mtbench/model_judgment/gpt-4_single.jsonl"):
+        yield *read(numbers(1, 10), row["judgment"]), row["score"]
+
+
+def judgebench(data):
+    rows = lines(data / "judgebench/judgments.jsonl.gz")
+    return marked(game["judgment"]["response"] for row in rows for game in row["judgments"] if game)
+
+
+def arena_hard(data):
+    games = (game for row in lines(data / "arena-hard/judgments.jsonl.gz") for game in row["games"])
+    return marked(game["judgment"]["answer"] for game in games if game and game.get("judgment"))
 
 
 def likert_answers(data, rater):
@@ -61,14 +72,18 @@ def likert(data):
         groups = likert_answers(data, rater).values()
         for text in (str(a) for group in groups for part in group for story in part for a in story):
             if said := re.search(r"\d+(\.\d+)?", re.sub("1-5|out of 5|/5", "", text)):
-                yield read(numbers(1, 5), text), float(said[0])
+                yield *read(numbers(1, 5), text), float(said[0])
 
 
-@pytest.mark.parametrize("recording", [llmbar, markers, likert])
-def test_recorded_replies_need_few_follow_ups(shared, recording):
+@pytest.mark.parametrize(
+    ("recording", "followed_up"),
+    [(llmbar, 190), (mt_bench, 0), (judgebench, 1), (arena_hard, 8), (likert, 5867)],
+)
+def test_no_recorded_reply_is_misread(shared, recording, followed_up):
     replies = list(recording(shared / "data"))
-    assert [(ours, theirs) for ours, theirs in replies if ours not in (None, theirs)] == []
-    assert statistics.fmean(ours is not None for ours, _ in replies) >= 0.995
+    assert [(ours, theirs) for ours, _, theirs in replies if ours not in (None, theirs)] == []
+    assert statistics.fmean(ours is not None for ours, _, _ in replies) >= 0.995
+    assert sum(again for _, again, _ in replies) == followed_up
 
 
 def test_the_likert_studys_means_are_reproduced(shared):
@@ -77,5 +92,5 @@ def test_the_likert_studys_means_are_reproduced(shared):
     attributes = ("grammaticality", "cohesiveness", "likability", "relevance")
     for group, name in (("targets", "human_written"), ("predictions", "gpt2")):
         for attribute, stories in zip(attributes, answers[group], strict=True):
-            scores = [read(numbers(1, 5), str(text)) for story in stories for text in story]
+            scores = [read(numbers(1, 5), str(text))[0] for story in stories for text in story]
             assert statistics.fmean(scores) == pytest.approx(expected[attribute][name]["mean"])
