@@ -145,7 +145,7 @@ class JudgeOptions(OptionGroup, kw_only=True):
     extra: Annotated[Any, Flag("More fields for the request's body.", "JSON", takes=str)] = None
     logprobs: Annotated[bool, Flag("Weight votes and scores by token probabilities.")] = False
     structured: Annotated[bool, Flag("Ask for the verdict as JSON, held to a schema.")] = False
-    no_follow_up: Annotated[bool, Flag("Do not ask again when a reply holds no verdict.")] = False
+    no_follow_up: Annotated[bool, Flag("Do not ask again when a verdict is in doubt.")] = False
     model_params: Mapping[str, Mapping[str, Any]] = {}
 
     test_timeout: Annotated[

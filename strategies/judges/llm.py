@@ -17,6 +17,7 @@ from ..parsing.reader import Doubtful, NoAnswer, Unreadable
 from ..prompts.prompt import Breaks, Written, asking, prompt, templated
 
 _PLACE = attrgetter("rank", "title")
+_FLAGS_AND_REST = re.compile(r"((?:\(\?[a-zA-Z]+\))*)(.*)", re.DOTALL)
 TRUNCATED = Problem(
     "truncated", "The reply was cut off before its verdict. Raise --max-tokens, or lower --effort."
 )
@@ -170,7 +171,7 @@ def _follow_up(brief: Brief, call: Call, vote: Vote) -> Call:
     said = vote.text.strip() or vote.thinking.strip() or "(No reply.)"
     turns = (Message("assistant", said), Message("user", f"{FOLLOW_UP} {request}"))
     again = _call(brief, (*call.messages, *turns), call.breaks, False, own_format)
-    return replace(again, purpose="follow-up")
+    return replace(again, purpose="follow-up", enough=_enough(kind, False))
 
 
 def _call(
@@ -187,7 +188,8 @@ def _call(
         params = replace(params, schema=schema)
     cap = model.max_tokens or (LONG if explain or model.templates else SHORT) + kind.room(explain)
     pattern = None if own_format else regex
-    official = model.templates and brief.case.suite  # Its protocol reads the whole reply.
+    # With no follow-up, a reply whose verdict may be meant to come last is needed whole.
+    whole = (explain or model.templates) and not _may_follow_up(brief)
     return Call(
         model.name,
         tuple(messages),
@@ -197,16 +199,21 @@ def _call(
         model.pinned,
         pattern,
         breaks=breaks,
-        enough=None if official else _enough(kind, model.follows_up),
+        enough=None if whole else _enough(kind, model.follows_up),
     )
 
 
 @functools.lru_cache(256)
-def _enough(kind: Kind, follows_up: bool) -> str | None:
+def _enough(kind: Kind, may_follow_up: bool) -> str | None:
     """What makes the rest of a cut-off reply not worth buying.
 
-    Any verdict does if a follow-up will confirm it, and otherwise only one that opens the reply.
+    Any verdict does if a follow-up will confirm it. Otherwise it must open the reply, since a later
+    one may be a step in the judge's reasoning. So must a user's pattern, which may match any prose.
     """
-    if kind.pattern:
-        return kind.pattern.pattern if follows_up else None
-    return kind.verdict_regex(opening=not follows_up)
+    if not kind.pattern:
+        return kind.verdict_regex(opening=not may_follow_up)
+    parts = _FLAGS_AND_REST.fullmatch(kind.pattern.pattern)
+    assert parts
+    if kind.pattern.flags & re.VERBOSE:  # It may end in a comment.
+        return rf"{parts[1]}\A\W{{0,8}}(?:{parts[2]}" + "\n)"
+    return rf"{parts[1]}\A\W{{0,8}}(?:{parts[2]})"

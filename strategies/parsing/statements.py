@@ -111,7 +111,7 @@ class Grammar:
         """
         answer, headings, sentence, is_a_word = self._parts
         label = rf"(?:(?:final |overall )?(?:{headings})[*\"]*[:：\]>]|\[\[)\W{{0,8}}"
-        stop = r"[,;:(]|" if is_a_word and not opening else r", because|"
+        stop = r"[,;:(]|" if is_a_word else r", because|"
         ends = rf"[*_`\")\]]*+ ?(?:{stop}[.!] |\.?\r?\n|[-–—] |[—。<]|(?<=\]\]))"
         first = rf"\A(?!#|1\. )\W{{0,8}}(?:{label})?"
         sentence = sentence.replace(PAD, r"\W{0,4}")

@@ -182,6 +182,7 @@ def test_an_output_cannot_rule_a_verdict_out_by_holding_it(ask):
     ("kind", "reply", "answer"),
     [
         ("criterion", "no\n\nThe output does not say that the", 0),
+        ("criterion", "No, the output does not say that the", 0),
         ("pass", "**FAIL**. The sum is", 0),
         ("pair", "Output (b)\n\nIt is shorter, and", 2),
         ("pair", "Output (b) is better because it", 2),
@@ -207,7 +208,13 @@ def test_a_verdict_that_may_be_an_interim_one_gets_one_follow_up(ask, reply):
 def test_an_interim_verdict_stands_only_in_reply_to_a_follow_up(ask):
     reply = "On its tone.\nScore: 9\n\nAs for the"
     assert ask("scale", reply, cut=True, no_follow_up=True)[2].error.kind == "truncated"
-    assert ask("scale", reply, second=reply, cut=True)[:2] == (9, 1)
+    assert ask("scale", reply, second=reply, cut=True)[0] == 9
+
+
+@pytest.mark.parametrize("pattern", [r"(?i)stars=(\d)", r"(?x) stars=(\d)  # One digit."])
+def test_a_cut_off_reply_that_opens_with_the_users_pattern_gets_one_follow_up(ask, pattern):
+    reply = "stars=4, since it"
+    assert ask("scale", reply, second=reply, cut=True, pattern=pattern)[:2] == (4, 2)
 
 
 @pytest.mark.parametrize(

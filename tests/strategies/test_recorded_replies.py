@@ -35,6 +35,8 @@ def llmbar(data):
             closing = re.findall(r"Output \(([ab])\) is better", text)[-1:]
             if len(said := closing or list(named)) == 1:
                 yield *read(labels(), text), said[0]
+        for score in filter(None, row.get("scores", ())):
+            yield *read(numbers(0, 9), score), float(score)
 
 
 def marked(texts):
@@ -76,13 +78,19 @@ def likert(data):
 
 
 @pytest.mark.parametrize(
-    ("recording", "followed_up"),
-    [(llmbar, 190), (mt_bench, 0), (judgebench, 1), (arena_hard, 8), (likert, 5867)],
+    ("recording", "unread", "followed_up"),
+    [
+        (llmbar, 39, 190),
+        (mt_bench, 0, 0),
+        (judgebench, 1, 1),
+        (arena_hard, 7, 8),
+        (likert, 14, 5867),
+    ],
 )
-def test_no_recorded_reply_is_misread(shared, recording, followed_up):
+def test_no_recorded_reply_is_misread(shared, recording, unread, followed_up):
     replies = list(recording(shared / "data"))
     assert [(ours, theirs) for ours, _, theirs in replies if ours not in (None, theirs)] == []
-    assert statistics.fmean(ours is not None for ours, _, _ in replies) >= 0.995
+    assert sum(ours is None for ours, _, _ in replies) == unread
     assert sum(again for _, again, _ in replies) == followed_up
 
 
