@@ -8,15 +8,12 @@ from msgspec import Struct
 
 from ...records import Case, Message, StackError, Text, UsageError, final
 from ..parsing.answers import LETTERS
+from . import other_syntax
 from .material import Material, definitions, fence, passages
+from .placeholders import INPUT, OUTPUT, PLACEHOLDER, REFERENCE, key_of, unwrapped
 
-_NAME = r"([^\W\d][\w.]*(?:[ -]\w+)*)"
-_PLACEHOLDER = re.compile(rf"\{{\{{ ?{_NAME} ?\}}\}}|(\\[a-z]+)?\{{{_NAME}\}}|\{{\{{|\}}\}}")
 _CHATML = re.compile(r"<\|im_start\|>(system|user|assistant)\n(.*?)\n?<\|im_end\|>", re.DOTALL)
-_INPUT = ("input", "instruction", "question", "prompt")
-_OUTPUT = ("output", "answer", "response")
-_REFERENCE = ("reference", "reference_answer", "ref_answer")
-_OPENERS = (_INPUT, _OUTPUT, ("criterion",))
+_OPENERS = (INPUT, OUTPUT, ("criterion",))
 
 NEEDS_SCALE = (
     "--template rates one output at a time, and only you know the scale that it asks for. Give "
@@ -41,9 +38,9 @@ class Templates(Struct, frozen=True):
     def only_rates(self) -> bool:
         """Whether it has a place for one output, and none for a second or for a criterion."""
         text = "\n".join(message.content for message in self.named.get("", ()))
-        names = {_key(match[1] or match[3] or "") for match in _PLACEHOLDER.finditer(text)}
-        others = {name + side for name in _OUTPUT for side in ("_b", "_b_1", "_2")} | {"criterion"}
-        return bool(names.intersection(_OUTPUT)) and not names & others
+        names = {key_of(match[1] or match[3] or "") for match in PLACEHOLDER.finditer(text)}
+        others = {name + side for name in OUTPUT for side in ("_b", "_b_1", "_2")} | {"criterion"}
+        return bool(names.intersection(OUTPUT)) and not names & others
 
     def choose(self, case: Case, outputs: Sequence[Text]) -> Template:
         if "" in self.named:
@@ -73,6 +70,8 @@ def templates(text: str, system: str | None) -> Templates:
                 for row in prompts
             }
         )
+    whole = f"{system}\n{text}"
+    text, system = unwrapped(text, whole), system and unwrapped(system, whole)
     messages = [Message(*parts) for parts in _CHATML.findall(text)]
     rest = _CHATML.sub("", text).strip().removesuffix("<|im_start|>assistant")
     if messages and rest:
@@ -95,24 +94,20 @@ def _said(role: str, *texts: Text) -> list[Message]:
     return turns
 
 
-def _key(name: str) -> str:
-    return name.lower().replace(" ", "_").replace("-", "_").removeprefix("orig_")
-
-
 def values_of(case: Case, outputs: Sequence[Text], material: Material) -> dict[str, str]:
     """The placeholders for the case's texts, by the names that published prompts use."""
     attached = f"{material.attached(case.images, 'The instruction')}\n" if case.images else ""
-    values = dict.fromkeys(_INPUT, attached + material.plain(case.input))
+    values = dict.fromkeys(INPUT, attached + material.plain(case.input))
     for turn, question in enumerate(_said("user", case.input, outputs[0]), 1):
         values[f"question_{turn}"] = material.content(question)
     for place, output in enumerate(outputs, 1):
         sides = (f"_{LETTERS[place - 1]}", f"_{place}") if len(outputs) > 1 else ("",)
-        names = (name + side for name in _OUTPUT for side in sides)
+        names = (name + side for name in OUTPUT for side in sides)
         values |= dict.fromkeys(names, material.plain(output, case.input))
         for turn, answer in enumerate(_said("assistant", case.input, output), 1):
             values[f"answer{sides[0]}_{turn}"] = material.content(answer)
     if case.reference:
-        values |= dict.fromkeys(_REFERENCE, final(case.reference))
+        values |= dict.fromkeys(REFERENCE, final(case.reference))
         for turn, answer in enumerate(_said("assistant", "", case.reference), 1):
             values[f"ref_answer_{turn}"] = material.content(answer)
     if case.context:
@@ -126,10 +121,10 @@ def _fields(meta: Mapping[str, object], values: Mapping[str, str]) -> dict[str, 
     fields = {}
     for name, value in meta.items():
         text = value if isinstance(value, str) else msgspec.json.encode(value).decode()
-        fields[_key(f"meta.{name}")] = text
+        fields[key_of(f"meta.{name}")] = text
         # A nested field that is named like a text is where --field took that text from.
-        if not (isinstance(value, dict | list) and _key(name) in values):
-            fields[_key(name)] = text
+        if not (isinstance(value, dict | list) and key_of(name) in values):
+            fields[key_of(name)] = text
     return fields
 
 
@@ -143,14 +138,14 @@ class _Filler:
     def text(self, match: re.Match[str]) -> str | None:
         """None if the match is no placeholder."""
         doubled, command, single = match.groups()
-        name, values = _key(doubled or single or ""), self.values
+        name, values = key_of(doubled or single or ""), self.values
         if name in values:
             if self.fields.get(name, values[name]) != values[name]:
                 raise StackError(
                     f"{self.option} has {match[0]}, which is both built in and a field of this "
                     f"case. For the field, write {{meta.{name}}}. Otherwise rename the field."
                 )
-            self.used.add("reference" if name.startswith(_REFERENCE) else name)
+            self.used.add("reference" if name.startswith(REFERENCE) else name)
             return values[name]
         if name in self.fields:
             return self.fields[name]
@@ -165,9 +160,18 @@ class _Filler:
 
     def _is_meant(self, name: str, text: str) -> bool:
         """Doubled braces stand for single ones, unless all placeholders are written that way."""
-        found = [match for match in _PLACEHOLDER.finditer(text) if match[1] or match[3]]
-        styles = {bool(match[1]) for match in found if _key(match[1] or match[3]) in self.values}
-        return name.startswith(_REFERENCE) or styles == {True}
+        found = [match for match in PLACEHOLDER.finditer(text) if match[1] or match[3]]
+        styles = {bool(match[1]) for match in found if key_of(match[1] or match[3]) in self.values}
+        return name.startswith(REFERENCE) or styles == {True}
+
+
+def _check_syntax(option: str, text: str, filler: _Filler) -> None:
+    if found := other_syntax.first_in(text, frozenset(filler.fields), option == "--template"):
+        raise StackError(
+            f"{option} has {found[:60]}, which would reach the judge as it is. Only plain "
+            "placeholders are filled, such as {input} or {{ input }}: no filters, conditions, "
+            "loops or paths. For a nested field, use --field."
+        )
 
 
 def _literal(match: re.Match[str]) -> str:
@@ -179,16 +183,24 @@ def _literal(match: re.Match[str]) -> str:
 def fill_rubric(rubric: str, case: Case, outputs: Sequence[Text]) -> str:
     """The rubric with the case's texts in it. They are fenced, since it is a system message."""
     filler = _Filler("--rubric", values_of(case, outputs, Material()), case.meta)
+    _check_syntax("--rubric", rubric, filler)
+    if not _has_plain_placeholders(rubric):
+        return rubric
 
     def value(match: re.Match[str]) -> str:
         text = filler.text(match)
         return _literal(match) if text is None else f"{match[2] or ''}{fence(text)}"
 
-    return _PLACEHOLDER.sub(value, rubric)
+    return PLACEHOLDER.sub(value, rubric)
 
 
 def has_placeholders(text: str) -> bool:
-    return any(match[1] or match[3] for match in _PLACEHOLDER.finditer(text))
+    """Also those in a syntax that `fill_rubric` refuses, whatever fields they turn out to name."""
+    return _has_plain_placeholders(text) or any(other_syntax.expressions(text, lambda _: True))
+
+
+def _has_plain_placeholders(text: str) -> bool:
+    return any(match[1] or match[3] for match in PLACEHOLDER.finditer(text))
 
 
 def fill(
@@ -199,21 +211,22 @@ def fill(
     A part ends before the first placeholder of all, and before the first of each in `_OPENERS`.
     """
     filler, filled = _Filler("--template", values, meta), []
+    _check_syntax("--template", "\n".join(part.content for part in template), filler)
     breaks: dict[object, tuple[int, int]] = {}
     for index, part in enumerate(template):
         text, done = "", 0
-        for match in _PLACEHOLDER.finditer(part.content):
+        for match in PLACEHOLDER.finditer(part.content):
             text, done = text + part.content[done : match.start()], match.end()
             if (value := filler.text(match)) is None:
                 text += _literal(match)
                 continue
-            name = _key(match[1] or match[3])
+            name = key_of(match[1] or match[3])
             opens = next((names for names in _OPENERS if name.startswith(names)), None)
             if opens or not breaks:
                 breaks.setdefault(opens, (index, len(text)))
             text += (match[2] or "") + value
         filled.append(Message(part.role, text + part.content[done:]))
-    outputs = {values[name] for name in filler.used if name.startswith(_OUTPUT)}
+    outputs = {values[name] for name in filler.used if name.startswith(OUTPUT)}
     sides = {values[name] for name in values if re.fullmatch(r"output(_[a-z])?", name)}
     if not outputs or (len(outputs) < len(sides)):
         raise StackError(
