@@ -8,12 +8,15 @@ import re
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, Literal
 
+import msgspec
 import orjson
 from msgspec import Struct
 
 RESULT_FORMAT = 1
 RESULT_FIELDS = frozenset({"v", "judge", "status"})
 """A row that has all of these is taken for a result."""
+WRONG_LABELS = "wrong_labels"
+"""The kind of error which says that the labels in the earlier results of its run were misread."""
 PASSES = {"pass": 1, "yes": 1, "true": 1, "fail": 0, "no": 0, "false": 0}
 """Pass and fail as scores, in the words of judges and raters."""
 _CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]|\r(?!\n)")
@@ -611,8 +614,11 @@ def visible(text: str) -> str:
 
 
 def loads(document: bytes | str) -> Any:
-    """Parse JSON as Python writes it: orjson refuses NaN and half an emoji, which both occur."""
+    """Parse JSON as Python writes it: msgspec refuses NaN and half an emoji, which both occur.
+
+    Integers keep every digit. For long decimals too, there is `readers.numbers.exact_json`.
+    """
     try:
-        return orjson.loads(document)
-    except orjson.JSONDecodeError:
+        return msgspec.json.decode(document)
+    except (msgspec.DecodeError, UnicodeError):
         return scrub(json.loads(document))

@@ -32,6 +32,10 @@ class InputOptions(OptionGroup, kw_only=True):
         Flag("Translate the file's labels, such as 0=1,1=2,2=tie.", "OLD=NEW,...", takes=list[str]),
     ] = ()
     group: Annotated[bool, Flag("Make one case of the rows that share an instruction.")] = False
+    best_label: Annotated[
+        Literal["highest", "lowest"] | None,
+        Flag("Which label marks a group's best output: highest for ratings, lowest for ranks."),
+    ] = None
     baseline: Annotated[
         Path | None,
         Flag("Compare each file's outputs with those in this file.", "FILE", common=True),
@@ -59,6 +63,8 @@ class InputOptions(OptionGroup, kw_only=True):
             raise UsageError("Give --baseline or --all-pairs, not both.")
         if self.group and (self.baseline or self.all_pairs):
             raise UsageError("--group goes with neither --baseline nor --all-pairs.")
+        if self.best_label and not self.group:
+            raise UsageError("--best-label goes with --group.")
         if self.join and not (self.baseline or self.all_pairs):
             raise UsageError("--join goes with --baseline FILE or --all-pairs.")
         self.part()

@@ -45,6 +45,7 @@ class Options(TypedDict, total=False):
     rows: str | None
     map_labels: str | Sequence[str] | Mapping[Any, Any] | None
     group: bool | None
+    best_label: Literal["highest", "lowest"] | None
     baseline: str | PathLike[str] | None
     all_pairs: bool | None
     join: Literal["id", "instruction"] | None

@@ -6,11 +6,13 @@ import shlex
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from ..records import Text, UsageError, final
 from .fields import PAIR, Layout, fields_of, name_of
 from .images import looks_like_image
 from .limits import RowError
 from .messages import is_chat, reply_in, role_of
-from .values import Row, Steps, simple, unpacked
+from .names import looks_gold
+from .values import Row, Steps, as_text, simple, unpacked
 
 DEEPEST_SUGGESTION = 5
 MOST_SUGGESTIONS = 3
@@ -36,6 +38,8 @@ def flag(part: str, name: str) -> str:
 
 
 def hints_at(part: str, name: Any) -> bool:
+    if part == "reference" and looks_gold(name):
+        return True
     hints = _HINTS.get(re.sub(r"(?<=output).*", "", part), part)
     return bool(re.search(hints, str(name), re.I) and not re.search(r"[_ ]id$|Id$", str(name)))
 
@@ -90,6 +94,8 @@ def _candidates(part: str, fields: Fields) -> list[str]:
     ranks = {}
     for steps, value in found:
         last = next(step for step in reversed(steps) if step not in ("*", "0") or step is steps[0])
+        if part.startswith("output") and looks_gold(last):
+            continue
         unlikely = not (hints_at(part, name_of(steps)) or content_kind(value))
         gold = part != "reference" and hints_at("reference", name_of(steps))
         vague = not hints_at(part, last), simple(last) == "answer", not content_kind(value)
@@ -140,6 +146,28 @@ class MissingPart(RowError):
         elif part in PAIR:
             advice = _suggest_pair(fields) or advice
         super().__init__(f"No field holds the {part}. {advice} {fields_of(row)}")
+
+
+def check_output_is_the_models(row: Row, layout: Layout, output: Text) -> None:
+    """Stop where a gold answer may be about to be judged in place of the model's."""
+    for rival in layout.rivals:
+        value = row[rival]
+        is_flag = isinstance(value, bool) and output not in ("true", "false")
+        if is_flag or as_text(value).strip() == final(output).strip():
+            continue
+        path = next(iter(_candidates("output", [(str(rival), value)])), str(rival))
+        if "output" in layout.parts:
+            judged = layout.fields(row, "output")[-1][0]
+            gold = "" if "reference" in layout.parts else f" {flag('reference', judged)}"
+            both = f"Both {judged!r} and {rival!r}"
+        else:
+            chat = layout.name("input")
+            judged, gold = "none", f" {flag('input', chat + '[:-1]')}"
+            both = f"Both the last turn of {chat!r} and {rival!r}"
+        raise UsageError(
+            f"{both} could be the model's output. If the first is the gold answer, use "
+            f"{_flag_for('output', path)}{gold}. To judge the first, use {flag('output', judged)}."
+        )
 
 
 def _suggest_list_as_rows(fields: Fields) -> str:

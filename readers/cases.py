@@ -1,27 +1,32 @@
 """From rows to cases. A row that is no case still travels, with a problem that names its line."""
 
+import contextlib
 import itertools
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import AsyncIterable, AsyncIterator, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
 
-from ..records import RESULT_FIELDS, Case, Problem, UsageError, scrub
-from .advice import MissingPart, is_columnar, suggest_rows
+from ..records import RESULT_FIELDS, WRONG_LABELS, Case, Problem, Text, UsageError, scrub
+from ..strategies.parsing.labels import says_nothing
+from .advice import MissingPart, check_output_is_the_models, is_columnar, suggest_rows
 from .fields import PAIR, Layout, Schema, fields_of
 from .images import Origin
-from .labels import LabelReader
+from .labels import LabelReader, LateZero
 from .limits import RowError, input_problem
+from .numbers import digits
 from .overview import Overview
 from .parts import LISTS
+from .references import reference_of
 from .rows import Lookahead, RowFile
 from .tables import TableRow, Verbatim
-from .texts import optional_text, outputs_in, text_of, texts_of
+from .texts import outputs_in, text_of, texts_of
 from .thinkers import Thinkers
 from .values import Row, dig, portable, unpacked
+from .workbooks import WorkbookRow
 
 _WHOLE = re.compile(r"(0|-?[1-9][0-9]{0,17})(?:\.0)?")  # pandas writes 7.0 if a column has gaps.
 MOST_LAYOUTS = 256
@@ -47,6 +52,7 @@ class Converter:
         self.schema, self.overview, self.ahead, self.source = schema, overview, ahead, source
         self.count = 0
         self._has_ids = False
+        self._stop: UsageError | None = None  # Raised once the latest case has been passed on.
         self._labels = LabelReader(schema, ahead, overview.say)
         self._thinkers = Thinkers(schema, ahead, overview.say)
         self._origins = (Origin(folder), Origin(folder, cells=True))
@@ -55,12 +61,26 @@ class Converter:
     def cases(self, file: RowFile, verbatim: Verbatim | None) -> Iterator[Case]:
         for line, row in file.numbered(verbatim=verbatim):
             if verbatim:
-                verbatim.parsed = row
-            yield self(row, file.name, line)
+                verbatim.parsed = row.values_as_saved if isinstance(row, WorkbookRow) else row
+            yield self._convert(row, file.name, line)
+            if self._stop:
+                raise self._stop
         if not self.count:
             raise UsageError(f"There are no cases in {file.name}.")
 
-    def __call__(self, row: Any, file: str = "", line: int | str = 0) -> Case:
+    def values(self, rows: Iterable[Any]) -> Iterator[Case]:
+        for row in rows:
+            yield self._convert(row)
+            if self._stop:
+                raise self._stop
+
+    async def async_values(self, rows: AsyncIterable[Any]) -> AsyncIterator[Case]:
+        async for row in rows:
+            yield self._convert(row)
+            if self._stop:
+                raise self._stop
+
+    def _convert(self, row: Any, file: str = "", line: int | str = 0) -> Case:
         self.count += 1
         known: dict[str, Any] = {"source": self.source} if self.source else {}
         try:
@@ -82,6 +102,13 @@ class Converter:
                 message = f"Each field holds several values. {suggest_rows(row)}"
             where = f"{file}:{line}" if file else f"Row {self.count}"
             known.setdefault("id", self._id(None))
+            if isinstance(error, LateZero):
+                # Earlier results are out already, so this one tells their readers not to trust
+                # them. Its label does the same where they are judged again.
+                self._stop = UsageError(f"{where}: {message}")
+                return Case(
+                    "", (), label=0, problem=Problem(WRONG_LABELS, str(self._stop)), **known
+                )
             return Case("", (), problem=input_problem(f"{where}: {message}"), **known)
 
     def _id(self, given: Any, cell: bool = False) -> str | int | None:
@@ -111,6 +138,7 @@ class Converter:
             case,
             input=text_of(case.input, "input", "input", origin),
             outputs=outputs,
+            reference=reference_of(case.reference, "reference", origin),
             label=self._labels.label(case.label, len(outputs), tuple(case.models)),
             labels=tuple(replace(label, from_input=True) for label in case.labels),
             **known | lists,
@@ -127,6 +155,9 @@ class Converter:
         if _is_whole(row, layout):
             ahead = itertools.islice(self.ahead.rows() if first else (), LOOKED_OVER)
             alike = [other for other in ahead if tuple(other) == keys]
+            for other in alike if layout.rivals else ():
+                with contextlib.suppress(RowError):  # The row gets its error in its turn.
+                    _texts(other, layout, self._origins[isinstance(other, TableRow)])
             self.overview.look_over(alike or [row], layout, first)
         return layout
 
@@ -156,6 +187,8 @@ class Converter:
                 meta |= meta.pop("meta")
             if isinstance(meta.get("attachments"), dict):
                 origin = origin._replace(attachments=meta["attachments"])
+        if cells and isinstance(row, WorkbookRow) and row.faults:
+            _check_cells(row, layout)
         if layout.bare:
             return Case(*texts_of(row, layout, origin), **known)
         if models := _stated_authors(row, layout):
@@ -163,24 +196,39 @@ class Converter:
         lists = _lists(row, layout, origin) if layout.lists else {}
         if lists.get("images"):
             origin = origin._replace(with_images=True)
-        asked, outputs = texts_of(row, layout, origin)
+        asked, outputs = _texts(row, layout, origin)
         if layout.lacking:
             raise MissingPart(layout.lacking[0], row, layout)
         if "outputs" in layout.parts:
             models = known["models"] = _listed_authors(row, layout, len(outputs), models)
         if (reference := layout.value(row, "reference")) is not None:
-            lists["reference"] = optional_text(reference, "reference", "reference", origin)
+            lists["reference"] = reference_of(reference, layout.name("reference"), origin)
         raters, stored = layout.value(row, "labels"), None
         if raters is not None and row.keys() >= RESULT_FIELDS:
             from .stored_labels import stored_labels  # Few runs need the analysis that it loads.
 
             if stored := stored_labels(row, raters, lists.get("criteria", ())):
                 raters, known["labelled_under"] = stored.from_input, stored.question
-        label, labels = self._labels.read(row, raters, layout, len(outputs), models, self.count)
+        label, labels = self._labels.read(row, raters, layout, len(outputs), models)
         if stored:
             labels += stored.from_sheets
         case = Case(asked, outputs, label=label, labels=labels, **known, **lists)
         return _mirrored(case) if layout.mirrored else case
+
+
+def _texts(row: Row, layout: Layout, origin: Origin) -> tuple[Text, tuple[Text, ...]]:
+    asked, outputs = texts_of(row, layout, origin)
+    if layout.rivals and outputs:
+        check_output_is_the_models(row, layout, outputs[0])
+    return asked, outputs
+
+
+def _check_cells(row: WorkbookRow, layout: Layout) -> None:
+    """No part is read from an error or an unsaved formula. A label may be #N/A, which is none."""
+    for part, place in layout.parts.items():
+        for name in (steps[0] for steps in place if steps[0] in row.faults):
+            if not (part in ("label", "labels") and says_nothing(row[name])):
+                raise RowError(f"{name} {row.faults[name]}")
 
 
 def _is_whole(row: Row, layout: Layout) -> bool:
@@ -254,7 +302,7 @@ def _as_id(value: Any, cell: bool) -> str | int | None:
         if math.isnan(value):
             return None
         return int(value) if value.is_integer() else str(value)
-    if value is None or not (text := str(portable(value))).strip():
+    if value is None or not (text := str(portable(value, decimal=digits))).strip():
         return None
     if isinstance(value, str) and not cell:
         return text

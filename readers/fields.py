@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from ..records import UsageError
 from ..strategies.kinds.base import Kind
 from .limits import RowError
+from .names import may_replace
 from .values import Row, Steps, dig, simple, steps_of
 
 _SIDES = ("output", "response", "answer", "completion", "conversation")
@@ -175,14 +176,24 @@ class Layout:
         self.lacking = [part for part in schema.preset.needs if part not in {*parts, *mapping}]
         chosen = "output_1" in parts and simple(parts["output_1"][0][-1]) == "chosen"
         self.chosen_first = chosen and mapping.get("label") != NONE  # The label is then 1.
+        self.rivals = self._rivals()
 
         # Two shortcuts for the usual rows. `plain` takes the texts out of a row if each is a field
         # as it stands. A `bare` row has nothing to read but those, the id and `meta`.
         texts = ("input", *self.sides)
         fields = [key for part in texts for key in keys if parts.get(part) == ((key,),)]
         self.plain = itemgetter(*fields) if len(fields) == len(texts) > 1 else None
-        special = self.chosen_first or self.mirrored or self.lacking
+        special = self.chosen_first or self.mirrored or self.lacking or self.rivals
         self.bare = parts.keys() <= {*texts, "id"} and not special
+
+    def _rivals(self) -> list[Any]:
+        """Unread fields that may hold the model's output, where the one found may be gold."""
+        to_be_written = "output" in self.optional and "input" not in self.optional
+        if self.named & {*OUTPUTS} or self.parts.keys() & {*PAIR, "outputs"} or to_be_written:
+            return []
+        judged = self.parts["output"][-1][0] if "output" in self.parts else ""
+        read = {steps[0] for place in self.parts.values() for steps in place}
+        return [key for key in self.meta if key not in read and may_replace(key, judged)]
 
     def name(self, part: str) -> str:
         """The part's place, as --field would name it."""

@@ -1,7 +1,9 @@
 """Gathers flat rows that share an instruction into one case, with an output from each."""
 
+import functools
 import hashlib
 import itertools
+import re
 from collections.abc import Iterable, Iterator
 
 import msgspec
@@ -9,16 +11,24 @@ from msgspec.structs import replace
 
 from ..common.sorting import merged_on_disk
 from ..common.thinking import opened_in_all
-from ..records import Case, Problem
+from ..records import Case, Notice, Problem, UsageError
 from ..strategies.choosing import MOST_OUTPUTS
 from .join import trimmed_input
 from .limits import input_problem
 
+_RANK = re.compile("rank|place|position|order", re.IGNORECASE)
 
-def grouped(cases: Iterable[Case]) -> Iterator[Case]:
+
+def grouped(
+    cases: Iterable[Case], best_label: str | None, label_field: str, notice: Notice
+) -> Iterator[Case]:
     """In the order of each group's first row. Rows wait on disk, so memory stays flat."""
+    ends = _Ends(best_label, label_field)
     keyed = ((_key(case, number), case) for number, case in enumerate(cases))
-    return merged_on_disk(keyed, _merged)
+    for number, case in enumerate(merged_on_disk(keyed, functools.partial(_merged, ends=ends))):
+        if not number:  # Every group has been merged before the first comes out.
+            ends.check(notice)
+        yield case
 
 
 def _key(case: Case, number: int) -> bytes | int:
@@ -29,7 +39,7 @@ def _key(case: Case, number: int) -> bytes | int:
     return hashlib.sha256(msgspec.json.encode(shown)).digest()[:16]
 
 
-def _merged(group: Iterator[Case]) -> Case:
+def _merged(group: Iterator[Case], ends: "_Ends") -> Case:
     rows = tuple(itertools.islice(group, MOST_OUTPUTS + 1))
     first = rows[0]
     if first.problem:
@@ -45,7 +55,7 @@ def _merged(group: Iterator[Case]) -> Case:
         first,
         outputs=outputs,
         models=models if len(models) == len(outputs) else (),
-        label=_best(rows) if len(rows) == len(outputs) else None,
+        label=ends.best(rows) if len(rows) == len(outputs) else None,
         labels=(),
         thought_opened=opened_in_all(rows),
         reference=next((row.reference for row in rows if row.reference), None),
@@ -64,12 +74,48 @@ def _problem(outputs: int, rows: int) -> Problem | None:
     return None
 
 
-def _best(rows: tuple[Case, ...]) -> int | str | None:
-    """The row that people rated highest, if all have a rating and it stands alone."""
-    ratings = [row.label for row in rows if isinstance(row.label, int | float)]
-    if len(ratings) < len(rows):
-        return None
-    best = [number for number, rating in enumerate(ratings, 1) if rating == max(ratings)]
-    if len(best) == 1:
-        return best[0]
-    return "tie" if len(best) == len(rows) else None
+class _Ends:
+    """Picks each group's best row by its label, and notes whether the labels look like ranks."""
+
+    def __init__(self, best_label: str | None, field: str) -> None:
+        self._best_label, self._field = best_label, field
+        self._decided = self._ranked = 0
+
+    def best(self, rows: tuple[Case, ...]) -> int | str | None:
+        """The row with the best label, if all have a number and it stands alone."""
+        labels = [row.label for row in rows if isinstance(row.label, int | float)]
+        if len(labels) < len(rows):
+            return None
+        if len(set(labels)) == 1:
+            return "tie"
+        self._decided += 1
+        self._ranked += _could_be_ranks(labels)
+        end = min(labels) if self._best_label == "lowest" else max(labels)
+        return labels.index(end) + 1 if labels.count(end) == 1 else None
+
+    def check(self, notice: Notice) -> None:
+        """The highest is taken to be best only where the labels are plainly no ranks."""
+        if self._best_label or not self._decided:
+            return
+        if _RANK.search(self._field) or 2 * self._ranked >= self._decided:
+            raise UsageError(
+                "The labels could be ranks or ratings. Say which marks the best output of a group: "
+                "--best-label lowest for ranks, or --best-label highest for ratings."
+            )
+        notice(
+            "The highest label of a group marks its best output. For ranks: --best-label lowest."
+        )
+
+
+def _could_be_ranks(labels: list[int | float]) -> bool:
+    """As 1, 2, 3 could, or with ties 1, 1, 2 or 1, 1, 3 or 1.5, 1.5, 3."""
+    ordered = sorted(labels)
+    if {*ordered} == {0, 1}:  # Fail and pass.
+        return False
+    first = 0 if ordered[0] == 0 else 1
+    dense = sorted({*ordered}) == [*range(first, first + len({*ordered}))]
+    skipping = all(label == first + ordered.index(label) for label in ordered)
+    averaged = all(
+        label == first + ordered.index(label) + (ordered.count(label) - 1) / 2 for label in ordered
+    )
+    return dense or skipping or averaged

@@ -28,6 +28,10 @@ class ZeroBasedLabel(RowError):
     """A number below 1 names an output, so the file's other numbers may not mean what they seem."""
 
 
+class LateZero(RowError):
+    """Such a number came in a pipe or an iterator, after other numbers had been used as labels."""
+
+
 class LabelReader:
     """Reads the labels of one file or list.
 
@@ -86,7 +90,6 @@ class LabelReader:
         layout: Layout,
         count: int,
         models: tuple[str, ...],
-        row_number: int,
     ) -> tuple[Any, tuple[Label, ...]]:
         """The known answer for a row with `count` outputs, and the answers in `raters`."""
         given = layout.value(row, "label")
@@ -106,10 +109,9 @@ class LabelReader:
             labels = () if raters is None else tuple(self.labels(raters, count, models))
         except ZeroBasedLabel:
             if self._zero_based is False and not self._ahead.complete:
-                raise UsageError(
-                    f"Row {row_number} has a label below 1, so the labels before it may be off by "
-                    "one. Run again with --map-labels, such as 0=1,1=2,2=tie, or --field "
-                    "label=none."
+                raise LateZero(
+                    "This label is below 1, so the labels before it may be off by one. Run again "
+                    "with --map-labels, such as 0=1,1=2,2=tie, or --field label=none."
                 ) from None
             self._leave_numbers_out()
             raise

@@ -7,10 +7,14 @@ from ..records import Notice
 from .advice import content_kind, flag, hints_at
 from .fields import OUTPUTS, Layout, name_of
 from .messages import is_reply
+from .names import looks_generated, looks_gold
 from .values import Row, Steps, as_text, dig, is_blank, simple, unpacked
 
 MOST_NAMED = 12
 TELLING_ROWS = 5  # From so many rows on, a short field that hardly repeats is no tag.
+_PAIR_VERDICTS = (
+    "tie", *(name + side for name in ("", "model", "output", "response") for side in "12ab"),
+)  # fmt: skip
 _SHOWN = ("input", *OUTPUTS, "context", "criteria", "image", "tools")
 
 
@@ -100,7 +104,7 @@ def _is_content(name: str, values: list[Any], terse: bool) -> bool:
         return True
     words = [one for one in values if isinstance(one, str) and not any(map(str.isdigit, one[:99]))]
     varied = len(words) >= TELLING_ROWS and len(set(words)) > 0.75 * len(values)
-    signs = [bool(words), terse, hints_at("output", name)]
+    signs = [bool(words), terse, hints_at("output", name) or looks_gold(name)]
     return varied or signs.count(True) >= 2
 
 
@@ -139,10 +143,15 @@ def _likely_part(name: str, value: Any, layout: Layout) -> tuple[str, str] | Non
     for part in ("criteria", "context", "reference"):
         if hints_at(part, name) and part not in layout.parts:
             return part, name
+    if looks_gold(name):
+        return "reference", name
     if hints_at("output", name) and isinstance(value, str | int | float):
         if "output_1" in layout.parts:
             return "outputs", f"{layout.name('output_1')}+{layout.name('output_2')}+{name}"
-        return "reference" if simple(name) == "answer" else "output", name
+        if simple(name) == "answer":
+            return "reference", name
+        if looks_generated(name) or "answer" not in simple(name):  # Other answers may be gold.
+            return "output", name
     return None
 
 
@@ -156,6 +165,15 @@ def _warnings(rows: Sequence[Row], layout: Layout) -> Iterator[str]:
                 f"{layout.name(part)} is blank in {where}, and is judged as empty text. If the "
                 f"outputs are in another field, name it with --field {part}=NAME."
             )
+    references = [simple(value) for row in rows for value in _values(row, layout, ["reference"])]
+    verdicts = _PAIR_VERDICTS if "output_1" in layout.parts else ("pass", "fail")
+    unasked = "reference" not in layout.named and "label" not in layout.parts
+    if references and unasked and all(value in verdicts for value in references):
+        name = layout.name("reference")
+        yield (
+            f"{name} is read as the reference answer, which the judge may be shown. If it is the "
+            f"verdict that the judge should reach, use {flag('label', name)}."
+        )
     asked, outputs = _values(rows[0], layout, ["input"]), _values(rows[0], layout, OUTPUTS)
     if len(asked) != 1 or not outputs:
         return

@@ -1,33 +1,21 @@
 """The parts of a case that are lists, and are read on request: criteria, context, images, tools."""
 
-import math
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
-
-import msgspec
 
 from ..config.judging import MOST_CRITERIA
 from ..records import Criterion, Image
+from .criteria import criterion_of
 from .images import Origin, image_of
 from .limits import MOST_IMAGES, RowError, check_count
-from .values import as_text, first_of, from_cell, is_blank, looks_structured, portable, unpacked
+from .passages import passage_of, split_at_bars
+from .values import as_text, first_of, is_blank, items_of, looks_structured, portable, unpacked
 
 _BULLET = re.compile(r"^(?:[-*•]|\d{1,3}[.)])\s+")
-_CRITERION = ("criterion", "text", "description", "criteria", "question")
-_PASSAGE = ("text", "page_content", "content", "context", "passage", "passage_text", "body")
 _SCHEMA = (
     "parameters", "input_schema", "inputSchema", "parametersJsonSchema", "parameters_json_schema",
 )  # fmt: skip
-
-
-def _items(value: Any) -> Sequence[Any]:
-    """A list, also as a cell holds one. Any other value is a list of one."""
-    if looks_structured(value):
-        value = from_cell(value)
-    if isinstance(value, list | tuple):
-        return value
-    return [] if is_blank(value) else [value]
 
 
 def _each(items: Sequence[Any], field: str, read: Callable[[Any], Any]) -> Iterator[Any]:
@@ -43,29 +31,11 @@ def criteria_of(value: Any, field: str, origin: Origin) -> tuple[Criterion, ...]
     """From texts, objects with `criterion`, `points` and `tags`, or one text with one a line."""
     if isinstance(value, str) and not looks_structured(value):
         value = [_BULLET.sub("", line.strip()) for line in value.split("\n") if line.strip()]
-    items = _items(value)
+    items = items_of(value)
     if not items:
         raise RowError(f"{field} holds no criteria.")
     check_count(len(items), MOST_CRITERIA, f"criteria in {field}")
-    return tuple(_each(items, field, _criterion))
-
-
-def _criterion(item: Any) -> Criterion:
-    if isinstance(item, Criterion):
-        item = msgspec.structs.asdict(item)
-    item = item if isinstance(item, Mapping) else {"criterion": item}
-    text = first_of(item, *_CRITERION)
-    if not isinstance(text, str) or is_blank(text):
-        raise RowError("a criterion must be a text, or an object with its text in `criterion`.")
-    given = first_of(item, "points", "weight")
-    try:
-        points = float(str(given)) if given is not None or "points" in item else 1
-    except ValueError:
-        points = math.nan
-    if not math.isfinite(points):
-        raise RowError(f"points must be a number, not {str(given)[:40]!r}.")
-    tags = tuple(map(as_text, _items(item.get("tags"))))
-    return Criterion(as_text(text), int(points) if points == int(points) else points, tags)
+    return tuple(_each(items, field, criterion_of))
 
 
 def context_of(value: Any, field: str, origin: Origin) -> tuple[str, ...]:
@@ -75,26 +45,19 @@ def context_of(value: Any, field: str, origin: Origin) -> tuple[str, ...]:
     if isinstance(value, str) and not value.lstrip().startswith(("['", '["', "[{")):
         value = unpacked(value)
         if isinstance(value, str):  # deepeval joins the passages with bars in CSV and JSONL.
-            value = value.split("|") if field.endswith("retrieval_context") else [value]
-    return tuple(_passage(item) for item in _items(value) if not is_blank(item))
-
-
-def _passage(item: Any) -> str:
-    text = first_of(item, *_PASSAGE) if isinstance(item, Mapping) else None
-    if not isinstance(text, str):
-        return as_text(item)
-    return as_text(f"{item['title']}\n{text}" if item.get("title") else text)
+            value = split_at_bars(value) if field.endswith("retrieval_context") else [value]
+    return tuple(passage_of(item) for item in items_of(value) if not is_blank(item))
 
 
 def images_of(value: Any, field: str, origin: Origin) -> tuple[Image, ...]:
-    items = [item for item in _items(value) if not is_blank(item)]
+    items = [item for item in items_of(value) if not is_blank(item)]
     check_count(len(items), MOST_IMAGES, f"images in {field}")
     return tuple(_each(items, field, lambda item: image_of(item, origin)))
 
 
 def tools_of(value: Any, field: str, origin: Origin) -> tuple[dict[str, Any], ...]:
     """Each as its `name`, `description` and `parameters`, whichever provider it was written for."""
-    return tuple(tool for tools in _each(_items(value), field, _tools) for tool in tools)
+    return tuple(tool for tools in _each(items_of(value), field, _tools) for tool in tools)
 
 
 def _tools(item: Any) -> list[dict[str, Any]]:
@@ -104,7 +67,7 @@ def _tools(item: Any) -> list[dict[str, Any]]:
     if not isinstance(item, dict):
         raise RowError("a tool must be an object with a name.")
     if declared := first_of(item, "functionDeclarations", "function_declarations"):
-        return [tool for one in _items(declared) for tool in _tools(one)]
+        return [tool for one in items_of(declared) for tool in _tools(one)]
     inner = first_of(item, "function", "custom")
     tool = {k: v for k, v in (inner if isinstance(inner, dict) else item).items() if v is not None}
     if "name" not in tool:

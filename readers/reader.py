@@ -63,7 +63,7 @@ class Reader:
         if self._joins:
             return self.join(paths).cases(not self.options.all_pairs, self._notice)
         cases = itertools.chain.from_iterable(self.file(path, len(paths) > 1) for path in paths)
-        return grouped(cases) if self.options.group else cases
+        return self._grouped(cases)
 
     def file(
         self, path: str, several: bool = False, verbatim: Verbatim | None = None
@@ -93,8 +93,14 @@ class Reader:
         """The cases of any iterable of rows and cases. In a `table`, all have the same fields."""
         convert = self.converter(given)
         convert.table = table
-        cases = map(convert, given)
-        return grouped(cases) if self.options.group else cases
+        cases = convert.values(given)
+        return self._grouped(cases)
+
+    def _grouped(self, cases: Iterator[Case]) -> Iterator[Case]:
+        if not self.options.group:
+            return cases
+        label_field = self._schema.mapping.get("label", "")
+        return grouped(cases, self.options.best_label, label_field, self._notice)
 
     def converter(self, given: Any) -> Converter:
         """For the rows that a program gives. Only a list can be read ahead."""
@@ -137,5 +143,5 @@ def _fields_used(judging: JudgeOptions) -> set[str]:
         for field in read
     ]
     wording = " ".join([judging.template or "", judging.system or "", *judging.rubrics().values()])
-    placeholders = re.findall(r"\{ ?(?:meta\.)?(?:orig_)?([^\W\d][\w. -]*)\}", wording)
+    placeholders = re.findall(r"\{\s*(?:meta\.)?(?:orig_)?([^\W\d][\w. -]*)\}", wording)
     return {simple(name) for name in (*fields, *placeholders)}

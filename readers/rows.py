@@ -9,13 +9,14 @@ import os
 import re
 import zlib
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from decimal import Decimal
 from functools import partial
 from pathlib import Path
 from typing import IO, Any, NamedTuple, TypeVar
 
 import msgspec
 
-from ..records import Problem, UsageError, loads, scrub
+from ..records import Problem, UsageError, scrub
 from .arrow import ARROW, arrow_rows, dataset_files
 from .fields import is_known
 from .limits import (
@@ -29,6 +30,7 @@ from .limits import (
     input_problem,
 )
 from .nested import nested_rows
+from .numbers import exact, exact_json
 from .pipes import open_unbuffered
 from .tables import IsFieldName, Verbatim, csv_rows
 from .workbooks import WORKBOOK, workbook_rows
@@ -39,7 +41,7 @@ CHUNK = 1 << 16
 CUT = "The last line is cut off."
 FORMATS = "JSONL, JSON, CSV, TSV, Excel, Parquet or Arrow"
 _OTHER_FORMATS = (".yaml", ".yml", ".xml", ".html", ".pdf", ".pkl", ".zst", ".bz2", ".xz")
-_NOT_OBJECTS = (list, str, int, float)
+_NOT_OBJECTS = (list, str, int, float, Decimal)
 _BETWEEN = re.compile(r"[\s,]*")
 
 
@@ -94,7 +96,7 @@ class RowFile:
         self.stored = os.path.isfile(path) or os.path.isdir(path)
         self._head = b""  # The whole lines at the start of a text, once it has been opened.
 
-    def numbered(self, parse: Parse = loads, verbatim: Verbatim | None = None) -> NumberedRows:
+    def numbered(self, parse: Parse = exact_json, verbatim: Verbatim | None = None) -> NumberedRows:
         """`parse` reads a line of JSONL. `verbatim` is kept up to date with each row's text."""
         try:
             if os.path.isdir(self.path):
@@ -117,7 +119,7 @@ class RowFile:
 
     def count(self) -> int:
         """Of JSONL, only the lines that may be blank are parsed."""
-        return sum(1 for _ in self.numbered(lambda line: {} if b"{" in line else loads(line)))
+        return sum(1 for _ in self.numbered(lambda line: {} if b"{" in line else exact_json(line)))
 
     def __iter__(self) -> Iterator[Any]:
         """The rows that can be read ahead of their turn: of a pipe, only those at its start.
@@ -126,7 +128,8 @@ class RowFile:
         """
         head = io.BufferedReader(io.BytesIO(self._head), CHUNK)
         with contextlib.suppress(UsageError):
-            for _, row in self.numbered() if self.stored else self._text_rows(head, loads, None):
+            rows = self.numbered() if self.stored else self._text_rows(head, exact_json, None)
+            for _, row in rows:
                 yield row
 
     def _refuse_place(self) -> None:
@@ -231,7 +234,7 @@ def _checked_object(row: Any) -> Any:
 
 def _json_rows(path: str, raw: IO[bytes], largest: int) -> NumberedRows:
     """The items of an array, or objects one after another, however they are spread over lines."""
-    decode = json.JSONDecoder().raw_decode
+    decode = json.JSONDecoder(parse_float=exact).raw_decode
     file = io.TextIOWrapper(raw, "utf-8-sig", "surrogateescape")
     text, at, line, inside, more = "", 0, 1, False, True
     while True:

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 
 from ..common.sorting import sorted_on_disk
 from ..config.inputs import InputOptions
-from ..records import Case, cluster_of
+from ..records import WRONG_LABELS, Case, cluster_of
 
 
 def shuffled(cases: Iterable[Case], seed: int) -> Iterator[Case]:
@@ -46,4 +46,5 @@ def selected(cases: Iterable[Case], options: InputOptions, seed: int) -> Iterabl
         case
         for case in cases
         if zlib.crc32((cluster_of(case.input) or str(case.id)).encode()) % count == index
+        or (case.problem and case.problem.kind == WRONG_LABELS)  # It concerns every shard.
     )

@@ -4,6 +4,7 @@ import functools
 import math
 import re
 from collections.abc import Mapping
+from decimal import Decimal
 from typing import Any
 
 from ..records import Message, Text, ToolCall, ToolResult, final, scrub
@@ -31,6 +32,8 @@ def text_of(value: Any, field: str, part: str, origin: Origin) -> Text:
         raise RowError(f"{field} is {state}. It must be text.")
     if isinstance(value, int | float):
         return as_text(value) if isinstance(value, bool) else str(value)
+    if isinstance(value, Decimal):
+        return as_text(value)
     said = reply_in(value)
     if not is_chat(said):
         advice = suggest_field(part, [(field, value)])

@@ -1,16 +1,18 @@
 """Values as files hold them: lists written into a cell, paths into nested fields, plain JSON."""
 
-import ast
 import contextlib
+import math
 import re
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from decimal import Decimal
 from typing import Any
 
 import msgspec
 
-from ..records import loads, scrub
+from ..records import scrub
 from .limits import DEEPEST, TOO_DEEP, RowError
+from .numbers import digits, exact_json, exact_literal, float_or_digits
 
 Row = Mapping[Any, Any]
 """One record of the input, by the names of its fields."""
@@ -20,6 +22,7 @@ Steps = tuple[Any, ...]
 
 _STRUCTURED = re.compile(r"""\s*(?:\[\s*(?:["'{\[]|\]\s*\Z)|\{\s*["'])""")
 _ITEM = re.compile(r"""("(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|\})(\s+(?=["'{]))?""")
+_PORTABLE = frozenset({type(None), bool, int, float})
 _POSITION = re.compile(r"-?\d{1,9}")
 _SLICE = re.compile(r"(-?\d{1,9})?:(-?\d{1,9})?")
 
@@ -38,12 +41,12 @@ def is_blank(value: Any) -> bool:
 def from_cell(text: str) -> Any:
     """A list or an object in a table's cell, as JSON or as Python prints it."""
     with contextlib.suppress(ValueError, RecursionError):
-        return loads(text)
+        return exact_json(text)
     # numpy leaves out the commas, and Python would then run neighbouring texts together.
     listed = _ITEM.sub(lambda item: f"{item[1]}, " if item[2] else item[1], text.strip())
     try:
         with warnings.catch_warnings(action="ignore"):
-            value = ast.literal_eval(listed)
+            value = exact_literal(listed)
         abridged = isinstance(value, list) and ... in value  # As numpy prints a long array.
         if not abridged:
             return value
@@ -62,6 +65,15 @@ def unpacked(value: Any) -> Any:
         with contextlib.suppress(RowError):
             return from_cell(value)
     return value
+
+
+def items_of(value: Any) -> Sequence[Any]:
+    """A list, also as a cell holds one. Any other value is a list of one."""
+    if looks_structured(value):
+        value = from_cell(value)
+    if isinstance(value, list | tuple):
+        return value
+    return [] if is_blank(value) else [value]
 
 
 def steps_of(path: str) -> Steps:
@@ -95,27 +107,35 @@ def first_of(value: Mapping[Any, Any], *keys: str) -> Any:
 
 def as_text(value: Any) -> str:
     """A text as it is, and anything else as JSON."""
-    value = portable(value)
+    value = portable(value, decimal=_json_number)
     return value if isinstance(value, str) else msgspec.json.encode(value).decode()
 
 
-def portable(value: Any, depth: int = 1) -> Any:
-    """A value as JSON can hold it."""
+def _json_number(number: Decimal) -> msgspec.Raw:
+    return msgspec.Raw(digits(number))
+
+
+def portable(
+    value: Any, depth: int = 1, decimal: Callable[[Decimal], Any] = float_or_digits
+) -> Any:
+    """A value as JSON can hold it. `decimal` converts the numbers that a float would round."""
     if isinstance(value, str):
         return scrub(value)
-    if value is None or isinstance(value, bool):
+    if type(value) in _PORTABLE:
         return value
     if isinstance(value, int | float):
         return int(value) if isinstance(value, int) else float(value)
     if depth > DEEPEST:
         raise RowError(TOO_DEEP)
     if isinstance(value, Mapping):
-        return {scrub(str(key)): portable(item, depth + 1) for key, item in value.items()}
+        return {scrub(str(key)): portable(item, depth + 1, decimal) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [portable(item, depth + 1) for item in value]
+        return [portable(item, depth + 1, decimal) for item in value]
+    if isinstance(value, Decimal):
+        return decimal(value) if value.is_finite() else math.nan
     if isinstance(value, bytes):
         return f"{len(value):,} bytes"
-    return portable(value.tolist(), depth + 1) if hasattr(value, "tolist") else str(value)
+    return portable(value.tolist(), depth + 1, decimal) if hasattr(value, "tolist") else str(value)
 
 
 def builtin(value: Any) -> Any:

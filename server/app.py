@@ -17,7 +17,8 @@ from starlette.types import Message, Receive, Scope, Send
 from ..config.judging import JudgeOptions
 from ..config.service import RewardOptions, ServeOptions
 from ..job import OnResults
-from ..records import Result, RunStopped, UsageError, loads
+from ..readers.numbers import exact_json
+from ..records import Result, RunStopped, UsageError
 from ..rewards.completions import as_reference, split_query
 from ..rewards.grading import Grader, Rollout, groups_of
 from ..rewards.local import LocalJudges
@@ -170,7 +171,7 @@ class _StreamedResults(Response):
 
 def _parsed(request: Request, shape: type[T]) -> T:
     try:
-        return msgspec.convert(loads(request.scope["body"]), shape)
+        return msgspec.convert(exact_json(request.scope["body"]), shape)
     except msgspec.ValidationError as error:
         raise UsageError(f"{error}. See /openapi.json.") from None
     except (ValueError, RecursionError) as error:

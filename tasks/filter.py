@@ -26,7 +26,7 @@ _TABLES = (".csv", ".tsv")
 _JSON = (".jsonl", ".ndjson", ".json")
 _NEVER = (".xlsx", ".xls", ".ods", ".parquet", ".arrow")
 
-_encode = msgspec.json.Encoder(enc_hook=str).encode
+_encode = msgspec.json.Encoder(enc_hook=str, decimal_format="number").encode
 
 
 class Filter:

@@ -31,7 +31,13 @@ from .measured import as_measured
 HASHED_MEGABYTES = 256  # Of each input file, for the name of a run.
 
 _STORED = (stat.S_IFREG, stat.S_IFDIR)
-_encode = msgspec.msgpack.Encoder(enc_hook=lambda value: type(value).__name__).encode
+
+
+def _type_name(value: object) -> str:
+    return type(value).__name__
+
+
+_encode = msgspec.msgpack.Encoder(enc_hook=_type_name).encode
 
 
 class Plan(NamedTuple):
@@ -141,9 +147,7 @@ def of_values(settings: Settings, given: Any, built: list[Scorer], notice: Notic
         if reading.selects() or reading.group:
             raise UsageError("An async iterable is judged as it comes. Select the cases in it.")
         convert = reader.converter(given)
-        return _with_candidates(
-            settings, Plan(built, lambda _: (convert(row) async for row in given))
-        )
+        return _with_candidates(settings, Plan(built, lambda _: convert.async_values(given)))
     if table := is_frame(given):
         given = records(given)
     elif isinstance(given, Mapping | Case):
@@ -252,7 +256,9 @@ def _digest(plan: Plan, reading: InputOptions, start: object) -> str:
     for part in (judges, chosen, start, *plan.rows):
         try:
             digest.update(_encode(_given_fields(part) if isinstance(part, Case) else part))
-        except (TypeError, ValueError, OverflowError, RecursionError):
+        except OverflowError:  # MessagePack has no integers past 64 bits.
+            digest.update(msgspec.json.encode(part, enc_hook=_type_name))
+        except (TypeError, ValueError, RecursionError):
             digest.update(ascii(type(part)).encode())
     for path in filter(os.path.isfile, plan.files):
         digest.update(b"%d" % os.path.getsize(path))

@@ -15,6 +15,7 @@ from ...common.spool import Spool, scratch_database
 from ...records import PAID, Label, Notice, Result, Usage
 from ..judgment import Judgment
 from ..served import MOST_NAMED, served_pairs
+from ..wrong_labels import TAKEN_BACK, disowns_labels, without_input_labels
 from .coverage import Coverage, Plan
 from .wording import counted
 
@@ -199,6 +200,7 @@ def _match(index: sqlite3.Connection) -> None:
 def merged(files: Sequence[Iterable[Result]], notice: Notice) -> Iterator[Result]:
     """One result for each case and judge, in the order of their first appearance."""
     plans, repeats, superseded = _Plans(), 0, Counter[str]()
+    mislabelled: set[str] = set()
     with (
         Spool("the results", _encode, _decode) as spool,
         scratch_database("the results", _TABLE) as index,
@@ -207,6 +209,8 @@ def merged(files: Sequence[Iterable[Result]], notice: Notice) -> Iterator[Result
         def rows() -> Iterator[tuple[object, ...]]:
             for file, results in enumerate(files):
                 for result in results:
+                    if disowns_labels(result):
+                        mislabelled.add(result.run)
                     position = spool.append(result)
                     yield *_row(result, file, position), plans.number_of(result), position
 
@@ -215,11 +219,14 @@ def merged(files: Sequence[Iterable[Result]], notice: Notice) -> Iterator[Result
         plans.divide(index.execute("SELECT plans, count(*) FROM alike GROUP BY plans"))
         for positions, numbers in index.execute("SELECT * FROM alike ORDER BY rowid"):
             alike = [spool.read(at)[0] for at in sorted(map(int, positions.split(",")))]
+            alike = [without_input_labels(one) if one.run in mislabelled else one for one in alike]
             standing = alike[0]
             if alike[1:]:
                 repeats, standing = repeats + len(alike) - 1, _folded(alike)
                 superseded.update(_superseded(standing, alike))
             yield plans.placed(standing, alike, numbers)
+    if mislabelled:
+        notice(TAKEN_BACK)
     if repeats:
         notice(
             f"{repeats:,} results repeat a case. Each case counts once, with its last scored "

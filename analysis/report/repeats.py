@@ -1,7 +1,8 @@
 """Reads results so that each case counts once, at next to no cost where none repeats.
 
 Results go straight to whoever uses them, and leave only a hash behind. If the hashes show at the
-end that a case may have come twice, that work is thrown away and done again on merged results.
+end that a case may have come twice, that work is thrown away and done again on merged results. So
+it is if a run takes back its labels.
 """
 
 import contextlib
@@ -10,6 +11,7 @@ from typing import TypeVar
 
 from ...common.hashes import HashedValues
 from ...records import Notice, Result
+from ..wrong_labels import disowns_labels
 from .merging import has_place, merged
 
 T = TypeVar("T")
@@ -18,7 +20,7 @@ Files = Sequence[Iterable[Result]]
 _RUN, _PLACE = 2**31 - 1, 2**32 - 1  # Masks that fit a result's origin into 64 bits.
 
 
-class _MayRepeat(Exception):
+class _NeedsMerging(Exception):
     """Ends the first reading."""
 
 
@@ -28,7 +30,7 @@ def counting_once(use: Callable[..., T], notice: Notice, *inputs: Files) -> T:
     `use` may be called twice, so it must read all results before it does what cannot be undone.
     """
     if not any(isinstance(file, Iterator) for files in inputs for file in files):
-        with contextlib.suppress(_MayRepeat):
+        with contextlib.suppress(_NeedsMerging):
             return use(*map(_watched, inputs))
     return use(*(merged(files, notice) for files in inputs))
 
@@ -38,6 +40,8 @@ def _watched(files: Files) -> Iterator[Result]:
     seen = HashedValues()
     for file, results in enumerate(files):
         for line, result in enumerate(results):
+            if result.error and disowns_labels(result):
+                raise _NeedsMerging
             yield result
             if has_place(result):
                 run, place = hash(result.run), hash(result.index)
@@ -51,7 +55,7 @@ def _watched(files: Files) -> Iterator[Result]:
             )  # fmt: skip
             seen.add(hash(case), ((run + file) & _RUN) << 32 | (place & _PLACE))
     if any(_repeat(cases, origins) for cases, origins in seen.with_repeats()):
-        raise _MayRepeat
+        raise _NeedsMerging
 
 
 def _repeat(cases: Sequence[int], origins: Sequence[int]) -> bool:

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from ...analysis.judgment import Judgment
 from ...analysis.labelling.questions import Asked
 from ...analysis.report.random_labels import NEARLY_ALL
+from ...analysis.wrong_labels import disowns_labels, without_input_labels
 from ...config.adaptive import TuneOptions
 from ...config.settings import Settings
 from ...readers.rows import has_fields
@@ -75,7 +76,10 @@ def _holds_results(path: Any) -> bool:
 
 def _cases_of(results: Iterable[Result]) -> list[Case]:
     """Each case once, however many judges saw it."""
-    read = (Judgment.of(one) for one in results if one.lengths)
+    results = list(results)
+    mislabelled = {one.run for one in results if disowns_labels(one)}
+    trusted = (without_input_labels(one) if one.run in mislabelled else one for one in results)
+    read = (Judgment.of(one) for one in trusted if one.lengths)
     cases: dict[str, Case] = {}
     questions: dict[str, str] = {}
     for one in read:

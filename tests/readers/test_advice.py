@@ -13,8 +13,8 @@ USER, REPLY = {"role": "user", "content": ASK}, {"role": "assistant", "content":
 @pytest.mark.parametrize(
     ("row", "words"),
     [
-        ({"question": ASK, "answer": SAID, "predicted_answer": "Lima"}, "output=predicted_answer"),
-        (ROW | {"model 1 response": OTHER}, "--field 'output=model 1 response'"),
+        ({"question": ASK, "response": SAID, "answer": OTHER}, "--field reference=answer"),
+        (ROW | {"raw output": OTHER}, "--field 'output=raw output'"),
         (ROW | {"retrieved_contexts": [OTHER]}, "--field context=retrieved_contexts"),
         (ROW | {"rubrics": [{"criterion": "Short"}]}, "--field criteria=rubrics"),
         (ROW | {"x": ["a.png"]}, "--field image=x"),

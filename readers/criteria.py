@@ -1,0 +1,101 @@
+"""A case's own rubric. Each key of a criterion is read, shown, knowingly left out or refused."""
+
+import math
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+
+from ..records import Criterion
+from .limits import RowError
+from .values import as_text, is_blank, items_of, simple
+
+_TEXT = ("criterion", "text", "description", "criteria", "question")
+_POINTS = ("points", "point", "pts", "maxpoints", "weight", "score", "maxscore", "marks")
+_ONLY_NAMES_IT = re.compile(
+    r"((criteri(on|a)|rubric|item)?(u?u?id|idx|index|number|no|key|name|title))|"
+    r"order|position|category|axis|dimension|section|group|topic|source|author"
+)
+_CHANGES_THE_SCORE = re.compile(
+    r"polarity|sign|direction|operator|importance|priority|severity|required|penalty|valence"
+)
+_NEGATIVE = re.compile(r"negative|penalty|pitfall|fault|avoid|mustnot|shouldnot")
+_NUMBER = re.compile(r"\s*[-+−]?[\d.,]+\s*(%|points?|pts?)?\s*")
+_STATED_POINTS = re.compile(r"[(\[]([-+−]?\d{1,9}(?:\.\d{1,9})?) ?(?:points?|pts?)[)\]]", re.I)
+
+
+def criterion_of(item: Any) -> Criterion:
+    """From a text, or from an object with `criterion`, `points` and `tags`."""
+    if isinstance(item, Criterion):
+        item = msgspec.structs.asdict(item)
+    fields = dict(item) if isinstance(item, Mapping) else {"criterion": item}
+    # Arrow gives every object every key, so a null is no value. Null points are still an error.
+    given = [key for key, value in fields.items() if not (is_blank(value) or value in ([], {}))]
+    text_key = next((key for name in _TEXT for key in given if simple(key) == name), None)
+    if not isinstance(fields.get(text_key), str):
+        raise RowError("a criterion must be a text, or an object with its text in `criterion`.")
+    text = as_text(fields[text_key])
+
+    worth = {key: fields[key] for key in given if simple(key) in _POINTS}
+    if simple(text_key) == "description" and "score" in map(simple, worth):
+        raise RowError(
+            "a `score` with a `description` may be a level of a scale, which goes in --rubric. If "
+            "it is what a criterion is worth, rename it `points`."
+        )
+    if not worth and "points" in fields:
+        worth["points"] = fields["points"]
+    if not worth and (stated := _STATED_POINTS.match(text) or _ends_with_points(text)):
+        worth["points"] = stated[1]
+
+    tags, lines = [], [text]
+    for key in given:
+        if simple(key) == "tags":
+            tags += map(as_text, items_of(fields[key]))
+        elif key not in (text_key, *worth) and fields[key] != text and _is_shown(key, fields[key]):
+            lines.append(f"{as_text(key)}: {as_text(fields[key])}")
+    return Criterion("\n".join(lines), _points(worth), tuple(tags))
+
+
+def _ends_with_points(text: str) -> re.Match[str] | None:
+    """As in "Is rude. (-2 points)"."""
+    text = text.rstrip(". ")
+    return _STATED_POINTS.fullmatch(text, max(text.rfind("("), text.rfind("["), 0))
+
+
+def _points(worth: Mapping[Any, Any]) -> float:
+    numbers = set()
+    for key, given in worth.items():
+        try:
+            number = float(str(given).replace("−", "-"))
+        except ValueError:
+            number = math.nan
+        if not math.isfinite(number):
+            raise RowError(f"{key} must be a number, not {str(given)[:40]!r}.")
+        numbers.add(number)
+    if len(numbers) > 1:
+        names = " and ".join(f"`{key}`" for key in worth)
+        raise RowError(f"{names} differ. Keep one number, in `points`.")
+    points = numbers.pop() if numbers else 1.0
+    return int(points) if points.is_integer() else points
+
+
+def _is_shown(key: Any, value: Any) -> bool:
+    """Whether the judge gets a key that is not the text or the points. Words alone can be shown."""
+    negative = isinstance(value, str) and _NEGATIVE.fullmatch(simple(value))
+    if not negative and _ONLY_NAMES_IT.fullmatch(simple(key)):
+        return False
+    if negative or _CHANGES_THE_SCORE.fullmatch(simple(key)) or not _is_words(value):
+        raise RowError(
+            f"`{str(key)[:40]}` is {as_text(value)[:40]}, which would not count towards the score. "
+            "Say what the criterion is worth in `points`, below 0 for a fault, and remove that key."
+        )
+    return True
+
+
+def _is_words(value: Any) -> bool:
+    if isinstance(value, Mapping):
+        return all(map(_is_words, value.values()))
+    if isinstance(value, list | tuple):
+        return all(map(_is_words, value))
+    return value is None or (isinstance(value, str) and not _NUMBER.fullmatch(value))

@@ -1,0 +1,61 @@
+"""Retrieved passages, from the objects and the joined texts that other tools keep them in."""
+
+import itertools
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from .values import as_text, is_blank, simple
+
+_TEXT = ("text", "page_content", "content", "context", "passage", "passage_text", "body")
+_ABOUT_THE_SEARCH = re.compile(
+    r"(doc(ument)?|chunk|node|passage|p|u?u)?(id|idx|index)|\w*(score|distance|similarity)|rank|"
+    r"source|ur[li]|path|file(name|path)?|page(number)?|type|meta(data)?|embedding|vector|"
+    r"is(selected|relevant|supporting|gold)|hasanswer|label|relevance"
+)
+_ENDS_A_SENTENCE = re.compile(r"""[.!?。！？]["'”’)]?\Z""")
+_BRACKETS = ("()", "[]", "{}")
+
+
+def passage_of(item: Any) -> str:
+    """An object gives its title, its text, and its other keys unless they describe the search."""
+    if not isinstance(item, Mapping):
+        return as_text(item)
+    text_key = next((key for key in _TEXT if item.get(key) is not None), None)
+    if not isinstance(text := item.get(text_key), str):
+        return as_text(item)
+    others = (
+        f"{as_text(key)}: {as_text(value)}"
+        for key, value in item.items()
+        if key not in (text_key, "title")
+        and not _ABOUT_THE_SEARCH.fullmatch(simple(key))
+        and not (is_blank(value) or value in (text, [], {}))
+    )
+    title = [as_text(item["title"])] if item.get("title") else []
+    return "\n".join([*title, as_text(text), *others])
+
+
+def split_at_bars(text: str) -> list[str]:
+    """The passages that deepeval joined with `|`, or the whole text if any bar may be its own.
+
+    A wrong split cuts a table or a formula to pieces, while a text left whole loses nothing.
+    """
+    pieces = text.split("|")
+    if not all(map(_stands_alone, pieces)) or _has_table(text):
+        return [text]
+    if any(map(_ENDS_A_SENTENCE.search, pieces)):  # In prose, "on|off" is part of its sentence.
+        for before, after in itertools.pairwise(pieces):
+            if not (_ENDS_A_SENTENCE.search(before) or after[0].isupper()):
+                return [text]
+    return pieces
+
+
+def _stands_alone(piece: str) -> bool:
+    """Bars with spaces around them, or inside brackets or code, join no passages."""
+    closed = all(piece.count(left) == piece.count(right) for left, right in map(tuple, _BRACKETS))
+    return bool(piece) and piece == piece.strip() and closed and piece.count("`") % 2 == 0
+
+
+def _has_table(text: str) -> bool:
+    bars = (line.count("|") for line in text.splitlines())
+    return any(above == below > 0 for above, below in itertools.pairwise(bars))

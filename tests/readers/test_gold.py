@@ -1,0 +1,113 @@
+"""A gold answer is never judged for the model's, and the judge reads it whatever its type."""
+
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+
+from judgeline.readers.references import ANY_OF
+from judgeline.records import UsageError
+
+ASK, GOLD, SAID = "Who wrote Emma?", "It was Jane Austen.", "It was Charlotte Bronte."
+ROW = {"input": ASK, "output": SAID}
+
+
+def advised(message, which):
+    return shlex.split(re.findall(r"use (--field .*?)\.(?: |$)", message)[which])[1::2]
+
+
+@pytest.mark.parametrize(
+    ("gold", "models"),
+    [
+        ("answer", "predicted_answer"), ("answer", "pred"), ("answer", "llmAnswer"),
+        ("answer", "raw_response"), ("answer", "answer_gpt4"), ("Answer", "gpt-4o-mini"),
+        ("output", "response"), ("output", "model_output"), ("output", "generated_text"),
+        ("output", "model 1 response"), ("output", "prediction"), ("response", "ai_response"),
+        ("completion", "generation"),
+    ],
+)  # fmt: skip
+def test_either_could_be_the_output_so_the_run_stops(read, gold, models):
+    rows = [{"question": ASK, gold: GOLD, models: said} for said in (GOLD, SAID)]
+    with pytest.raises(UsageError, match=f"Both '{gold}' and '{models}'") as stop:
+        read(rows)
+    case = read(rows, *advised(str(stop.value), 0))[1]
+    assert (case.outputs, case.reference) == ((SAID,), GOLD)
+    assert read(rows, *advised(str(stop.value), 1))[1].outputs == (GOLD,)
+
+
+def test_it_stops_before_any_call(judge, provider):
+    rows = [{"question": ASK, "answer": "4", "predicted": number} for number in (4, 4, 5)]
+    with pytest.raises(UsageError, match="could be the model's output"):
+        judge(rows)
+    assert not provider.requests
+
+
+def test_the_last_turn_of_a_conversation_may_be_gold_too(read):
+    chat = [{"role": "user", "content": ASK}, {"role": "assistant", "content": GOLD}]
+    rows = [{"messages": chat, "generated_text": SAID}]
+    with pytest.raises(UsageError, match="the last turn of 'messages'") as stop:
+        read(rows)
+    (case,) = read(rows, *advised(str(stop.value), 0))
+    assert (case.input, case.outputs) == (ASK, (SAID,))
+    assert read(rows, *advised(str(stop.value), 1))[0].outputs == (GOLD,)
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        {"answer": GOLD}, {"response": SAID}, {"model_name": "x"}, {"response_time": 3},
+        {"completion_tokens": 9}, {"generated": True}, {"gpt4_score": 7}, {"raw_output": GOLD},
+        {"judge_response": GOLD}, {"expected_response": GOLD}, {"generation_config": {"n": 1}},
+        {"generated_at": "noon"}, {"model": "gpt-4o"},
+    ],
+    ids=lambda other: next(iter(other)),
+)  # fmt: skip
+def test_other_fields_and_copies_stop_nothing(read, other):
+    assert read([ROW | other])[0].outputs == (SAID,)
+
+
+@pytest.mark.parametrize("name", ["gt_answer", "gtAnswer", "true_answer", "answer_key", "ref"])
+def test_a_gold_field_is_suggested_only_as_the_reference(read, name):
+    read([{"query": ASK, "response": SAID, name: GOLD}])
+    assert f"use --field reference={name}." in read.notices[0]
+    read([{"query": ASK, "response": SAID, "reference": "Austen", name: GOLD}])
+    assert "--field output" not in read.notices[0]
+    assert f"output={name}" not in read([{"query": ASK, name: GOLD}])[0].problem.message
+
+
+@pytest.mark.parametrize(
+    ("given", "shown"),
+    [
+        (["New York", "NYC", None], f"{ANY_OF}\n- New York\n- NYC"),
+        ([1969, "MCMLXIX"], f"{ANY_OF}\n- 1969\n- MCMLXIX"),
+        (["a\n- b", "c"], f"{ANY_OF}\n\nReference 1:\na\n- b\n\nReference 2:\nc"),
+        (["NYC", " "], "NYC"),
+        ('["a", "b"]', '["a", "b"]'),
+        (0, "0"),
+        (False, "false"),
+        ({"from": "Oslo", "to": "Rome"}, '{"from":"Oslo","to":"Rome"}'),
+        ([[1, 2], [3]], "[[1,2],[3]]"),
+        ([], None),
+        ({}, None),
+        (" ", None),
+    ],
+)
+def test_a_reference_of_any_type_is_read(read, given, shown):
+    (case,) = read([ROW | {"reference": given}])
+    assert (case.problem, case.reference) == (None, shown)
+
+
+@pytest.mark.parametrize("template", [None, "{output} {reference}"])
+def test_the_judge_is_told_that_any_of_a_list_will_do(judge, provider, template):
+    provider.answer = lambda request: "7"
+    Path("cases.csv").write_text("input,output,reference\ni,o,\"['New York', 'NYC']\"\n")
+    for cases in ("cases.csv", [{"input": "i", "output": "o", "reference": ("New York", "NYC")}]):
+        judge(cases, template=template, scale="1-10")
+    (request,) = provider.requests
+    assert f"{ANY_OF}\n- New York\n- NYC" in request.prompt
+
+
+def test_a_reference_that_looks_like_a_verdict_is_pointed_out(read):
+    read([{"input": ASK, "output_1": SAID, "output_2": GOLD, "ground_truth": "model_b"}])
+    assert "--field label=ground_truth" in read.notices[-1]
