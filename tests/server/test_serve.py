@@ -86,6 +86,15 @@ async def test_results_come_in_order_or_as_lines_and_are_counted(serve):
     assert len(judgeline.load("log.jsonl")) == 7
 
 
+async def test_long_numbers_keep_their_digits(serve):
+    client, long = await serve(), "3.14159265358979323846264338"
+    case = f'{{"id": {2**70}, "input": "i", "output": "o", "reference": {long}}}'
+    headers = {"content-type": "application/json"}
+    reply = await client.post("/v1/judge", content=f'{{"cases": [{case}]}}', headers=headers)
+    (result,) = reply.json()["results"]
+    assert (result["id"], result["reference"]) == (2**70, long)
+
+
 async def test_the_description_fits_what_the_server_says(serve):
     from jsonschema import validate
 
