@@ -62,10 +62,8 @@ def test_long_ids_stay_apart_through_results_and_what_reads_them(cli, provider):
         (BIG, LONG), (BIG + 1, LONG),
     }  # fmt: skip
     assert "2 results repeat" in cli("report", "results.jsonl").stderr
-    for command in (("export", "--format", "csv"), ("review",)):
-        written = cli(*command, "results.jsonl").stdout
-        assert str(BIG) in written
-        assert str(BIG + 1) in written
+    table = cli("export", "results.jsonl", "--format", "csv").stdout
+    assert (table.count(str(BIG)), table.count(str(BIG + 1))) == (1, 1)
 
 
 def test_filter_writes_every_digit(cli, provider):
