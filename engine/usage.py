@@ -47,12 +47,20 @@ class UsageMeter:
         usage.cost = _plus(usage.cost, reply.cost)
 
 
-class Totals(Struct):
+class _Replies(Struct, kw_only=True):
+    """`replies` counts those that were used, bought or cached, by the purpose of their calls.
+
+    It is keyword-only, so that it comes after the fields of `Progress`, whose order is public.
+    """
+
+    replies: Counter[str] = field(default_factory=Counter)
+
+
+class Totals(_Replies):
     """`cost` leaves out the `unpriced` calls. `lost` attempts got no reply, but may be billed.
 
     `problem` is the first that a result had. `cache_read_tokens` of the input came from the
     provider's prompt cache, which `saved` so many dollars once its writes are paid for.
-    `replies` counts those that were used, bought or cached, by the purpose of their calls.
     """
 
     statuses: Counter[str] = field(default_factory=Counter)
@@ -69,7 +77,6 @@ class Totals(Struct):
     problem: Problem | None = None
     cache_read_tokens: int = 0
     saved: float = 0.0
-    replies: Counter[str] = field(default_factory=Counter)
 
     def paid(self, reply: Reply, price: Price) -> None:
         self.calls += 1
