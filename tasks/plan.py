@@ -245,6 +245,7 @@ def _given_fields(case: Case) -> dict[str, Any]:
     """A struct's encoding shows how many fields it could have, so a new one would rename runs."""
     optional = ((name, getattr(case, name)) for name in case.__struct_fields__[2:])
     given = {name: value for name, value in optional if value not in (None, "", (), {})}
+    del given["thought_opened"]  # The reader works it out, so it says nothing new of the input.
     return {"input": case.input, "outputs": case.outputs} | given
 
 
