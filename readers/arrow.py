@@ -2,6 +2,7 @@
 
 import itertools
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import IO, Any
 
@@ -11,6 +12,7 @@ from .limits import NumberedRows
 ARROW = (b"PAR1", b"ARROW1", b"\xff\xff\xff\xff")
 """How Parquet, an Arrow file and an Arrow stream begin."""
 BATCH = 256
+Restore = Callable[[Any], Any]
 _SHARD = re.compile(r"(^|[-_/])\d{4,5}(-of-\d{5}.*)?$")
 
 
@@ -35,9 +37,72 @@ def arrow_rows(path: str, file: IO[bytes], head: bytes) -> NumberedRows:
             for batch in batches()
             for start in range(0, len(batch), BATCH)
         )
-        yield from enumerate(itertools.chain.from_iterable(s.to_pylist() for s in slices), 1)
+        yield from enumerate(itertools.chain.from_iterable(map(_rows_of, slices)), 1)
     except (pyarrow.ArrowException, UnicodeError) as error:
         raise UsageError(f"Cannot read {path} as Parquet or Arrow: {error}") from None
+
+
+def _rows_of(batch: Any) -> list[dict[str, Any]]:
+    """The rows as they were before they were made to fit one schema."""
+    rows: list[dict[str, Any]] = batch.to_pylist()
+    for field in batch.schema:
+        if (restore := _restorer(field.type)) is not _unchanged:
+            for row in rows:
+                row[field.name] = _unless_null(restore, row[field.name])
+    return rows
+
+
+def _restorer(kind: Any) -> Restore:
+    """What undoes Arrow's changes to a value of this type."""
+    from pyarrow import types
+
+    if types.is_struct(kind):
+        return _struct_restorer(kind)
+    if types.is_map(kind):
+        held = _restorer(kind.item_type)
+        return lambda pairs: {key: _unless_null(held, value) for key, value in pairs}
+    if types.is_float32(kind):
+        return _shortest_decimal
+    if hasattr(kind, "value_field") and (item := _restorer(kind.value_type)) is not _unchanged:
+        return lambda items: [_unless_null(item, value) for value in items]
+    return _unchanged
+
+
+def _struct_restorer(kind: Any) -> Restore:
+    """Arrow gives each object every key of its column, with a null for those that it lacked.
+
+    A key that is null in the whole column was written as null. It is kept in the objects that show
+    no other sign of having been filled.
+    """
+    from pyarrow import types
+
+    fields = {field.name: _restorer(field.type) for field in kind}
+    always_null = {field.name for field in kind if types.is_null(field.type)}
+
+    def restore(given: dict[str, Any]) -> dict[str, Any]:
+        filled = any(value is None and key not in always_null for key, value in given.items())
+        return {
+            key: _unless_null(fields[key], value)
+            for key, value in given.items()
+            if value is not None or not filled
+        }
+
+    return restore
+
+
+def _shortest_decimal(number: float) -> float:
+    """0.1 in 32 bits would otherwise be shown as 0.10000000149011612."""
+    import numpy
+
+    return float(str(numpy.float32(number)))
+
+
+def _unchanged(value: Any) -> Any:
+    return value
+
+
+def _unless_null(restore: Restore, value: Any) -> Any:
+    return None if value is None else restore(value)
 
 
 def dataset_files(folder: Path, split: str | None) -> list[Path]:
