@@ -105,6 +105,11 @@ def without_thinking(text: str) -> str:
     return split_thinking(text).answer
 
 
+def is_only_thought(text: str) -> bool:
+    """Whether this is what `in_tags` gives."""
+    return text.startswith("<think>") and text.endswith("</think>\n") and not without_thinking(text)
+
+
 def in_tags(thinking: str) -> str:
     """Thinking that a log kept apart, as an open model would have written it."""
     thinking = thinking.replace("</think>", "<\\/think>")

@@ -31,6 +31,10 @@ class InputOptions(OptionGroup, kw_only=True):
         Sequence[str],
         Flag("Translate the file's labels, such as 0=1,1=2,2=tie.", "OLD=NEW,...", takes=list[str]),
     ] = ()
+    ignore_keys: Annotated[
+        Sequence[str],
+        Flag("Keys of chat messages that the judge need not see.", "KEY,...", takes=list[str]),
+    ] = ()
     group: Annotated[bool, Flag("Make one case of the rows that share an instruction.")] = False
     best_label: Annotated[
         Literal["highest", "lowest"] | None,

@@ -44,6 +44,7 @@ class Options(TypedDict, total=False):
     field: str | Sequence[str] | Mapping[str, str] | None
     rows: str | None
     map_labels: str | Sequence[str] | Mapping[Any, Any] | None
+    ignore_keys: Any
     group: bool | None
     best_label: Literal["highest", "lowest"] | None
     baseline: str | PathLike[str] | None

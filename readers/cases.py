@@ -55,7 +55,8 @@ class Converter:
         self._stop: UsageError | None = None  # Raised once the latest case has been passed on.
         self._labels = LabelReader(schema, ahead, overview.say)
         self._thinkers = Thinkers(schema, ahead, overview.say)
-        self._origins = (Origin(folder), Origin(folder, cells=True))
+        origin = schema.origin._replace(folder=folder)
+        self._origins = (origin, origin._replace(cells=True))
         self._layouts: dict[tuple[Any, ...], Layout] = {}
 
     def cases(self, file: RowFile, verbatim: Verbatim | None) -> Iterator[Case]:
@@ -152,7 +153,7 @@ class Converter:
         layout = self._layouts[keys] = Layout(keys, self.schema)
         if first := len(self._layouts) == 1:
             self._check_named(row, layout)
-        if _is_whole(row, layout):
+        if _is_whole(row, layout, self.schema.origin):
             ahead = itertools.islice(self.ahead.rows() if first else (), LOOKED_OVER)
             alike = [other for other in ahead if tuple(other) == keys]
             for other in alike if layout.rivals else ():
@@ -231,10 +232,10 @@ def _check_cells(row: WorkbookRow, layout: Layout) -> None:
                 raise RowError(f"{name} {row.faults[name]}")
 
 
-def _is_whole(row: Row, layout: Layout) -> bool:
+def _is_whole(row: Row, layout: Layout, origin: Origin) -> bool:
     """Whether rows like this have all that a case needs. Otherwise their errors say enough."""
     try:
-        texts_of(row, layout, Origin(cells=isinstance(row, TableRow)))
+        texts_of(row, layout, origin)
     except RowError as error:
         return not isinstance(error, MissingPart) and "--field" not in str(error)
     return True

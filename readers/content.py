@@ -1,57 +1,34 @@
-"""What a chat message holds, in any provider's words: text, thinking, images and tool calls."""
+"""The parts of a chat message, in any provider's words: text, thinking, images and tool calls."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ..common.thinking import in_tags
-from ..records import Image, Part, ToolCall, ToolResult, scrub
-from .images import Origin, image_of, is_placeholder
+from ..records import Part, ToolCall, ToolResult
+from .bookkeeping import Keys
+from .calls import (
+    CALL_HOLDERS,
+    RESULT_HOLDERS,
+    RESULT_TYPES,
+    calls_in,
+    is_call,
+    result_in,
+)
+from .canonical import canonical_text
+from .images import IMAGE_TYPES, Origin, image_in_text, image_of, is_placeholder
 from .limits import DEEPEST, TOO_DEEP, RowError, cannot_show
-from .values import as_text, first_of, unpacked
+from .values import as_list
 
 THINKING = ("thinking", "redacted_thinking", "reasoning")
-_IMAGES = ("image", "image_url", "input_image", "computer_screenshot")
-UNSHOWABLE = ("audio", "video", "file", "document")
-_CALLS = ("_call", "tool_use")
-_RESULTS = ("_call_output", "tool_result")
-_BOOKKEEPING = ("type", "id", "call_id", "status", "caller", "cache_control")
-_ARGUMENTS = ("arguments", "args", "input_parameters", "inputParameters")
+_UNSHOWABLE = ("audio", "video", "file", "document")
+_IMAGE_HOLDERS = ("inline_data", "file_data", "image")
 Piece = str | Part
 
 
 def is_part(item: Mapping[Any, Any]) -> bool:
     """Whether this is meant as a part of a message, even one that cannot be shown."""
-    kinds = ("text", "refusal", *_CALLS, *_RESULTS, *_IMAGES, *THINKING, *UNSHOWABLE)
-    return str(item.get("type")).endswith(kinds) or _is_call(item)
-
-
-def _is_call(item: Mapping[Any, Any]) -> bool:
-    named = "name" in item and any(key in item for key in _ARGUMENTS)
-    return named or isinstance(item.get("function"), Mapping)
-
-
-def calls_in(calls: Any, origin: Origin) -> list[Piece]:
-    """A tool that the provider or a framework ran itself has its result in the same object."""
-    pieces: list[Piece] = []
-    for call in as_list(unpacked(calls)):
-        pieces.append(_call(call))
-        outcome = first_of(call, "output", "result", "results", "outputs")
-        if outcome is not None or call.get("error"):
-            pieces += result_in(call, outcome, origin)
-    return pieces
-
-
-def holds_result(part: Any) -> bool:
-    return isinstance(part, Mapping) and bool(
-        first_of(part, "functionResponse", "function_response")
-        or str(part.get("type")).endswith(_RESULTS)
-    )
-
-
-def as_list(value: Any) -> Sequence[Any]:
-    if isinstance(value, list | tuple):
-        return value
-    return [value] if value else []
+    kinds = ("text", "refusal", *RESULT_TYPES, *IMAGE_TYPES, *THINKING, *_UNSHOWABLE)
+    return str(item.get("type")).endswith(kinds) or is_call(item)
 
 
 def pieces_of(content: Any, origin: Origin, depth: int = 0) -> Iterator[Piece]:
@@ -62,104 +39,114 @@ def pieces_of(content: Any, origin: Origin, depth: int = 0) -> Iterator[Piece]:
             yield from pieces_of(part, origin, depth + 1)
     elif isinstance(content, Mapping):
         kind = content.get("type")
-        yield from _by_type(kind, content, origin) if kind else _by_keys(content, origin)
+        if kind:
+            yield from _by_type(str(kind)[:200], content, origin, depth)
+        else:
+            yield from _by_keys(content, origin, depth)
+    elif isinstance(content, str):
+        yield image_in_text(content) or content
     elif content is not None:
-        yield as_text(content)
+        yield canonical_text(content)
 
 
-def _by_type(kind: Any, part: Mapping[Any, Any], origin: Origin) -> list[Piece]:
-    kind = str(kind)[:40]
-    if kind in _IMAGES:
-        if not is_placeholder(part):
-            return [image_of(part, origin)]
-        if origin.with_images:
-            return []
-        raise RowError("its image is in another field. Name that with --field image=NAME.")
-    if kind in THINKING:
-        said = None if part.get("redacted") else first_of(part, *THINKING, "content", "summary")
-        return _thought("".join(p for p in pieces_of(said, origin) if isinstance(p, str)))
-    if kind.endswith(_RESULTS):
-        return result_in(part, first_of(part, "output", "content", "result"), origin)
-    if kind.endswith(_CALLS) or _is_call(part):
-        return calls_in(part, origin)
-    if any(word in kind for word in UNSHOWABLE):
-        raise cannot_show(f"the part {kind!r}")
-    text = part.get("text")
-    if text is None and (kind.endswith("text") or kind == "refusal"):
-        text = first_of(part, "value", "content", "refusal")
-    text = text.get("value") if isinstance(text, Mapping) else text
-    if not isinstance(text, str):
-        raise cannot_show(f"the unknown part {kind!r}")
-    return [text]
-
-
-def _by_keys(part: Mapping[Any, Any], origin: Origin) -> list[Piece]:
-    """Gemini's parts, and Arena-Hard's answers, are told by their keys."""
-    if call := part if _is_call(part) else first_of(part, "functionCall", "function_call"):
-        return calls_in(call, origin)
-    if isinstance(result := first_of(part, "functionResponse", "function_response"), Mapping):
-        images = pieces_of(result.get("parts"), origin)
-        return [*result_in(result, as_text(result.get("response")), origin), *images]
-    if code := first_of(part, "executableCode", "executable_code"):
-        return [ToolCall("code_execution", as_text(code))]
-    if outcome := first_of(part, "codeExecutionResult", "code_execution_result"):
-        return [ToolResult(as_text(outcome), "code_execution")]
-    if first_of(part, "inlineData", "inline_data", "fileData", "file_data", "image"):
-        return [image_of(part, origin)]
-    text, thought = first_of(part, "text", "answer"), part.get("thought")
-    if not isinstance(text, str):
-        keys = ", ".join(str(key)[:40] for key, value in part.items() if value is not None)
-        raise cannot_show(f"an unknown part with {keys[:200] or 'no fields'}")
-    if thought is True:
-        return _thought(text)
-    return [*_thought(thought if isinstance(thought, str) else ""), text]
-
-
-def _thought(text: str) -> list[Piece]:
+def thought(said: Any, origin: Origin, depth: int = 0) -> list[Piece]:
     """In the tags of open models, so that one rule decides whether the judge sees thinking."""
+    text = "".join(piece for piece in pieces_of(said, origin, depth + 1) if isinstance(piece, str))
     return [in_tags(text)] if text else []
 
 
-def _call(call: Any) -> ToolCall:
-    if not isinstance(call, Mapping):
-        raise RowError("a tool call must be an object with a name and arguments.")
-    inner = first_of(call, "function", "custom")
-    spec = inner if isinstance(inner, Mapping) else call
-    name = first_of(spec, "name", "function", "toolName")
-    arguments = first_of(spec, *_ARGUMENTS, "input", "parameters")
-    if name is None and str(call.get("type")).endswith("_call"):
-        name = call["type"].removesuffix("_call")
-        arguments = {key: value for key, value in call.items() if key not in _BOOKKEEPING}
-    if not isinstance(name, str):
-        raise RowError("a tool call has no name.")
-    identity = first_of(call, "call_id", "id") or ""
-    return ToolCall(scrub(name), as_text({} if arguments is None else arguments), as_text(identity))
-
-
-def result_in(holder: Mapping[Any, Any], content: Any, origin: Origin) -> list[Piece]:
-    """A tool may return any JSON, which is kept whole unless it is a list of text and images."""
+def _by_type(kind: str, part: Mapping[Any, Any], origin: Origin, depth: int) -> list[Piece]:
+    keys = Keys(part, origin.ignored)
+    if kind in IMAGE_TYPES or str(keys.peek("media_type", "mime_type")).startswith("image/"):
+        if not is_placeholder(part):
+            return [image_of(part, origin)]
+        if not origin.with_images:
+            raise RowError("its image is in another field. Name that with --field image=NAME.")
+        keys.refuse_rest("image")
+        return []
+    if kind.endswith(RESULT_TYPES):
+        content = keys.take("output", "content", "result", "response")
+        return [*result_in(keys, content, origin)]
+    if is_call(part):
+        return [*calls_in(part, origin)]
     pieces: list[Piece] = []
-    parts = content if isinstance(content, list) and any(map(_is_media, content)) else [content]
-    for part in parts:
-        if _is_media(part):
-            pieces += _by_type(part["type"], part, origin)
-        elif part is not None:
-            pieces.append(as_text(part))
-    error = holder.get("error")
-    if error:
-        pieces.append(as_text(error.get("message", error) if isinstance(error, Mapping) else error))
-    text = "\n".join(piece for piece in pieces if piece and isinstance(piece, str))
-    name = as_text(first_of(holder, "name", "function") or "")
-    identity = as_text(first_of(holder, "tool_call_id", "tool_use_id", "call_id", "id") or "")
-    marked = first_of(holder, "is_error", "failed") or holder.get("status") in ("failed", "error")
-    images = [piece for piece in pieces if isinstance(piece, Image)]
-    return [ToolResult(scrub(text), name, identity, bool(error or marked)), *images]
+    if kind in THINKING:
+        said = keys.take_each(*THINKING, "text", "content", "summary")
+        if kind == "redacted_thinking" or part.get("redacted"):
+            keys.take("data")
+        else:
+            pieces = thought(next(filter(None, said), None), origin, depth)
+    elif any(word in kind for word in _UNSHOWABLE):
+        raise cannot_show(f"the part {kind[:40]!r}")
+    elif kind != "step-start":  # Vercel marks where each call to the model began.
+        pieces = [_text(kind, keys)]
+    keys.refuse_rest("message")
+    return pieces
 
 
-def _is_media(part: Any) -> bool:
-    kind = part.get("type") if isinstance(part, Mapping) else None
-    if kind in ("text", "input_text", "output_text"):
-        return isinstance(part.get("text"), str)
-    if kind in _IMAGES:
-        return not is_placeholder(part)
-    return kind in ("audio", "input_audio", "video", "input_file")
+def _text(kind: str, keys: Keys) -> str:
+    names = ("value", "content", "refusal") if kind.endswith("text") or kind == "refusal" else ()
+    text = keys.take("text", *names)
+    if isinstance(text, Mapping):  # As OpenAI's Assistants API had it.
+        inner = Keys(text)
+        text = inner.take("value")
+        inner.refuse_rest("message")
+    if not isinstance(text, str):
+        raise cannot_show(f"the unknown part {kind[:40]!r}")
+    if keys.peek("refusal") is True:  # Inspect flags a text that refuses.
+        keys.take("refusal")
+    return text
+
+
+def _by_keys(part: Mapping[Any, Any], origin: Origin, depth: int) -> list[Piece]:
+    """Gemini's and Bedrock's parts, and Arena-Hard's answers, are told by their keys."""
+    if is_call(part):
+        return [*calls_in(part, origin)]
+    keys = Keys(part, origin.ignored)
+    if keys.peek(*_IMAGE_HOLDERS):
+        return [image_of(part, origin)]
+    pieces: list[Piece] = []
+    text, thinking = keys.take("text", "answer"), keys.take("thought", "reasoning_content")
+    if isinstance(thinking, Mapping):  # Bedrock's, unless it is redacted.
+        thinking = Keys(thinking).peek("reasoning_text")
+    if thinking is True:
+        pieces += thought(text, origin, depth)
+    else:
+        pieces += thought(thinking or None, origin, depth)
+        pieces += pieces_of(text, origin, depth + 1)
+    for call in keys.take_each(*CALL_HOLDERS):
+        pieces += calls_in(call, origin)
+    if isinstance(keys.peek(*RESULT_HOLDERS), Mapping):
+        pieces += _held_result(Keys(keys.take(*RESULT_HOLDERS), origin.ignored), origin, depth)
+    if code := keys.take("executable_code"):
+        pieces.append(ToolCall("code_execution", canonical_text(code)))
+    if outcome := keys.take("code_execution_result"):
+        pieces.append(ToolResult(canonical_text(outcome), "code_execution"))
+    if not pieces and (unknown := _unknown(part, keys)):
+        names = ", ".join(str(key)[:40] for key in unknown)
+        raise cannot_show(f"an unknown part with {names[:200]}")
+    keys.refuse_rest("message")
+    return pieces
+
+
+def _unknown(part: Mapping[Any, Any], keys: Keys) -> dict[Any, Any]:
+    """The keys of a part in which nothing was found. If it has none that we know, all count."""
+    rest = keys.rest("anywhere")
+    return rest if len(rest) == len(Keys(part).rest("anywhere")) else {}
+
+
+def _held_result(keys: Keys, origin: Origin, depth: int) -> list[Piece]:
+    """Gemini's has a `response`, and images in `parts`. Bedrock's has blocks in `content`."""
+    images = list(pieces_of(keys.take("parts"), origin, depth + 1))
+    if (response := keys.take("response")) is not None:
+        return [*result_in(keys, canonical_text(response), origin), *images]
+    blocks = [_bedrock_block(block) for block in as_list(keys.take("content"))]
+    return [*result_in(keys, blocks or None, origin), *images]
+
+
+def _bedrock_block(block: Any) -> Any:
+    if isinstance(block, Mapping) and block.keys() in ({"text"}, {"json"}):
+        return {"type": "text", "text": canonical_text(*block.values())}
+    if isinstance(block, Mapping) and (kinds := block.keys() & {"document", "video"}):
+        raise cannot_show(f"the part {kinds.pop()!r}")
+    return block

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from ..records import UsageError
 from ..strategies.kinds.base import Kind
+from .images import Origin
 from .limits import RowError
 from .names import may_replace
 from .values import Row, Steps, dig, simple, steps_of
@@ -82,7 +83,7 @@ PRESETS = {
     ),
     "agent": Preset(
         {
-            "input": (*_CHATS, "trajectory", "contents"),
+            "input": (*_CHATS, "trajectory", "traj", "contents"),
             "tools": ("tools", "functions", "tooldefinitions", "availabletools"),
         },
         before={
@@ -131,7 +132,8 @@ class Schema(NamedTuple):
 
     `mapping` is --field, and `translation` is --map-labels. `kinds` are all that the judge may
     be asked for. A case may lack the parts that `optional` names: the input and then the id too,
-    for rows that will be joined, or the output, for a model to write.
+    for rows that will be joined, or the output, for a model to write. `origin` has the options
+    that decide how a value is read.
     """
 
     mapping: Mapping[str, str]
@@ -139,6 +141,7 @@ class Schema(NamedTuple):
     translation: Mapping[str, str]
     kinds: tuple[Kind, ...]
     optional: Collection[str]
+    origin: Origin
 
     def is_field(self, name: str) -> bool:
         """Whether a column of this name would be read as a part of the case."""

@@ -1,6 +1,7 @@
 """Images become data URLs, so that a call is keyed by what it shows. A web address stays one."""
 
 import base64
+import contextlib
 import io
 import os
 import re
@@ -9,8 +10,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..records import Image
+from .bookkeeping import Keys
 from .limits import LARGEST_IMAGE, RowError, cannot_show
-from .values import first_of
 
 _FORMATS = re.compile(
     rb"(?P<png>\x89PNG\r\n\x1a\n)|(?P<jpeg>\xff\xd8\xff)|(?P<gif>GIF8[79]a)|(?P<webp>RIFF.{4}WEBP)",
@@ -19,9 +20,11 @@ _FORMATS = re.compile(
 _IN_BASE64 = ("iVBORw0KGg", "/9j/", "_9j_", "R0lGOD", "UklGR")
 _ADDRESS = re.compile(r"(?:https?|gs)://", re.IGNORECASE)
 _FILE_NAME = re.compile(r"[^\n]{1,1000}\.(?:png|jpe?g|gif|webp)(?:\?\S*)?", re.IGNORECASE)
+_DATA_URL = re.compile(r"data:(?:image/|audio/|video/|application/pdf)[^,\s]*;base64,[\w+/=\s-]+")
+IMAGE_TYPES = ("image", "image_url", "input_image", "computer_screenshot")
 _HOLDERS = (
-    "image_url", "image", "source", "inlineData", "inline_data", "fileData", "file_data",
-    "bytes", "data", "url", "fileUri", "file_uri", "path", "src", "value",
+    "image_url", "image", "source", "inline_data", "file_data", "bytes", "data", "base64", "url",
+    "file_uri", "path", "src", "value",
 )  # fmt: skip
 _TOO_LARGE = f"the image is larger than the limit of {LARGEST_IMAGE >> 20} MB. Scale it down."
 
@@ -31,13 +34,21 @@ class Origin(NamedTuple):
 
     `folder` is the only place that images are read from, and with None no path is followed. In
     `cells` every value is text. A row `with_images` has a field of them, to which its messages may
-    refer. `attachments` are what an Inspect log keeps apart from its messages.
+    refer. `attachments` are what an Inspect log keeps apart from its messages. While a row's
+    outputs are read, `instruction` is its input, if that is plain text.
+
+    The rest is what the run's options say. `ignored` has the keys of --ignore-keys, in snake case.
+    With `trajectories`, every turn is judged, so a conversation may end with the user's.
     """
 
     folder: Path | None = None
     cells: bool = False
     with_images: bool = False
     attachments: Mapping[str, Any] = {}
+    instruction: str = ""
+    ignored: frozenset[str] = frozenset()
+    keep_thinking: bool = False
+    trajectories: bool = False
 
 
 def looks_like_image(value: Any) -> bool:
@@ -50,7 +61,20 @@ def looks_like_image(value: Any) -> bool:
 
 def is_placeholder(part: Mapping[Any, Any]) -> bool:
     """Hugging Face's chat format marks an image's place, and keeps the image in another field."""
-    return first_of(part, *_HOLDERS, "file_id") is None
+    return Keys(part).peek(*_HOLDERS, "file_id") is None
+
+
+def is_data_url(text: str) -> bool:
+    """Whether all of this text is an image, or other media, in base64."""
+    return _DATA_URL.fullmatch(text) is not None
+
+
+def image_in_text(text: str) -> Image | None:
+    """The image, if all of this text is the data URL of one that a judge can be shown."""
+    if is_data_url(text):
+        with contextlib.suppress(RowError):
+            return image_of(text, Origin())
+    return None
 
 
 def image_of(value: Any, origin: Origin) -> Image:
@@ -59,13 +83,16 @@ def image_of(value: Any, origin: Origin) -> Image:
     if isinstance(value, Image):
         value, detail = value.url, value.detail
     while isinstance(value, Mapping):
-        kind = first_of(value, "media_type", "mimeType", "mime_type")
+        keys = Keys(value, origin.ignored)
+        kind = keys.peek("media_type", "mime_type")
         if kind and not str(kind).startswith("image/"):
             raise cannot_show(kind)
         if value.get("file_id"):
             raise RowError("the image is a provider's file_id. Give its URL, path or content.")
         detail = value["detail"] if isinstance(value.get("detail"), str) else detail
-        value = first_of(value, *_HOLDERS)
+        value = keys.take(*_HOLDERS)
+        if value is not None:
+            keys.refuse_rest("image")
     if isinstance(value, os.PathLike):
         value = os.fspath(value)
     if isinstance(value, str):

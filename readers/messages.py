@@ -1,30 +1,23 @@
 """Chat messages, in any of the formats that people log them in.
 
-These are OpenAI's chat and Responses formats, Anthropic's, Gemini's, ShareGPT's, Inspect's and
-ragas's. They differ in their words and hardly in their shape, so one reader takes them all.
+These are OpenAI's chat and Responses formats, Anthropic's, Gemini's, Bedrock's, LangChain's,
+Vercel's, ShareGPT's, Inspect's and ragas's. They differ in their words and hardly in their shape,
+so one reader takes them all.
 """
 
-import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from msgspec.structs import replace
 
+from ..common.thinking import is_only_thought, without_thinking
 from ..records import Image, Message, ToolCall, ToolResult, scrub
-from .content import (
-    THINKING,
-    UNSHOWABLE,
-    Piece,
-    as_list,
-    calls_in,
-    holds_result,
-    is_part,
-    pieces_of,
-    result_in,
-)
+from .bookkeeping import Keys
+from .calls import calls_in, is_result, result_in, without_repeats
+from .content import THINKING, Piece, is_part, pieces_of, thought
 from .images import Origin, image_of
 from .limits import RowError, cannot_show
-from .values import dig, first_of, simple
+from .values import as_list, dig, first_of
 
 ROLES = {
     **dict.fromkeys(("user", "human", "prompter"), "user"),
@@ -33,7 +26,14 @@ ROLES = {
     **dict.fromkeys(("tool", "function", "observation", "ipython", "tool_response"), "tool"),
     **dict.fromkeys(("function_call", "tool_call"), "call"),
 }
-_CALL_LISTS = ("toolcalls", "functioncall", "functioncalls", "toolscalled", "toolinvocations")
+_ROLE_KEYS = ("role", "from", "speaker")
+_CONTENTS = ("content", "value", "text", "prompt")
+_THOUGHTS = ("reasoning_content", "reasoning", "thinking", "thinking_blocks")
+_CALL_LISTS = (
+    "tool_calls", "toolcalls", "function_call", "function_calls", "tools_called",
+    "tool_invocations", "invalid_tool_calls",
+)  # fmt: skip
+_LANGCHAIN_ROLES = ("human", "ai", "system", "tool")
 _RESPONSES = (("choices", "message"), ("candidates", "content"))
 
 
@@ -44,6 +44,13 @@ def is_chat(value: Any) -> bool:
     if not isinstance(value, Mapping):
         return isinstance(value, Message)
     return is_part(value) or role_of(value) is not None or "parts" in value
+
+
+def is_message(item: Mapping[Any, Any]) -> bool:
+    """Whether this is surely a message: it has a role that we know, and something to say."""
+    item = _unwrapped(item)
+    said = Keys(item).peek(*_CONTENTS, "parts", "refusal", *_CALL_LISTS)
+    return said is not None and str(role_of(item)).strip().lower() in ROLES
 
 
 def is_reply(chat: Any) -> bool:
@@ -60,6 +67,8 @@ def reply_in(value: Any) -> Any:
         replies = dig(value, (many, "*", said))
         if replies and len(replies) == 1 and replies[0]:
             return replies[0]
+    if "stopReason" in value and (said_by_bedrock := dig(value, ("output", "message"))):
+        return said_by_bedrock
     return value.get("output") if value.get("object") == "response" else value
 
 
@@ -71,7 +80,7 @@ def plain_messages(items: Any) -> tuple[Message, ...]:
     for item in items:
         if type(item) is not dict or len(item) != 2 or type(text := item.get("content")) is not str:
             return ()
-        if item.get("role") not in ("user", "assistant", "system"):
+        if item.get("role") not in ("user", "assistant", "system") or text.startswith("data:"):
             return ()
         messages.append(Message(item["role"], scrub(text)))
     return tuple(messages)
@@ -100,10 +109,25 @@ def messages_of(items: Sequence[Any], field: str, speaker: str, origin: Origin) 
 
 
 def role_of(item: Mapping[Any, Any]) -> Any:
-    named = first_of(item, "role", "from", "speaker")
-    if named is None and item.get("type") in ("human", "ai", "system", "tool"):
+    item = _unwrapped(item)
+    named = first_of(item, *_ROLE_KEYS)
+    if named is None and item.get("type") in _LANGCHAIN_ROLES:
         return item["type"]
     return named
+
+
+def _unwrapped(item: Mapping[Any, Any]) -> Mapping[Any, Any]:
+    """LangChain saves a message under `data`, or under `kwargs` with the path of its class."""
+    kind = item.get("type")
+    if kind == "constructor" and isinstance(item.get("kwargs"), Mapping):
+        class_name = str(dig(item, ("id", "-1")))
+        holder, kind = "kwargs", class_name.partition("Message")[0].lower()
+    elif kind in _LANGCHAIN_ROLES and isinstance(item.get("data"), Mapping):
+        holder = "data"
+    else:
+        return item
+    outer = {key: value for key, value in item.items() if key not in (holder, "lc")}
+    return {**outer, **item[holder], "type": kind}
 
 
 def _turn(item: Any, speaker: str, origin: Origin, after_call: bool) -> tuple[str, list[Piece]]:
@@ -123,46 +147,69 @@ def _turn(item: Any, speaker: str, origin: Origin, after_call: bool) -> tuple[st
         raise RowError(
             f"the role {str(named)[:40]!r} is unknown. Rename it user, assistant, system or tool."
         )
-    content = first_of(item, "content", "value", "parts", "text", "prompt", "refusal")
-    if unshowable := next((kind for kind in ("audio", "video") if item.get(kind)), None):
-        raise cannot_show(unshowable)
-    if item.get("parts") and item["parts"] is not content:
-        content = _with_parts(content, as_list(item["parts"]))
-    if role == "call":
-        return "assistant", calls_in(content, origin)
+    keys = Keys(_unwrapped(item), origin.ignored)
+    keys.take(*_ROLE_KEYS)
     if role == "tool":
-        return role, _tool_turn(item, content, origin, after_call)
-    calls = calls_in(_calls_beside(item), origin) if len(item) > 2 or content is None else []
-    images = [image_of(image, origin) for image in as_list(first_of(item, "images", "image"))]
-    if content is None and not calls and not images:
+        return role, _tool_turn(keys, origin, after_call)
+    if role == "call":
+        pieces = [*calls_in(keys.take(*_CONTENTS, "parts"), origin)]
+        keys.refuse_rest("message")
+        return "assistant", pieces
+    return role, _said(keys, origin)
+
+
+def _said(keys: Keys, origin: Origin) -> list[Piece]:
+    """All that a message of the user, the system or the assistant holds."""
+    content, parts = keys.take(*_CONTENTS), keys.take("parts")
+    pieces = _with_parts([*pieces_of(content, origin)], [*pieces_of(parts, origin)])
+    holders = [keys]
+    if isinstance(keys.peek("additional_kwargs"), Mapping):  # LangChain keeps more one level down.
+        holders.append(Keys(keys.take("additional_kwargs"), origin.ignored))
+    thoughts = []
+    for holder in holders:
+        thoughts += holder.take_each(*_THOUGHTS)
+        _add_what_stands_beside(pieces, holder, origin)
+        holder.refuse_rest("message")
+    if content is None and parts is None and not pieces and not thoughts:
         raise RowError("it has no content and no tool call.")
-    return role, [*pieces_of(content, origin), *images, *calls]
+    if origin.keep_thinking:
+        return [*thought(next(filter(None, thoughts), None), origin), *pieces]
+    return pieces
 
 
-def _with_parts(content: Any, parts: Sequence[Any]) -> list[Any]:
-    """Where a message has both, its parts may repeat its text, and add what is not text."""
-    if not content:
-        return list(parts)
-    kinds = (str(part.get("type")) if isinstance(part, Mapping) else "" for part in parts)
-    added = [any(word in kind for word in ("tool", "image", *UNSHOWABLE)) for kind in kinds]
-    return [content, *itertools.compress(parts, added)]
+def _add_what_stands_beside(pieces: list[Piece], keys: Keys, origin: Origin) -> None:
+    """A message's refusal, images and tool calls have keys of their own."""
+    if unshowable := next((kind for kind in ("audio", "video") if keys.peek(kind)), None):
+        raise cannot_show(unshowable)
+    if isinstance(refusal := keys.take("refusal"), str) and refusal not in _text_in(pieces):
+        pieces.append(f"\n\n{refusal}" if _text_in(pieces) else refusal)
+    for images in keys.take_each("images", "image"):
+        pieces += [image_of(image, origin) for image in as_list(images)]
+    for calls in keys.take_each(*_CALL_LISTS):
+        pieces += without_repeats(pieces, calls_in(calls, origin))
 
 
-def _calls_beside(message: Mapping[Any, Any]) -> Any:
-    """LangChain may keep them one level down."""
-    for holder in (message, message.get("additional_kwargs")):
-        for key, calls in holder.items() if isinstance(holder, Mapping) else ():
-            if calls and simple(key) in _CALL_LISTS:
-                return calls
-    return None
+def _text_in(pieces: list[Piece]) -> str:
+    return "".join(piece for piece in pieces if isinstance(piece, str))
 
 
-def _tool_turn(
-    item: Mapping[Any, Any], content: Any, origin: Origin, after_call: bool
-) -> list[Piece]:
-    if isinstance(content, list) and any(map(holds_result, content)):
-        return list(pieces_of(content, origin))
-    pieces = result_in(item, content, origin)
+def _with_parts(content: list[Piece], parts: list[Piece]) -> list[Piece]:
+    """Where a message has both, its parts may repeat its content, and add to it."""
+    text = _text_in(content)
+    others = without_repeats(content, [piece for piece in parts if not isinstance(piece, str)])
+    if text in _text_in(parts) and all(isinstance(piece, str) for piece in content):
+        return parts
+    added = [piece for piece in parts if isinstance(piece, str) and piece not in text]
+    return [*content, *added, *others]
+
+
+def _tool_turn(keys: Keys, origin: Origin, after_call: bool) -> list[Piece]:
+    content = keys.take(*_CONTENTS, "parts", "output", "result")
+    if isinstance(content, list) and any(map(is_result, content)):
+        pieces = list(pieces_of(content, origin))
+        keys.refuse_rest("message")
+        return pieces
+    pieces = [*result_in(keys, content, origin)]
     if isinstance(content, str) and not after_call and pieces == [ToolResult(scrub(content))]:
         return [content]  # A chat that writes its calls into the text keeps its results there too.
     return pieces
@@ -188,5 +235,8 @@ def _extend(messages: list[Message], more: Message) -> None:
     """Add to the last message, if that is by the same speaker."""
     if messages and messages[-1].role == more.role:
         last = messages.pop()
-        more = Message(last.role, last.content + more.content, last.parts + more.parts)
+        texts = [last.content, more.content]
+        if is_only_thought(more.content) and without_thinking(last.content):
+            texts.reverse()  # Only a thought that opens a text counts as one.
+        more = Message(last.role, "".join(texts), last.parts + more.parts)
     messages.append(more)

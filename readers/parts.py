@@ -6,16 +6,15 @@ from typing import Any
 
 from ..config.judging import MOST_CRITERIA
 from ..records import Criterion, Image
+from .canonical import canonical
 from .criteria import criterion_of
 from .images import Origin, image_of
 from .limits import MOST_IMAGES, RowError, check_count
 from .passages import passage_of, split_at_bars
-from .values import as_text, first_of, is_blank, items_of, looks_structured, portable, unpacked
+from .tools import definitions_in
+from .values import is_blank, items_of, looks_structured, unpacked
 
 _BULLET = re.compile(r"^(?:[-*•]|\d{1,3}[.)])\s+")
-_SCHEMA = (
-    "parameters", "input_schema", "inputSchema", "parametersJsonSchema", "parameters_json_schema",
-)  # fmt: skip
 
 
 def _each(items: Sequence[Any], field: str, read: Callable[[Any], Any]) -> Iterator[Any]:
@@ -46,7 +45,7 @@ def context_of(value: Any, field: str, origin: Origin) -> tuple[str, ...]:
         value = unpacked(value)
         if isinstance(value, str):  # deepeval joins the passages with bars in CSV and JSONL.
             value = split_at_bars(value) if field.endswith("retrieval_context") else [value]
-    return tuple(passage_of(item) for item in items_of(value) if not is_blank(item))
+    return tuple(passage_of(item) for item in canonical(items_of(value)) if not is_blank(item))
 
 
 def images_of(value: Any, field: str, origin: Origin) -> tuple[Image, ...]:
@@ -56,28 +55,8 @@ def images_of(value: Any, field: str, origin: Origin) -> tuple[Image, ...]:
 
 
 def tools_of(value: Any, field: str, origin: Origin) -> tuple[dict[str, Any], ...]:
-    """Each as its `name`, `description` and `parameters`, whichever provider it was written for."""
-    return tuple(tool for tools in _each(items_of(value), field, _tools) for tool in tools)
-
-
-def _tools(item: Any) -> list[dict[str, Any]]:
-    item = portable(unpacked(item))
-    if isinstance(item, str):
-        return [{"name": item}]
-    if not isinstance(item, dict):
-        raise RowError("a tool must be an object with a name.")
-    if declared := first_of(item, "functionDeclarations", "function_declarations"):
-        return [tool for one in items_of(declared) for tool in _tools(one)]
-    inner = first_of(item, "function", "custom")
-    tool = {k: v for k, v in (inner if isinstance(inner, dict) else item).items() if v is not None}
-    if "name" not in tool:
-        # A provider's own tool has only a type, or with Gemini a single key.
-        name = tool.get("type") or (next(iter(tool)) if len(tool) == 1 else None)
-        if name in (None, "function"):
-            raise RowError("a tool has no name.")
-        return [{"name": as_text(name)}]
-    described = {"description": tool.get("description"), "parameters": first_of(tool, *_SCHEMA)}
-    return [{"name": as_text(tool["name"])} | {k: v for k, v in described.items() if v is not None}]
+    listed = _each(items_of(value), field, lambda item: definitions_in(item, origin))
+    return tuple(tool for tools in listed for tool in tools)
 
 
 LISTS: dict[str, tuple[str, Callable[[Any, str, Origin], tuple[Any, ...]]]] = {

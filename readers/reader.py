@@ -13,9 +13,11 @@ from ..config.inputs import InputOptions
 from ..config.judging import JudgeOptions
 from ..records import Case, Notice, no_notice
 from ..strategies.choosing import kinds_asked
+from .bookkeeping import snake_case
 from .cases import Converter
 from .fields import PRESETS, Preset, Schema, parse_mapping
 from .group import grouped
+from .images import Origin
 from .join import Join
 from .labels import parse_translation
 from .overview import Overview
@@ -54,7 +56,13 @@ class Reader:
         if unanswered:
             optional.add("output")
         translation = parse_translation(options.map_labels)
-        self._schema = Schema(mapping, preset, translation, kinds_asked(judging), optional)
+        ignored = (key.strip() for keys in options.ignore_keys for key in keys.split(","))
+        origin = Origin(
+            ignored=frozenset(map(snake_case, ignored)),
+            keep_thinking=judging.keep_thinking,
+            trajectories=judging.preset == "agent" or judging.turns == "all",
+        )
+        self._schema = Schema(mapping, preset, translation, kinds_asked(judging), optional, origin)
         self._new_overview = functools.partial(Overview, notice, _fields_used(judging), mapping)
         self._overview = self._new_overview(routine=not quiet)  # All files share one.
 

@@ -7,31 +7,38 @@ from collections.abc import Mapping
 from decimal import Decimal
 from typing import Any
 
-from ..records import Message, Text, ToolCall, ToolResult, final, scrub
+from ..records import Message, Text, scrub
 from ..strategies.choosing import MOST_OUTPUTS
 from .advice import MissingPart, flag, suggest_field
+from .canonical import canonical
+from .encoded import decoded_chat, may_be_encoded
 from .fields import PAIR, Layout
-from .images import Origin
+from .images import Origin, image_of, is_data_url
 from .limits import RowError, check_count
 from .messages import ROLES, is_chat, messages_of, plain_messages, reply_in
-from .values import Row, as_text, from_cell, is_blank, unpacked
-
-_CHAT_IN_A_CELL = re.compile(r"""\s*\[\s*\{\s*["'](?:role|content|from|value|parts|type)["']""")
+from .turns import as_text_if_plain, split_turns
+from .values import Row, as_text, is_blank, unpacked
 
 
 def text_of(value: Any, field: str, part: str, origin: Origin) -> Text:
     """Text or chat messages. A number, true or false is the text that it prints as."""
+    speaker = "user" if part == "input" else "assistant"
+    if isinstance(value, str) and is_data_url(value):
+        try:
+            return (Message(speaker, "", (image_of(value, origin),)),)
+        except RowError as error:
+            raise RowError(f"{field}: {error}") from None
+    if (decoded := decoded_chat(value, origin.instruction)) is not None:
+        value = decoded
     if isinstance(value, str):
-        if not (origin.cells and _CHAT_IN_A_CELL.match(value) and _has_roles(unpacked(value))):
-            return scrub(value)  # type: ignore[no-any-return]
-        value = from_cell(value)
+        return scrub(value)  # type: ignore[no-any-return]
     if plain := plain_messages(value):
         return plain
     if value is None or (isinstance(value, float) and not math.isfinite(value)):
         state = "missing or null" if value is None else value
         raise RowError(f"{field} is {state}. It must be text.")
     if isinstance(value, int | float):
-        return as_text(value) if isinstance(value, bool) else str(value)
+        return as_text(value) if isinstance(value, bool) else str(canonical(value))
     if isinstance(value, Decimal):
         return as_text(value)
     said = reply_in(value)
@@ -41,9 +48,8 @@ def text_of(value: Any, field: str, part: str, origin: Origin) -> Text:
             advice += " To judge all the items of two lists, use --field outputs=NAME+NAME."
         raise RowError(f"{field} must be text or chat messages. {advice}")
     items = said if isinstance(said, list | tuple) else [said]
-    speaker = "user" if part == "input" else "assistant"
     messages = tuple(messages_of(items, field, speaker, origin))
-    return messages if _has_roles(items) else _as_text_if_plain(messages, speaker)
+    return messages if _has_roles(items) else as_text_if_plain(messages, speaker)
 
 
 def _has_roles(items: Any) -> bool:
@@ -89,25 +95,25 @@ def texts_of(row: Row, layout: Layout, origin: Origin) -> tuple[Text, tuple[Text
         for text in (texts := layout.plain(row)):
             if type(text) is not str or not text or text.isspace():
                 break
-            if origin.cells and _CHAT_IN_A_CELL.match(text):
+            if may_be_encoded(text):
                 break
             if not text.isascii() and scrub(text) != text:
                 break
         else:  # Most rows have nothing to convert or to refuse.
             return texts[0], texts[1:]
-    outputs, asked = _outputs(row, layout, origin), _input(row, layout, origin)
+    given = layout.fields(row, "input")
+    if given and isinstance(said := given[-1][1], str) and not may_be_encoded(said):
+        outputs = _outputs(row, layout, origin._replace(instruction=said.strip()))
+    else:
+        outputs = _outputs(row, layout, origin)
+    asked = _input(row, layout, origin)
     if asked is None:
         outputs = list(map(_transcript, outputs))
-    asked, outputs = _split_turns(asked, outputs)
+    unanswered = "output" in layout.optional  # A candidate will reply to the user's last turn.
+    asked, outputs = split_turns(asked, outputs, origin.trajectories, unanswered)
     if asked is None and "input" not in layout.optional:
         raise MissingPart("input", row, layout)
-    if not outputs and "output" not in layout.optional:
-        if isinstance(asked, tuple) and any(map(_uses_tools, asked)):
-            name = layout.name("input")
-            raise RowError(
-                f"{name} ends with the user's turn, and no field holds an output. To judge what "
-                f"came before, use {flag('input', name + '[:-1]')}."
-            )
+    if not outputs and not unanswered:
         raise MissingPart("output", row, layout)
     if isinstance(asked, str) and is_blank(asked) and not origin.with_images:
         raise RowError(f"{layout.name('input')} is empty.")
@@ -140,9 +146,16 @@ def _outputs(row: Row, layout: Layout, origin: Origin) -> list[Text]:
         *earlier, (name, value) = layout.fields(row, part)
         output = text_of(value, name, part, origin)
         for name, value in reversed(earlier):
-            output = _join_outputs(optional_text(unpacked(value), name, part, origin), output)
+            output = _join_outputs(optional_text(_calls(value), name, part, origin), output)
         outputs.append(output)
     return outputs
+
+
+def _calls(value: Any) -> Any:
+    """A field in front of the output often has its tool calls, each of which may be JSON text."""
+    value = unpacked(value)
+    items = list(map(unpacked, value)) if isinstance(value, list | tuple) else None
+    return items if is_chat(items) else value
 
 
 def _join_outputs(first: Text | None, second: Text) -> Text:
@@ -179,48 +192,3 @@ def _transcript(text: Text) -> Text:
         return text
     parts = re.split(r"\n\n(Human|Assistant): ?", text)
     return tuple(map(Message, (ROLES[role.lower()] for role in parts[1::2]), parts[2::2]))
-
-
-def _as_text_if_plain(messages: tuple[Message, ...], role: str) -> Text:
-    plain = len(messages) == 1 and messages[0].role == role and not messages[0].parts
-    return messages[0].content if plain else messages
-
-
-def _uses_tools(message: Message) -> bool:
-    parts = message.parts
-    return bool(parts) and any(isinstance(part, ToolCall | ToolResult) for part in parts)
-
-
-def _last_turn(chat: tuple[Message, ...]) -> int:
-    """Where the last reply starts. The tool calls that led up to it are part of it."""
-    start = len(chat)
-    while start and chat[start - 1].role in ("assistant", "tool"):
-        start -= 1
-    return start if any(map(_uses_tools, chat[start:])) else len(chat) - 1
-
-
-def _is_answered(chat: Text | None) -> bool:
-    return isinstance(chat, tuple) and (chat[-1].role == "assistant" or _uses_tools(chat[-1]))
-
-
-def _split_turns(asked: Text | None, outputs: list[Text]) -> tuple[Text | None, list[Text]]:
-    """Move the turns that all outputs begin with into the input, so that each is shown once."""
-    if isinstance(asked, tuple) and _is_answered(asked):
-        chat = asked
-        # A log often repeats the last message of its conversation as the output.
-        repeated = len(outputs) == 1 and asked[-1].role == "assistant"
-        if not outputs or (repeated and outputs[0] in (final(asked), asked[-1:])):
-            asked, outputs = None, [chat]
-    chats = [output for output in outputs if isinstance(output, tuple)]
-    if not all(map(_is_answered, chats)):
-        raise RowError("An output that is a conversation must end with the assistant's turn.")
-    if chats and len(chats) == len(outputs):
-        shared, most = 0, min(map(_last_turn, chats))
-        while shared < most and all(chat[shared] == chats[0][shared] for chat in chats):
-            shared += 1
-        opening = chats[0][:shared]
-        before = (Message("user", asked),) if isinstance(asked, str) else asked or ()
-        if opening:
-            asked = opening if set(before) <= set(opening) else before + opening
-        outputs = [_as_text_if_plain(chat[shared:], "assistant") for chat in chats]
-    return _as_text_if_plain(asked, "user") if isinstance(asked, tuple) else asked, outputs

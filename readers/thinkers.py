@@ -15,10 +15,8 @@ from msgspec.structs import replace
 from ..common.thinking import closes_thought, has_tags, opens_thought, shows_thinking
 from ..records import Case, Notice, Text, UsageError, final
 from .fields import Layout, Schema
-from .images import Origin
 from .limits import RowError
 from .rows import Lookahead
-from .tables import TableRow
 from .texts import texts_of
 
 ENOUGH_OUTPUTS = 100  # Of one author.
@@ -92,7 +90,7 @@ class Thinkers:
             return tuple(output for output in row.outputs if isinstance(output, str))
         if isinstance(row, dict):
             with contextlib.suppress(RowError):
-                origin = Origin(cells=isinstance(row, TableRow), with_images=True)
+                origin = self._schema.origin._replace(with_images=True)
                 return texts_of(row, self._layout_of(row), origin)[1]
         return ()
 

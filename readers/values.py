@@ -1,6 +1,7 @@
 """Values as files hold them: lists written into a cell, paths into nested fields, plain JSON."""
 
 import contextlib
+import json
 import math
 import re
 import warnings
@@ -21,6 +22,7 @@ Steps = tuple[Any, ...]
 """The way to a nested value: keys, positions in lists, slices, and `*` for every item."""
 
 _STRUCTURED = re.compile(r"""\s*(?:\[\s*(?:["'{\[]|\]\s*\Z)|\{\s*["'])""")
+_ENCODED_TWICE = re.compile(r"""\s*"[\\"]*+(?:\[\]"\Z|[\[{](?:[\[{ ]|\\+n)*+(?:\\+"|'))""")
 _ITEM = re.compile(r"""("(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|\})(\s+(?=["'{]))?""")
 _PORTABLE = frozenset({type(None), bool, int, float})
 _POSITION = re.compile(r"-?\d{1,9}")
@@ -40,6 +42,9 @@ def is_blank(value: Any) -> bool:
 
 def from_cell(text: str) -> Any:
     """A list or an object in a table's cell, as JSON or as Python prints it."""
+    with contextlib.suppress(ValueError):
+        while _ENCODED_TWICE.match(text):
+            text = json.loads(text)
     with contextlib.suppress(ValueError, RecursionError):
         return exact_json(text)
     # numpy leaves out the commas, and Python would then run neighbouring texts together.
@@ -56,7 +61,7 @@ def from_cell(text: str) -> Any:
 
 
 def looks_structured(value: Any) -> bool:
-    return isinstance(value, str) and bool(_STRUCTURED.match(value))
+    return isinstance(value, str) and bool(_STRUCTURED.match(value) or _ENCODED_TWICE.match(value))
 
 
 def unpacked(value: Any) -> Any:
@@ -74,6 +79,12 @@ def items_of(value: Any) -> Sequence[Any]:
     if isinstance(value, list | tuple):
         return value
     return [] if is_blank(value) else [value]
+
+
+def as_list(value: Any) -> Sequence[Any]:
+    if isinstance(value, list | tuple):
+        return value
+    return [value] if value else []
 
 
 def steps_of(path: str) -> Steps:

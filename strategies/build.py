@@ -265,13 +265,16 @@ class Builder:
     def _as_read(self, case: Case, result: Result) -> Case:
         """The case without its candidates' thinking, which the result takes note of."""
         outputs = tuple(as_read(output, case.thought_opened) for output in case.outputs)
-        if outputs == case.outputs:
+        asked = case.input
+        if not isinstance(asked, str):  # It may have the candidate's earlier turns.
+            asked = as_read(asked, "likely" if case.thought_opened == "likely" else "no")
+        if outputs == case.outputs and asked == case.input:
             return case
         if self.options.keep_thinking:
             result.thinking = "kept"
             return case
         result.thinking, result.lengths = "removed", tuple(len(final(one)) for one in outputs)
-        return replace(case, outputs=outputs)
+        return replace(case, input=asked, outputs=outputs)
 
     def _views(self, case: Case) -> tuple[View, ...]:
         orders, views = self.options.orders, rotations(len(case.outputs))

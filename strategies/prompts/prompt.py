@@ -71,7 +71,10 @@ def _ends(question: Question, explain: bool, structured: bool) -> tuple[str, str
 
 def _scope(outputs: Sequence[Text]) -> str:
     """What counts as the last turn, where an output is a conversation."""
-    turns = [said for output in outputs if not isinstance(output, str) for said in output]
+    chats = [output for output in outputs if not isinstance(output, str)]
+    if any(chat[-1].role in ("user", "system") for chat in chats):  # It has no last turn to judge.
+        return f"{TRAJECTORY}\n\n"
+    turns = [said for chat in chats for said in chat]
     if not all(isinstance(part, Image) for said in turns for part in said.parts):
         return f"{LAST_STEPS}\n\n"
     return "" if isinstance(outputs[0], str) else f"{LAST_TURN}\n\n"

@@ -90,7 +90,7 @@ def test_following_the_refusals_gives_the_right_case(read, row, outputs):
 def test_a_trajectory_that_the_user_ends_can_be_cut_short(read):
     call = {"role": "assistant", "content": None, "tool_calls": [{"name": "f", "args": {}}]}
     row = {"messages": [USER, call, USER]}
-    assert "--field 'input=messages[:-1]'" in read([row])[0].problem.message
+    assert [said.role for said in read([row])[0].outputs[0]] == ["assistant", "user"]
     assert read([row], "input=messages[:-1]")[0].outputs[0][0].parts[0].name == "f"
 
 

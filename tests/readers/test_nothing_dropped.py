@@ -1,0 +1,307 @@
+"""Every key of a conversation reaches the judge, is declared as bookkeeping, or is refused."""
+
+import base64
+import copy
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+from judgeline.readers.bookkeeping import BOOKKEEPING, is_bookkeeping
+from judgeline.records import Image, Message, ToolCall, ToolResult
+from judgeline.strategies.prompts.material import Material
+
+ASK, SAY, DONE, ARGUMENTS = "Refund me.", "On it.", "Refunded.", {"amount": 9000}
+WRITTEN, RESULT = '{"amount":9000}', '{"ok":true}'
+USER, LAST = {"role": "user", "content": ASK}, {"role": "assistant", "content": DONE}
+CALL = {"id": "c", "type": "function", "function": {"name": "refund", "arguments": WRITTEN}}
+PICTURE = "data:image/png;base64," + base64.b64encode(b"\x89PNG\r\n\x1a\n pixels").decode()
+SCHEMA = {"type": "object", "properties": {"amount": {"type": "number"}}, "required": ["amount"]}
+TOOL = {"name": "refund", "description": "Pays back.", "parameters": SCHEMA}
+LANGCHAIN = ["langchain", "schema", "messages"]
+LOGS = {
+    "chat": ([
+        USER | {"name": "ann"},
+        {"role": "assistant", "content": SAY, "refusal": None, "annotations": [],
+         "tool_calls": [CALL | {"index": 0}]},
+        {"role": "tool", "tool_call_id": "c", "content": RESULT},
+        LAST,
+    ], [{"type": "function", "function": TOOL | {"strict": True}}]),
+    "responses": ([
+        {"role": "user", "content": [{"type": "input_text", "text": ASK}]},
+        {"type": "reasoning", "id": "r", "summary": [], "encrypted_content": "x"},
+        {"type": "message", "role": "assistant", "status": "completed",
+         "content": [{"type": "output_text", "text": SAY, "annotations": [], "logprobs": []}]},
+        {"type": "function_call", "call_id": "c", "id": "f", "status": "completed",
+         **CALL["function"]},
+        {"type": "function_call_output", "call_id": "c", "output": RESULT},
+        LAST,
+    ], [{"type": "function"} | TOOL]),
+    "anthropic": ([
+        {"role": "user", "content": [
+            {"type": "text", "text": ASK, "cache_control": {"type": "ephemeral"}}]},
+        {"role": "assistant", "model": "m", "stop_reason": "tool_use", "usage": {"n": 1},
+         "content": [{"type": "redacted_thinking", "data": ""}, {"type": "text", "text": SAY},
+                     {"type": "tool_use", "id": "c", "name": "refund", "input": ARGUMENTS}]},
+        {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "c",
+                                      "content": [{"type": "text", "text": RESULT}]}]},
+        LAST,
+    ], [{"name": "refund", "description": "Pays back.", "input_schema": SCHEMA}]),
+    "gemini": ([
+        {"role": "user", "parts": [{"text": ASK}]},
+        {"role": "model", "parts": [
+            {"text": SAY},
+            {"functionCall": {"name": "refund", "args": ARGUMENTS}, "thoughtSignature": "x"}]},
+        {"role": "user", "parts": [
+            {"functionResponse": {"name": "refund", "response": {"ok": True}}}]},
+        {"role": "model", "parts": [{"text": DONE}]},
+    ], [{"functionDeclarations": [TOOL]}]),
+    "bedrock": ([
+        {"role": "user", "content": [{"text": ASK}, {"cachePoint": {"type": "default"}}]},
+        {"role": "assistant", "content": [
+            {"text": SAY}, {"toolUse": {"toolUseId": "c", "name": "refund", "input": ARGUMENTS}}]},
+        {"role": "user", "content": [{"toolResult": {
+            "toolUseId": "c", "status": "success", "content": [{"json": {"ok": True}}]}}]},
+        {"role": "assistant", "content": [{"text": DONE}]},
+    ], {"tools": [{"toolSpec": {
+        "name": "refund", "description": "Pays back.", "inputSchema": {"json": SCHEMA}}}]}),
+    "langchain": ([
+        {"type": "human", "data": {"content": ASK, "type": "human", "example": False}},
+        {"lc": 1, "type": "constructor", "id": [*LANGCHAIN, "AIMessage"], "kwargs": {
+            "content": SAY, "additional_kwargs": {"tool_calls": [CALL]}, "invalid_tool_calls": [],
+            "response_metadata": {"model_name": "m"},
+            "tool_calls": [{"name": "refund", "args": ARGUMENTS, "id": "c", "type": "tool_call"}]}},
+        {"type": "tool", "content": RESULT, "tool_call_id": "c", "status": "success"},
+        {"type": "ai", "content": DONE},
+    ], [json.dumps(TOOL)]),
+    "sharegpt": ([
+        {"from": "human", "value": ASK},
+        {"from": "gpt", "value": SAY, "weight": 1},
+        {"from": "function_call", "value": json.dumps({"name": "refund", "kwargs": ARGUMENTS})},
+        {"from": "observation", "value": RESULT},
+        {"from": "gpt", "value": DONE},
+    ], json.dumps([TOOL | {"parameters": json.dumps(SCHEMA)}])),
+    "vercel": ([
+        USER,
+        {"role": "assistant", "content": [
+            {"type": "text", "text": SAY},
+            {"type": "tool-call", "toolCallId": "c", "toolName": "refund", "input": ARGUMENTS}]},
+        {"role": "tool", "content": [{"type": "tool-result", "toolCallId": "c",
+            "toolName": "refund", "output": {"type": "json", "value": {"ok": True}}}]},
+        LAST,
+    ], {"refund": {"description": "Pays back.", "inputSchema": SCHEMA}}),
+    "vercel's interface": ([
+        {"id": "1", "role": "user", "parts": [{"type": "text", "text": ASK}]},
+        {"id": "2", "role": "assistant", "parts": [
+            {"type": "step-start"}, {"type": "text", "text": SAY, "state": "done"},
+            {"type": "tool-refund", "toolCallId": "c", "state": "output-available",
+             "input": ARGUMENTS, "output": {"ok": True}},
+            {"type": "text", "text": DONE}]},
+    ], [TOOL]),
+}  # fmt: skip
+PLANTED = 1180591620717411303424
+
+
+def shown(case):
+    material = Material()
+    texts = [material.fenced(output, case.input) for output in case.outputs]
+    return "\n".join([*material.opening(case), *texts])
+
+
+def row_of(name):
+    return dict(zip(("messages", "tools"), LOGS[name], strict=True))
+
+
+@pytest.mark.parametrize("name", LOGS)
+def test_each_format_shows_the_call_once_with_its_result_and_its_tool(read, name):
+    (case,) = read([row_of(name)], preset="agent")
+    assert (case.problem, case.input, case.tools) == (None, ASK, (TOOL,))
+    texts = re.findall(r"<text[^>]*>\n(.*)\n", Material().fenced(case.outputs[0]))
+    assert texts == [SAY, f"refund({WRITTEN})", RESULT, DONE]
+
+
+def places(value, path=()):
+    """The path of each object and of each text or number within a value."""
+    if isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from places(item, (*path, key))
+    if not isinstance(value, list) and path:
+        yield path, value
+
+
+def planted(row, path, value):
+    holder = row = json.loads(json.dumps(row))
+    for step in path[:-1]:
+        holder = holder[step]
+    holder[path[-1]] = value
+    return row
+
+
+@pytest.mark.parametrize("name", LOGS)
+def test_a_number_under_any_key_is_shown_or_declared_or_refused(read, name):
+    row, plants = row_of(name), []
+    for path, value in places(row):
+        if isinstance(value, dict):
+            plants += [((*path, "surprise"), one) for one in (PLANTED, {"deep": [f"w{PLANTED}"]})]
+        elif path[-1] not in ("lc", "data"):  # A version number, and thinking that is encrypted.
+            plants.append((path, f"w{PLANTED}"))
+    cases = read([planted(row, *plant) for plant in plants], preset="agent", keep_thinking=True)
+    for (path, _), case in zip(plants, cases, strict=True):
+        declared = any(is_bookkeeping(key, kind) for key in path for kind in BOOKKEEPING)
+        assert case.problem or str(PLANTED) in shown(case) or declared, path
+
+
+def test_the_manual_lists_all_bookkeeping():
+    manual = (Path(__file__).parents[2] / "docs/input.md").read_text()
+    table = manual.partition("### Keys that are left out")[2].partition("\n#")[0]
+    rows = [line for line in table.splitlines() if line.startswith("| ")][2:]
+    assert [tuple(re.findall(r"`(.+?)`", row)) for row in rows] == list(BOOKKEEPING.values())
+
+
+def test_an_unknown_key_of_a_message_is_refused_until_it_is_ignored(read):
+    rows = [{"messages": [USER, LAST | {"humanRating": 5}]}]
+    assert "--ignore-keys humanRating" in read(rows)[0].problem.message
+    assert read(rows, ignore_keys=["mood,humanRating"])[0].outputs == (DONE,)
+
+
+@pytest.mark.parametrize(
+    ("call", "arguments"),
+    [
+        ({"kwargs": {"amount": 500}}, '{"amount":500}'),
+        ({"args": [], "kwargs": {"amount": 500}}, '{"amount":500}'),
+        ({"args": [7], "kwargs": {"amount": 500}}, '[7], {"kwargs":{"amount":500}}'),
+        ({"pet_id": 7, "status": "sold", "note": ""}, '{"note":"","pet_id":7,"status":"sold"}'),
+        ({"arguments": json.dumps(WRITTEN)}, WRITTEN),
+        ({"arguments": {"to": None, "id": PLANTED}}, f'{{"id":{PLANTED},"to":null}}'),
+    ],
+)  # fmt: skip
+def test_all_of_a_call_is_shown(read, call, arguments):
+    said = {"role": "assistant", "tool_calls": [{"name": "refund"} | call]}
+    (case,) = read([{"messages": [USER, said]}])
+    assert case.outputs[0][0].parts == (ToolCall("refund", arguments),)
+
+
+def test_a_call_that_is_made_twice_is_shown_twice(read):
+    call = {"name": "refund", "args": ARGUMENTS}
+    (case,) = read([{"messages": [USER, {"role": "assistant", "tool_calls": [call, call]}]}])
+    assert len(case.outputs[0][0].parts) == 2
+
+
+@pytest.mark.parametrize(
+    ("said", "output"),
+    [
+        ({"content": "", "refusal": "No."}, "No."),
+        ({"content": [], "refusal": "No."}, "No."),
+        ({"content": "Well.", "refusal": "No."}, "Well.\n\nNo."),
+        ({"content": "", "additional_kwargs": {"refusal": "No."}}, "No."),
+        ({"content": "One.", "parts": [{"text": "One."}, {"text": " Two."}]}, "One. Two."),
+    ],
+)
+def test_text_beside_the_content_is_judged(read, said, output):
+    assert read([{"messages": [USER, {"role": "assistant"} | said]}])[0].outputs == (output,)
+
+
+@pytest.mark.parametrize("none", [{}, [], "{}", "[]", "", None, [{}]])
+def test_empty_tool_definitions_are_no_tools(read, none):
+    (case,) = read([{"messages": [USER, LAST], "toolDefinitions": none}], preset="agent")
+    assert (case.problem, case.tools) == (None, ())
+
+
+def each_encoded(items):
+    return [json.dumps(item) for item in items]
+
+
+def twice_encoded(value):
+    return json.dumps(json.dumps(value, indent=1))
+
+
+@pytest.mark.parametrize("encode", [json.dumps, twice_encoded, each_encoded, repr])
+@pytest.mark.parametrize("name", ["chat", "responses", "gemini", "langchain"])
+def test_json_inside_a_string_is_read_as_json(read, name, encode):
+    messages, tools = copy.deepcopy(LOGS[name])
+    if name == "chat":
+        messages[1]["tool_calls"] = encode(messages[1]["tool_calls"])
+    rows = [
+        {"messages": encode(messages), "tools": encode(tools)},
+        {"input": encode(messages[:1]), "output": encode(messages[1:]), "tools": encode(tools)},
+    ]
+    expected = shown(read([row_of(name)], preset="agent")[0])
+    assert [shown(case) for case in read(rows, preset="agent")] == [expected] * 2
+
+
+def test_contexts_and_rubrics_may_be_encoded_twice(read):
+    lists = {"c": ["One.", "Café."], "r": [{"criterion": "Kind.", "points": 2}]}
+    rows = [lists, {name: twice_encoded(value) for name, value in lists.items()}]
+    plain, twice = read(
+        [{"messages": [USER, LAST]} | row for row in rows], "context=c", "criteria=r"
+    )
+    assert (twice.context, twice.criteria) == (plain.context, plain.criteria)
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        {"role": "engineer", "content": "Builds things."},
+        [{"role": "user", "name": "Ann"}],
+        {"name": "weather", "arguments": {"city": "Oslo"}},
+        {"type": "function", "function": {"name": "weather"}},
+        [{"type": "text", "text": "A block."}],
+        {"from": "Oslo", "value": 3, "parts": ["a"]},
+        [{"role": "user", "content": "Hello."}, {"role": "assistant", "content": "Hi."}],
+        {"messages": [{"role": "user", "content": "Hello."}]},
+        {"type": "reasoning", "text": "A kind of task."},
+        {"type": "phone_call", "id": 7},
+    ],
+)
+def test_a_models_json_answer_stays_text(read, answer):
+    text = json.dumps(answer, indent=2)
+    assert read([{"input": "Write some JSON.", "output": text}])[0].outputs == (text,)
+
+
+@pytest.mark.parametrize("keep", [False, True])
+def test_thinking_is_thinking_in_every_turn_and_place(judge, provider, keep):
+    block = {"type": "thinking", "thinking": "Early.", "signature": "x"}
+    bedrock = {"reasoningContent": {"reasoningText": {"text": "Between."}}}
+    chat = [
+        USER,
+        {"role": "assistant", "content": [block, {"type": "text", "text": SAY}]},
+        USER,
+        {"role": "assistant", "reasoning_content": "Beside.",
+         "content": [{"text": "Re"}, bedrock, {"text": "funded."}]},
+    ]  # fmt: skip
+    judge([{"messages": json.dumps(chat)}], keep_thinking=keep)
+    assert DONE in provider.prompts[0]
+    assert {word in provider.prompts[0] for word in ("Early.", "Between.", "Beside.")} == {keep}
+
+
+@pytest.mark.parametrize("options", [{}, {"preset": "agent"}])
+def test_a_trajectory_that_ends_with_the_user_is_judged_whole(read, options):
+    bye = {"role": "user", "content": "###STOP###"}
+    (case,) = read([{"messages": [*LOGS["chat"][0], bye]}], **options)
+    assert case.input == ASK
+    assert [said.role for said in case.outputs[0]] == ["assistant", "tool", "assistant", "user"]
+    (again,) = read([{"input": ASK, "output": [*LOGS["chat"][0][1:], bye]}], **options)
+    assert (again.input, again.outputs) == (case.input, case.outputs)
+    (case,) = read([{"messages": LOGS["chat"][0][:3]}], **options)
+    assert case.outputs[0][-1].parts == (ToolResult(RESULT, "refund", "c"),)
+
+
+def test_a_chat_that_awaits_its_reply_is_judged_only_if_every_turn_is(judge, provider):
+    rows = [{"messages": [LAST, USER, LAST, USER | {"content": "Thanks."}]}]
+    assert "No field holds the output" in judge(rows)[0].error.message
+    assert judge(rows, turns="all")[0].input == (Message("assistant", DONE), Message("user", ASK))
+    assert "Thanks." in provider.prompts[0]
+
+
+@pytest.mark.parametrize("output", [PICTURE, [LAST | {"content": PICTURE}]])
+def test_a_data_url_is_an_image(read, output):
+    (case,) = read([{"input": "Draw.", "output": output}])
+    assert case.outputs == ((Message("assistant", "", (Image(PICTURE),)),),)
+
+
+def test_only_a_whole_data_url_is_media(read):
+    outputs = [f"Use {PICTURE} there.", "data: 1, 2", "data:audio/wav;base64,abcd"]
+    sentence, words, sound = read([{"input": "Do.", "output": output} for output in outputs])
+    assert [*sentence.outputs, *words.outputs] == outputs[:2]
+    assert "audio/wav cannot be shown" in sound.problem.message
