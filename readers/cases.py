@@ -62,7 +62,7 @@ class Converter:
     def cases(self, file: RowFile, verbatim: Verbatim | None) -> Iterator[Case]:
         for line, row in file.numbered(verbatim=verbatim):
             if verbatim:
-                verbatim.parsed = row.values_as_saved if isinstance(row, WorkbookRow) else row
+                verbatim.parsed = row.as_saved() if isinstance(row, WorkbookRow) else row
             yield self._convert(row, file.name, line)
             if self._stop:
                 raise self._stop
@@ -139,7 +139,7 @@ class Converter:
             case,
             input=text_of(case.input, "input", "input", origin),
             outputs=outputs,
-            reference=reference_of(case.reference, "reference", origin),
+            reference=reference_of(case.reference, origin),
             label=self._labels.label(case.label, len(outputs), tuple(case.models)),
             labels=tuple(replace(label, from_input=True) for label in case.labels),
             **known | lists,
@@ -188,8 +188,8 @@ class Converter:
                 meta |= meta.pop("meta")
             if isinstance(meta.get("attachments"), dict):
                 origin = origin._replace(attachments=meta["attachments"])
-        if cells and isinstance(row, WorkbookRow) and row.faults:
-            _check_cells(row, layout)
+        if cells and isinstance(row, WorkbookRow) and (faults := row.faults()):
+            _check_cells(row, faults, layout)
         if layout.bare:
             return Case(*texts_of(row, layout, origin), **known)
         if models := _stated_authors(row, layout):
@@ -203,7 +203,7 @@ class Converter:
         if "outputs" in layout.parts:
             models = known["models"] = _listed_authors(row, layout, len(outputs), models)
         if (reference := layout.value(row, "reference")) is not None:
-            lists["reference"] = reference_of(reference, layout.name("reference"), origin)
+            lists["reference"] = reference_of(reference, origin)
         raters, stored = layout.value(row, "labels"), None
         if raters is not None and row.keys() >= RESULT_FIELDS:
             from .stored_labels import stored_labels  # Few runs need the analysis that it loads.
@@ -224,12 +224,12 @@ def _texts(row: Row, layout: Layout, origin: Origin) -> tuple[Text, tuple[Text, 
     return asked, outputs
 
 
-def _check_cells(row: WorkbookRow, layout: Layout) -> None:
+def _check_cells(row: Row, faults: Mapping[str, str], layout: Layout) -> None:
     """No part is read from an error or an unsaved formula. A label may be #N/A, which is none."""
     for part, place in layout.parts.items():
-        for name in (steps[0] for steps in place if steps[0] in row.faults):
+        for name in (steps[0] for steps in place if steps[0] in faults):
             if not (part in ("label", "labels") and says_nothing(row[name])):
-                raise RowError(f"{name} {row.faults[name]}")
+                raise RowError(f"{name} {faults[name]}")
 
 
 def _is_whole(row: Row, layout: Layout, origin: Origin) -> bool:

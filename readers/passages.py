@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from .canonical import canonical_text
 from .values import as_text, is_blank, simple
 
 _TEXT = ("text", "page_content", "content", "context", "passage", "passage_text", "body")
@@ -25,7 +26,7 @@ def passage_of(item: Any) -> str:
     if not isinstance(text := item.get(text_key), str):
         return as_text(item)
     others = (
-        f"{as_text(key)}: {as_text(value)}"
+        f"{as_text(key)}: {canonical_text(value)}"
         for key, value in item.items()
         if key not in (text_key, "title")
         and not _ABOUT_THE_SEARCH.fullmatch(simple(key))

@@ -5,29 +5,30 @@ from decimal import Decimal
 from typing import Any
 
 from ..records import Text
+from .canonical import canonical_text
 from .images import Origin
 from .messages import ROLES, is_chat, reply_in, role_of
 from .texts import text_of
-from .values import as_text, builtin, is_blank, unpacked
+from .values import builtin, is_blank, unpacked
 
 ANY_OF = "Any one of these will do, unless the instruction asks for a list of them all:"
 """Files keep aliases of one answer in a list, but also an answer that is itself a list."""
 
 
-def reference_of(value: Any, field: str, origin: Origin) -> Text | None:
+def reference_of(value: Any, origin: Origin) -> Text | None:
     """None for a blank. A list holds alternatives, and an object that is no message is JSON."""
     if isinstance(value, str):
-        if origin.cells and _is_flat_list(listed := unpacked(value)):
-            value = listed
-    else:
-        value = builtin(value)
+        if not (origin.cells and _is_flat_list(listed := unpacked(value))):
+            return text_of(value, "reference", "reference", origin) if value.strip() else None
+        value = listed
+    value = builtin(value)
     if _is_flat_list(value):
-        return _alternatives([as_text(item) for item in value if not is_blank(item)])
+        return _alternatives([canonical_text(item) for item in value if not is_blank(item)])
     if is_blank(value) or value == {}:
         return None
     if isinstance(value, dict | list) and not _is_said(value):
-        return as_text(value)
-    return text_of(value, field, "reference", origin) or None
+        return canonical_text(value)
+    return text_of(value, "reference", "reference", origin) or None
 
 
 def _is_flat_list(value: Any) -> bool:

@@ -24,7 +24,10 @@ class OddCell(NamedTuple):
     fault: str = ""
 
 
-_MAY_BE_ODD = re.compile(rb"""<(\w+:)?f[ />]|t=["']e["']|v>-?[\d.]{17}""")
+# More than 15 digits before the point, or more than the 17 in all that Excel itself writes.
+_LONG = r"-?(?:\d{16}|[1-9][\d.]{18}|0\.0*[1-9]\d{17})[\d.]*"
+# Most sheets have none of these and are not parsed. Apart, they are far quicker to search for.
+_SIGNS = (rb"<f[ />]", rb":f[ />]", rb't="e"', rb"t='e'", rb"v>%b<" % _LONG.encode())
 _ADDRESS = re.compile(r"([A-Z]+)(\d+)")
 _OFFICE = "{urn:oasis:names:tc:opendocument:xmlns:office:1.0}"
 _TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
@@ -53,7 +56,7 @@ def _unsaved(row: int, column: int, formula: str) -> OddCell:
 def _of_xlsx(archive: zipfile.ZipFile, sheet: str) -> Iterator[OddCell]:
     book = ElementTree.fromstring(archive.read("xl/workbook.xml"))
     content = archive.read(_member(archive, book, sheet))
-    if not _MAY_BE_ODD.search(content):
+    if not any(re.search(sign, content) for sign in _SIGNS):
         return
     # XlsxWriter saves 0 for every formula, and asks whoever opens the file to work them out.
     asks = (each.get("fullCalcOnLoad") for each in book.iterfind("{*}calcPr"))
@@ -65,11 +68,8 @@ def _of_xlsx(archive: zipfile.ZipFile, sheet: str) -> Iterator[OddCell]:
         elif formula is not None and kind in ("n", "str"):
             if saved is None or (kind == "n" and saved in stand_ins):
                 yield _unsaved(row, column, f"={formula.text or ''}")
-        elif kind == "n" and saved and re.fullmatch(r"-?[\d.]{17,}", saved):
-            if saved.lstrip("-").isdecimal():
-                yield OddCell(row, column, int(saved))
-            elif len(saved.replace(".", "").strip("-0")) > 17:  # Excel itself writes up to 17.
-                yield OddCell(row, column, exact(saved))
+        elif kind == "n" and saved and re.fullmatch(_LONG, saved):
+            yield OddCell(row, column, exact(saved) if "." in saved else int(saved))
 
 
 def _member(archive: zipfile.ZipFile, book: ElementTree.Element, sheet: str) -> str:
