@@ -30,7 +30,7 @@ def criterion_of(item: Any) -> Criterion:
     if isinstance(item, Criterion):
         item = msgspec.structs.asdict(item)
     fields = dict(item) if isinstance(item, Mapping) else {"criterion": item}
-    # Arrow gives every object every key, so a null is no value. Null points are still an error.
+    # A blank is no value. Blank points are an error all the same, unless another key gives them.
     given = [key for key, value in fields.items() if not (is_blank(value) or value in ([], {}))]
     text_key = next((key for name in _TEXT for key in given if simple(key) == name), None)
     if not isinstance(fields.get(text_key), str):
@@ -43,12 +43,12 @@ def criterion_of(item: Any) -> Criterion:
             "a `score` with a `description` may be a level of a scale, which goes in --rubric. If "
             "it is what a criterion is worth, rename it `points`."
         )
-    if not worth and "points" in fields:
-        worth["points"] = fields["points"]
+    worth = worth or {key: value for key, value in fields.items() if simple(key) in _POINTS}
     if not worth and (stated := _STATED_POINTS.match(text) or _ends_with_points(text)):
         worth["points"] = stated[1]
 
-    tags, lines = [], [text]
+    tags: list[str] = []
+    lines = [text]
     for key in given:
         if simple(key) == "tags":
             tags += map(as_text, items_of(fields[key]))

@@ -34,6 +34,7 @@ def test_a_criterion_keeps_its_number_and_its_words(read, given, read_as):
         ({"category": "Negative"}, "`category` is Negative"),
         ({"importance": "high"}, "`importance`"),
         ({"points": 3, "weight": 2}, "`points` and `weight` differ"),
+        ({"weight": None}, "weight must be a number"),
         ({"score": "high"}, "score must be a number"),
         ({"criterion": None, "description": "Poor.", "score": 1}, "a level of a scale"),
     ],
