@@ -44,7 +44,8 @@ class Job:
     """One set of cases under some judges and strategies: an iterator of results, blocking or async.
 
     Cases are read only as results are taken, and leaving the block cancels the calls. Jobs with
-    the same `party`, set before the block, count as one when jobs take turns. A `Session` makes it.
+    the same `party`, set before the block, count as one when jobs take turns. One that is set to be
+    `for_rewards` makes further calls to tell who is to blame for a failure. A `Session` makes it.
     """
 
     def __init__(
@@ -58,6 +59,7 @@ class Job:
         on_end: ReportProgress | None = None,
     ) -> None:
         self.party: Hashable = None
+        self.for_rewards = False
         self.size = functools.cache(plan.size)
         self._session = session  # Kept alive, since a session closes when it is dropped.
         self._engine, self._portal = engine, engine.portal
@@ -191,7 +193,7 @@ class Job:
         scorers, config = self._plan.scorers, self._settings.config
         self._caller = caller = self._engine.new_caller(scorers, self._options, config, self._close)
         self._opened.push_async_callback(self._engine.close_caller, caller)
-        caller.totals = self._totals
+        caller.totals, caller.for_rewards = self._totals, self.for_rewards
         if self.party is not None:
             caller.party = self.party
         caller.open()

@@ -19,6 +19,11 @@ WRONG_LABELS = "wrong_labels"
 """The kind of error which says that the labels in the earlier results of its run were misread."""
 PASSES = {"pass": 1, "yes": 1, "true": 1, "fail": 0, "no": 0, "false": 0}
 """Pass and fail as scores, in the words of judges and raters."""
+PROVIDER_TROUBLE = frozenset({
+    "server", "connection", "unreachable", "timeout", "rate_limit", "deadline", "shutdown",
+    "offline", "sandbox",
+})  # fmt: skip
+"""The kinds of failure that say nothing of the case that they befell."""
 _CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]|\r(?!\n)")
 
 
@@ -118,13 +123,14 @@ class Message(Struct, frozen=True, omit_defaults=True, gc=False):
 Text = str | tuple[Message, ...]
 """Plain text, or chat messages. As an output, messages continue the input's conversation."""
 
-Opened = Literal["yes", "likely", "unknown", "no"]
+Opened = Literal["yes", "likely", "unknown", "no", "never"]
 """Whether the prompt opened a thought, so that a closing tag with no opening one may end it.
 
 - `yes`: it did. A text that never closes the thought has no answer.
 - `likely`: such a tag ends a thought, unless a sentence only mentions it.
 - `unknown`: it does so only on a line of its own, where most chat templates put it.
 - `no`: it is text.
+- `never`: the writer does not think, so even a thought that the text opens itself is text.
 """
 
 Winner = Literal[1, 2, "tie"]

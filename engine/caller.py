@@ -5,8 +5,10 @@ import contextlib
 import functools
 import os
 import traceback
-from collections.abc import AsyncIterable, Hashable, Sequence
+from collections.abc import AsyncIterable, Awaitable, Callable, Hashable, Sequence
+from typing import Any
 
+from ..common.retrying import RETRY
 from ..config.engine import EngineOptions
 from ..config.file import Config
 from ..config.secrets import WITHHELD
@@ -25,6 +27,7 @@ from ..records import (
     UsageError,
 )
 from .cache.store import key_of
+from .calls.blame import Overrun
 from .calls.budget import Budget
 from .calls.rate_limit import RateLimit
 from .calls.stack import build_stack
@@ -38,7 +41,8 @@ class Caller:
     """Makes the calls of one job through a client, and keeps all that is the job's alone.
 
     `options.max_cost` is the job's own cap, within the client's. `party` is whom the job works
-    for: parties take turns at a model. `run` and `shard` are stamped on each result.
+    for: parties take turns at a model. `run` and `shard` are stamped on each result. A job that is
+    `for_rewards` finds out whether a case provoked its failure, as `calls/blame.py` describes.
     """
 
     turnaround: tuple[float, str] | None = None  # Seconds and their cause, if no limit sets them.
@@ -51,6 +55,8 @@ class Caller:
         self.budget = Budget(options.max_cost, client.budget) if options.max_cost else client.budget
         self.number = next(client.job_numbers)
         self.party: Hashable = self.number
+        self.for_rewards = False
+        self.overruns: dict[bytes, Overrun] = {}  # By the key of the call.
         self.run = ""
         self.shard: Shard | None = None
         self.totals = Totals()
@@ -136,6 +142,7 @@ class Caller:
         meter = UsageMeter()
         problem = case.problem
         if problem is None:
+            RETRY.set(self._retry_own_code)
             try:
                 result = await scorer.decide(case, functools.partial(self.ask, rank, meter))
                 return self._finish(result, scorer, meter)
@@ -153,6 +160,11 @@ class Caller:
                 where = f"{os.path.basename(at.filename)}:{at.lineno}"
                 problem = Problem("exception", f"{type(error).__name__}: {error} ({where})")
         return self._finish(scorer.failed(case, problem), scorer, meter)
+
+    def _retry_own_code(
+        self, function: Hashable, attempt: Callable[[], Awaitable[Any]]
+    ) -> Awaitable[Any]:
+        return self.client.own_code.retry(self, function, attempt)
 
     def _finish(self, result: Result, scorer: Scorer, meter: UsageMeter) -> Result:
         result.usage, result.adjusted = meter.usage, meter.adjusted

@@ -22,6 +22,7 @@ from .calls.provider import ProviderStep
 from .calls.rate_limit import RateLimit
 from .calls.retry import Outages
 from .calls.single_flight import Claims, SingleFlight
+from .own_code import OwnCode
 from .routes import Route
 from .versions import Versions
 
@@ -84,6 +85,7 @@ class Client:
         self.cache = Cache(options.cache, reading=options.offline)
         self.versions = Versions(self.cache, notice)
         self._peers = Peers(self.cache.path.parent)
+        self.own_code = OwnCode()
         self.single_flight = SingleFlight(shared)
         self.claims = Claims(self.cache, self._peers)
 

@@ -1,6 +1,7 @@
 """Users' own judges and layers: their arguments, and checks on what they return."""
 
 import asyncio
+import functools
 import inspect
 import math
 from collections.abc import Awaitable, Callable
@@ -9,6 +10,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from ..common.retrying import RETRY
 from ..config.syntax import Arguments
 from ..records import CaseFailed, StackError, UsageError
 from .brief import RATES_EACH_VIEW, Brief, Verdict
@@ -63,11 +65,13 @@ def limited(own: Step, slots: asyncio.Semaphore) -> Step:
 def checked(name: str, own: Step, on_scale: bool) -> Step:
     """The judge or layer, with numpy's numbers made plain. An unfit verdict fails its case.
 
-    Unless it is `on_scale`, nobody has said what its scores range over, and any will do.
+    Unless it is `on_scale`, nobody has said what its scores range over, and any will do. If it
+    raises `TryAgain`, the job retries it.
     """
 
     async def call(brief: Brief, *inner: Any) -> Verdict:
-        given, kind = await own(brief, *inner), brief.kind
+        attempt, retry = functools.partial(own, brief, *inner), RETRY.get()
+        given, kind = await (retry(call, attempt) if retry else attempt()), brief.kind
         if not on_scale and isinstance(kind, Scale):
             kind = ANY_SCORE
         try:

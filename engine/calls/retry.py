@@ -1,14 +1,18 @@
 """The retry step: tries a call again after a backoff, and gives up on a call or on a model."""
 
 import asyncio
+import functools
 import math
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ...records import CaseFailed, ParameterRefused, Reply, RunStopped, TryAgain
+from ...records import Call, CaseFailed, ParameterRefused, Problem, Reply, RunStopped, TryAgain
 from ..backoff import backoff
+from ..limits.sizing import FIRST_THINKING_CAP
+from .blame import PROVOKED, Controls, Overrun, Suspect, given_up
 from .cache import CacheStep
+from .control import send_control
 from .rate_limit import RateLimit
 from .step import Handler, Request, Resend
 
@@ -23,6 +27,9 @@ LONGEST_OUTAGE = 600.0  # Seconds with no reply at all before the run stops.
 # The same, by the kind of failure, for a model that has never answered.
 LONGEST_AT_START, OTHERWISE_AT_START = {"unreachable": 2.0, "rate_limit": 120.0}, 40.0
 
+RAN_ON = Problem("truncated", "The judge ran past its output cap, and then past the deadline.")
+HUNG = Problem(PROVOKED, "The call timed out and then hung again, while other calls were answered.")
+
 
 class _Tries(Struct, gc=False):
     """The failed attempts at one call."""
@@ -32,6 +39,7 @@ class _Tries(Struct, gc=False):
     refusals: int = 0
     timeouts: int = 0
     failed_at: float = -math.inf
+    suspect: Suspect | None = None
 
 
 class Outages:
@@ -42,6 +50,9 @@ class Outages:
         self.replies = 0
         self.failing_since = math.inf
         self._timed_out = 0  # The calls that have had a timeout.
+        # Only jobs that give rewards keep these two.
+        self.controls = Controls()
+        self.last_answered: Call | None = None
 
     def answered(self) -> None:
         self.replies += 1
@@ -84,13 +95,17 @@ class Retry:
         self._cache_hits = 0
 
     async def retry(self, inner: Handler[Request], request: Request) -> Reply:
-        tries = _Tries()
+        tries, job = _Tries(), request.job
+        if job.for_rewards and request.min_cap > max(request.call.cap, FIRST_THINKING_CAP):
+            job.overruns[request.key] = Overrun(request.rank, -math.inf, RAN_ON)
         try:
             while True:
                 try:
                     reply = await inner(request)
                     break
                 except TryAgain as error:
+                    if job.for_rewards:
+                        await self._find_blame(inner, request, tries, error)
                     pause = self._backoff(request, tries, error)
                 except Resend as resend:
                     pause = 0
@@ -100,18 +115,44 @@ class Retry:
                     pause = 0
                     _check_refused_parameter(request, tries, error)
                 except CaseFailed as error:
+                    job.overruns.pop(request.key, None)
                     if error.kind == "rejected":
-                        self._check_rejections(request, error)
+                        await self._check_rejections(inner, request, error)
                     raise
                 if pause:
-                    await request.job.pause(pause)
+                    await job.pause(pause)
                 request = replace(request, faults=tries.faults, timeouts=tries.timeouts)
         except RunStopped as reason:
-            request.job.stop(reason)
+            job.stop(reason)
             raise
         self._outages.answered()
         self._rejected.clear()
+        if job.for_rewards:
+            job.overruns.pop(request.key, None)
+            self._outages.controls.note(tries.faults > 0)
+            if reply.finish == "stop":
+                self._outages.last_answered = request.call
         return reply
+
+    async def _find_blame(
+        self, inner: Handler[Request], request: Request, tries: _Tries, error: TryAgain
+    ) -> None:
+        """Raise if the case provokes this fault."""
+        job, controls = request.job, self._outages.controls
+        job.overruns.pop(request.key, None)
+        if tries.suspect is None:
+            send = functools.partial(self._send_control, inner, request)
+            tries.suspect = Suspect(controls, send, job.options.retries)
+        await tries.suspect.failed(error)
+        # A step's deadline has no room for several timeouts, so half of a second one must do.
+        if error.kind == "timeout" and tries.suspect.is_alone and not controls.may_be_chance(2):
+            after = asyncio.get_running_loop().time() + job.options.timeout / 2
+            job.overruns[request.key] = Overrun(request.rank, after, HUNG)
+
+    async def _send_control(self, inner: Handler[Request], request: Request) -> bool:
+        if answered := await send_control(inner, request, self._outages.last_answered):
+            self._outages.answered()
+        return answered
 
     def _backoff(self, request: Request, tries: _Tries, error: TryAgain) -> float:
         """The pause before the next attempt. Raises if there is to be none."""
@@ -140,11 +181,14 @@ class Retry:
             elif not (in_outage and used >= QUICK_TRIES and silence < FREE_OUTAGE):
                 tries.faults += 1
         if used >= allowed:
-            raise CaseFailed(error.kind, f"{error} Gave up after {tries.attempts} attempt(s).")
+            job.overruns.pop(request.key, None)
+            raise given_up(error, tries.attempts, job.for_rewards)
         job.totals.retries += 1
         return backoff(used, FIRST_BACKOFF, longest, error.wait)
 
-    def _check_rejections(self, request: Request, error: CaseFailed) -> None:
+    async def _check_rejections(
+        self, inner: Handler[Request], request: Request, error: CaseFailed
+    ) -> None:
         """Stop the run if so many cases in a row are rejected that the fault is not theirs."""
         # A resumed run sends only what failed before. Its cache hits show that others pass.
         if self._cache.hits > self._cache_hits:
@@ -152,12 +196,17 @@ class Retry:
             self._rejected.clear()
         self._rejected.add(request.rank // len(request.job.scorers))
         known_to_work = self._outages.replies or self._cache_hits
-        if len(self._rejected) >= (REJECTIONS if known_to_work else REJECTIONS_AT_START):
-            raise RunStopped(
-                "rejected",
-                f"{request.call.model} rejected {len(self._rejected)} cases in a row. {error} "
-                "If only those are at fault, add --shuffle.",
-            )
+        if len(self._rejected) < (REJECTIONS if known_to_work else REJECTIONS_AT_START):
+            return
+        send = functools.partial(self._send_control, inner, request)
+        if request.job.for_rewards and await self._outages.controls.answered(send):
+            self._rejected.clear()
+            return
+        raise RunStopped(
+            "rejected",
+            f"{request.call.model} rejected {len(self._rejected)} cases in a row. {error} "
+            "If only those are at fault, add --shuffle.",
+        )
 
 
 def _check_refused_parameter(request: Request, tries: _Tries, error: ParameterRefused) -> None:

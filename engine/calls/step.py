@@ -10,6 +10,7 @@ from ...config.engine import EngineOptions
 from ...records import Call, Reply, RunStopped, Scorer
 from ..routes import Route
 from ..usage import Totals, UsageMeter
+from .blame import Overrun
 
 T = TypeVar("T")
 
@@ -36,6 +37,8 @@ class Job(Protocol):
     options: EngineOptions
     totals: Totals
     stopped: RunStopped | None
+    for_rewards: bool
+    overruns: dict[bytes, Overrun]
 
     def stop(self, reason: RunStopped) -> None: ...
     def waiting(self) -> tuple[int, dict[str, str]]: ...

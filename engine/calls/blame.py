@@ -1,0 +1,87 @@
+"""Tells a fault that a case provokes from a provider's own trouble, for jobs that give rewards.
+
+Both look the same from one call, but the first must earn nothing and the second must cost nothing.
+So between the attempts at a failing call goes a *control*: a call that was answered before. If the
+controls are answered, and the failures are too many to be chance, the case is to blame.
+"""
+
+import asyncio
+from collections import deque
+from collections.abc import Awaitable, Callable
+from typing import NamedTuple
+
+from ...records import PROVIDER_TROUBLE, CaseFailed, Problem, TryAgain
+
+PROVOKED = "provoked"
+FAILURES = 4  # The failed attempts that it takes to blame a case, if --retries allows so many.
+CHANCE = 1e-4  # The most that a call may be blamed for a provider that fails at random.
+REMEMBERED = 100  # The recent calls that tell how often it does.
+
+SendControl = Callable[[], Awaitable[bool]]
+"""Makes one attempt at a control, and tells whether it was answered."""
+
+
+class Controls:
+    """What is known of one model or one judge of the user's, apart from its failing calls."""
+
+    def __init__(self) -> None:
+        self._had_fault: deque[bool] = deque(maxlen=REMEMBERED)
+        self._lock = asyncio.Lock()
+        self._sent, self._answered = 0, False
+
+    def note(self, had_fault: bool) -> None:
+        """Count a call that was answered in the end, so that any fault was not its own."""
+        self._had_fault.append(had_fault)
+
+    def may_be_chance(self, failures: int) -> bool:
+        share = sum(self._had_fault) / max(1, len(self._had_fault))
+        return share**failures > CHANCE
+
+    async def answered(self, send: SendControl) -> bool:
+        """Whether a control is answered now. Calls that fail together share one."""
+        sent = self._sent
+        async with self._lock:
+            if self._sent == sent:
+                self._answered = await send()
+                self._sent += 1
+                self.note(not self._answered)
+            return self._answered
+
+
+class Suspect:
+    """One call that has failed. `is_alone` says that the last control was answered."""
+
+    def __init__(self, controls: Controls, send: SendControl, retries: int) -> None:
+        self._controls, self._send = controls, send
+        self._needed = min(FAILURES, retries + 1)
+        self._failures = 0
+        self.is_alone = False
+
+    async def failed(self, error: TryAgain) -> None:
+        """Raise if the case is to blame. That takes a control on each side of its last attempt."""
+        if error.kind in ("rate_limit", "unreachable") or self._needed < 2:
+            self.is_alone = False
+            return
+        self._failures += 1
+        # Most quick faults are gone at the next attempt, and are not worth a control.
+        if self._failures < self._needed - 2 and error.kind != "timeout":
+            return
+        was_alone, self.is_alone = self.is_alone, await self._controls.answered(self._send)
+        enough = self._failures >= self._needed and not self._controls.may_be_chance(self._failures)
+        if was_alone and self.is_alone and enough:
+            times = f"It failed {self._failures} times, while other calls were answered."
+            raise CaseFailed(PROVOKED, f"{error} {times}")
+
+
+class Overrun(NamedTuple):
+    """A call whose case is to blame if the job's deadline finds it still out, `after` a time."""
+
+    rank: int
+    after: float
+    problem: Problem
+
+
+def given_up(error: TryAgain, attempts: int, for_rewards: bool) -> CaseFailed:
+    """Rewards know a provider's trouble by its kind, so there it gets one that they know."""
+    kind = "server" if for_rewards and error.kind not in PROVIDER_TROUBLE else error.kind
+    return CaseFailed(kind, f"{error} Gave up after {attempts} attempt(s).")
