@@ -10,6 +10,7 @@ Generation needs a GPU, so the responses are given. The provider is simulated.
 import asyncio
 import os
 import tempfile
+from pathlib import Path
 from types import SimpleNamespace
 
 import harness
@@ -24,7 +25,11 @@ QUESTION = "Name a prime number that is larger than five, and say why it is one.
 PROMPT = TOKENIZER.apply_chat_template(
     [{"role": "user", "content": QUESTION}], tokenize=False, add_generation_prompt=True
 )
-RESPONSES = ["<q=10> Seven.", "<q=4> Nine.", "<q=10> Hm.</think><q=7> Eleven."]
+RESPONSES = [
+    "So.</think><q=10> Seven.",
+    "So.</think><q=4> Nine.",
+    "<q=10> Hm.</think><q=7> Eleven.",
+]
 RIGHT = [1, 3 / 9, 6 / 9]
 
 
@@ -57,22 +62,20 @@ def rollouts():
 
 
 async def with_verl(provider, folder):
-    from verl.experimental.reward_loop.reward_manager.naive import NaiveRewardManager
-    from verl.trainer.ppo.reward import get_custom_reward_fn
-    from verl.workers.reward_manager.batch import BatchRewardManager
+    """verl's default settings and the guide's lines, loaded as its reward workers load them."""
+    import verl
+    from verl.trainer.ppo.reward import load_reward_manager
 
-    def configured(name):
-        options = {"model": [MODEL], "base_url": provider.url, "cache": folder}
-        function = {"path": "pkg://judgeline.rewards.verl", "name": name, "reward_kwargs": options}
-        return OmegaConf.create({"reward": {"custom_reward_function": function}})
-
-    config, data = configured("compute_score"), rollouts()
-    manager = NaiveRewardManager(config, TOKENIZER, get_custom_reward_fn(config))
+    reward = OmegaConf.load(Path(verl.__file__).parent / "trainer/config/reward/reward.yaml")
+    reward.custom_reward_function = {
+        "path": "pkg://judgeline.rewards.verl",
+        "name": "compute_score",
+        "reward_kwargs": {"model": [MODEL], "base_url": provider.url, "cache": folder},
+    }
+    manager = load_reward_manager(OmegaConf.create({"reward": reward}), TOKENIZER)
+    data = rollouts()
     scored = await asyncio.gather(*(manager.run_single(data[i : i + 1]) for i in range(len(data))))
-    check("verl, naive", [one["reward_score"] for one in scored])
-
-    manager = BatchRewardManager(TOKENIZER, 0, get_custom_reward_fn(configured("compute_scores")))
-    check("verl, batch", manager(rollouts()).sum(1).tolist())
+    check(f"verl, {reward.reward_manager.name}", [one["reward_score"] for one in scored])
 
 
 async def with_openrlhf(name, url, max_length):

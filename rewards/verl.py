@@ -35,7 +35,9 @@ async def compute_score(
     """For the managers that score one sample at a time, and so know no group."""
     rollout = _rollout(data_source, solution_str, ground_truth, extra_info)
     if options.get("relative"):
-        raise UsageError("relative needs groups, which only compute_scores is given.")
+        raise UsageError(
+            "relative needs groups, and verl scores one sample at a time. Leave it out."
+        )
     return _scores(await _reward(options).agrade([rollout], _step(extra_info)))[0]
 
 
@@ -46,7 +48,10 @@ def compute_scores(
     extra_infos: Sequence[Mapping[str, Any] | None],
     **options: Any,
 ) -> list[dict[str, float]]:
-    """For the manager `batch`. Samples with one prompt are a group."""
+    """For a manager that scores a whole batch. Samples with one prompt are a group.
+
+    The registry of verl 0.9.1 has no such manager.
+    """
     rollouts = list(map(_rollout, data_sources, solution_strs, ground_truths, extra_infos))
     return _scores(_reward(options).grade(rollouts, _step(next(iter(extra_infos), None))))
 
