@@ -59,7 +59,7 @@ def split_thinking(text: str, opened: Opened = "no", quoting: bool = False) -> S
     With `quoting`, the writer was shown tags and may repeat them, so a pair of tags inside a
     thought does not end it.
     """
-    if opened != "yes" and not has_tags(text):
+    if opened == "never" or (opened != "yes" and not has_tags(text)):
         return Split("", text)
     tags = _Tags(text)
     opening = _OPENING_TAG.match(text)
@@ -137,13 +137,6 @@ def opened_in_all(rows: Iterable[Case]) -> Opened:
     if len(stated) == 1:
         return stated.pop()
     return "likely" if stated & {"yes", "likely"} else "unknown"
-
-
-def after_all_thinking(completion: str, prompt: object = None) -> str:
-    """What follows the last closing tag, wherever it stands. The `prompt` may have opened it."""
-    answer = split_thinking(completion, "yes" if opens_thought(prompt) else "no").answer
-    _, closed, answer = answer.rpartition("</think>")
-    return answer.lstrip() if closed else answer
 
 
 def separate_thinking(reply: Reply, call: Call | None) -> Reply:

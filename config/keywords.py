@@ -91,6 +91,7 @@ class RewardKeywords(Options, total=False):
     deadline: float | None
     on_failure: Literal["mean", "raise"] | float | None
     max_failures: float | None
+    policy_thinks: Literal["auto", "yes", "no"] | bool | None
     relative: bool | None
     num_generations: int | None
     log: str | PathLike[str] | None

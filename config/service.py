@@ -1,7 +1,7 @@
 """The options of rewards, and of the server that gives them."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from ..records import UsageError
 from .options import POSITIVE, SHARE, Flag, OptionGroup, at_least, between
@@ -28,6 +28,10 @@ class RewardOptions(OptionGroup, kw_only=True):
         Flag("Stop when more than this share of recent completions has failed.", "PART"),
         SHARE,
     ] = 0.5
+    policy_thinks: Annotated[
+        Literal["auto", "yes", "no"],
+        Flag("Whether each completion starts with a thought. auto goes by most of them.", "CHOICE"),
+    ] = "auto"
 
     def check(self) -> None:
         if self.on_failure not in ("mean", "raise"):

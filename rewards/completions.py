@@ -1,13 +1,16 @@
 """What the judge is shown of a completion. A policy will try anything that raises its reward."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ..common.thinking import after_all_thinking
+from ..common.thinking import split_thinking
+from ..readers.content import THINKING
 from ..readers.values import as_text
+from ..records import Opened
 
 _THINKING_FIELDS = ("reasoning_content", "reasoning", "thinking")
+_TEXT_FIELDS = ("content", "text")
 _CONTROL = r"<[|｜][^<>\s]{1,40}[|｜]>|</s>|<(?:bos|eos|pad|start_of_turn|end_of_turn)>"
 _CONTROL_TOKEN = re.compile(_CONTROL)
 _LAST_TOKEN = re.compile(rf"(?:{_CONTROL})\s*\Z")
@@ -15,23 +18,60 @@ ANCHOR = 32  # Characters. So many may stand in front of a prompt, and so many m
 MOST_TRIES = 64
 
 
-def shown(completion: Any, prompt: Any, keep_thinking: bool) -> Any:
-    """The completion, as text or messages, without its thinking and with control tokens broken."""
-    return _inert(completion if keep_thinking else _answer(completion, prompt))
+def shown(completion: Any, opened: Opened | None) -> Any:
+    """The completion as messages, with its control tokens broken, and without its thinking.
 
-
-def _answer(completion: Any, prompt: Any = None) -> Any:
+    `opened` says how to find that, and None keeps it. A text becomes a message because a reader
+    would take one that looks like JSON or a data URL for a conversation or an image.
+    """
     if isinstance(completion, str):
-        return after_all_thinking(completion, prompt)
+        completion = [{"role": "assistant", "content": completion}]
+    return _inert(completion if opened is None else _answer(completion, opened))
+
+
+def texts_in(completion: Any) -> Iterator[str]:
+    """The texts that the policy wrote. Those of tools and users are not its own."""
+    if isinstance(completion, str):
+        yield completion
+    elif isinstance(completion, list | tuple):
+        for item in completion:
+            yield from texts_in(item)
+    elif _is_the_policys(completion):
+        for name in _TEXT_FIELDS:
+            yield from texts_in(completion.get(name))
+
+
+def is_empty(answer: Any) -> bool:
+    return bool(answer == shown("", None))
+
+
+def _is_the_policys(item: Any) -> bool:
+    return isinstance(item, Mapping) and item.get("role", "assistant") == "assistant"
+
+
+def _answer(completion: Any, opened: Opened) -> Any:
+    if isinstance(completion, str):
+        return split_thinking(completion, opened).answer
     if isinstance(completion, list | tuple):
-        return list(map(_answer, completion))
-    if not isinstance(completion, Mapping) or completion.get("role", "assistant") != "assistant":
+        return [_answer(item, opened) for item in completion if not _is_thinking(item)] or ""
+    if not _is_the_policys(completion):
         return completion
+    if opened == "yes" and _has_thinking_apart(completion):  # The trainer has closed the thought.
+        opened = "no"
     return {
-        name: _answer(value) if name in ("content", "text") else value
+        name: _answer(value, opened) if name in _TEXT_FIELDS else value
         for name, value in completion.items()
         if name not in _THINKING_FIELDS
     }
+
+
+def _is_thinking(part: Any) -> bool:
+    return isinstance(part, Mapping) and (part.get("type") in THINKING or bool(part.get("thought")))
+
+
+def _has_thinking_apart(message: Mapping[str, Any]) -> bool:
+    parts = content if isinstance(content := message.get("content"), list | tuple) else ()
+    return any(map(message.get, _THINKING_FIELDS)) or any(map(_is_thinking, parts))
 
 
 def _inert(value: Any) -> Any:

@@ -39,6 +39,8 @@ class _RewardBase:
         self._options = options
         if options.get("on_failure") is not None:  # It is a word or a number, and so declared text.
             options = {**options, "on_failure": str(options["on_failure"])}
+        if isinstance(thinks := options.get("policy_thinks"), bool):  # As YAML reads yes and no.
+            options = {**options, "policy_thinks": "yes" if thinks else "no"}
         self._settings = settings = Settings(options, (*JUDGING, *_OWN))
         self._trainer = trainer = settings.of(TrainerOptions)
         self.__name__ = trainer.name
@@ -156,7 +158,7 @@ def _remote_judges(settings: Settings) -> "RemoteJudges":
     if others := [name for name in given if name not in _WITH_A_SERVER]:
         raise UsageError(f"The server sets {others[0]}, so give that to `judgeline serve`.")
     url = settings.of(TrainerOptions).server or ""
-    return RemoteJudges(url, given.get("model"), given.get("strategy"))
+    return RemoteJudges(url, given.get("model"), given.get("strategy"), log.warning)
 
 
 def _rollouts(

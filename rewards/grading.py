@@ -10,9 +10,12 @@ import msgspec
 from ..config.service import RewardOptions
 from ..readers.fields import OUTPUTS
 from ..records import Notice, Result, UsageError
-from .completions import shown
+from .comparing import Comparison
+from .completions import shown, texts_in
+from .failures import Failures, commonest
 from .log import ResultLog
-from .marks import NEUTRAL, Failures, Mark, commonest, failure_of, mark_of, marks_within, pooled
+from .marks import Mark, mark_of
+from .policy import Policy
 from .protocol import LONGEST_DEADLINE, JudgeRequest
 
 Judges = Callable[[JudgeRequest], Awaitable[list[Result]]]
@@ -20,7 +23,6 @@ Judges = Callable[[JudgeRequest], Awaitable[list[Result]]]
 # A data set's own outputs, labels and models are not those of the completion.
 _FIELDS = {"input": "prompt"} | dict.fromkeys(("label", "labels", "model", "models"), "none")
 ONE_JUDGE = "A reward has one judge and one strategy. To pool several judges, use a jury."
-RIVALS = 3  # Those that each completion meets on either side, where a group is judged in pairs.
 
 _encode = msgspec.msgpack.Encoder(
     enc_hook=lambda value: value.tobytes() if hasattr(value, "tobytes") else repr(value)
@@ -98,6 +100,7 @@ class Grader:
         self.failures = Failures(options)
         self._deadline, self._notice, self._log = options.deadline, notice, log
         self._relative, self._keep_thinking = relative, keep_thinking
+        self._policy = Policy(options.policy_thinks)
 
     async def grade(
         self,
@@ -108,14 +111,14 @@ class Grader:
     ) -> Grades:
         clock = asyncio.get_running_loop().time
         end = clock() + self._deadline
-        answers = [shown(one.completion, one.prompt, self._keep_thinking) for one in rollouts]
+        answers = self._answers(rollouts)
         judged: list[tuple[list[int], Result]] = []
 
         async def judge(cases: list[list[int]]) -> list[Result]:
             """Each case holds the indices of the rollouts that are its outputs."""
             rows = [_row(rollouts[case[0]], [answers[i] for i in case]) for case in cases]
             left = min(max(end - clock(), 0.001), LONGEST_DEADLINE)
-            request = JudgeRequest(rows, fields=self._fields, deadline=left)
+            request = JudgeRequest(rows, fields=self._fields, deadline=left, for_rewards=True)
             results = await judges(request) if rows else []
             if len(results) != len(rows):
                 raise UsageError(ONE_JUDGE)
@@ -123,7 +126,7 @@ class Grader:
             return results
 
         if self._relative:
-            marks = await _compare(judge, answers, groups)
+            marks = await Comparison(judge, answers).marks(groups)
         else:
             marks = list(map(mark_of, await judge([[index] for index in range(len(rollouts))])))
         rewards: dict[int, float] = {}
@@ -136,6 +139,13 @@ class Grader:
             if self._log:
                 self._log.append(list(_logged(judged, rewards, step)))
         return Grades([rewards[index] for index in range(len(rollouts))], marks)
+
+    def _answers(self, rollouts: Sequence[Rollout]) -> list[Any]:
+        """What the judge is shown of each completion."""
+        if self._keep_thinking:
+            return [shown(one.completion, None) for one in rollouts]
+        self._policy.observe(list(texts_in(one.completion)) for one in rollouts)
+        return [shown(one.completion, self._policy.opened(one.prompt)) for one in rollouts]
 
     def _check(self, marks: list[Mark], step: int | None) -> None:
         problems = [mark.problem for mark in marks if mark.problem]
@@ -152,39 +162,6 @@ class Grader:
             )
 
 
-async def _compare(
-    judge: Callable[[list[list[int]]], Awaitable[list[Result]]],
-    answers: Sequence[Any],
-    groups: Sequence[Sequence[int]],
-) -> list[Mark]:
-    """Equal completions are judged once. One that breaks its group's case is found in pairs."""
-    twin: dict[int, int] = {}
-    for group in groups:
-        first: dict[str, int] = {}
-        twin |= {index: first.setdefault(repr(answers[index]), index) for index in group}
-    distinct = [[index for index in group if twin[index] == index] for group in groups]
-    cases = [case for case in distinct if len(case) > 1]
-    found: defaultdict[int, list[Mark]] = defaultdict(list)
-    while cases:
-        pairs = []
-        for case, result in zip(cases, await judge(cases), strict=True):
-            if len(case) > 2 and result.error and failure_of(result).cause == "completion":
-                pairs += _ring(case)
-                continue
-            for index, mark in zip(case, marks_within(result, len(case)), strict=True):
-                found[index].append(mark)
-        cases = pairs
-    return [pooled(found[twin[index]] or [Mark(NEUTRAL)]) for index in range(len(answers))]
-
-
-def _ring(case: list[int]) -> list[list[int]]:
-    """Pairs in which each output meets its nearest neighbours, as if they sat in a circle."""
-    size = len(case)
-    steps = range(1, min(RIVALS, size - 1) + 1)
-    pairs = {tuple(sorted((at, (at + step) % size))) for at in range(size) for step in steps}
-    return [[case[first], case[second]] for first, second in sorted(pairs)]
-
-
 def _row(rollout: Rollout, answers: list[Any]) -> dict[str, Any]:
     completion = answers if len(answers) > 1 else answers[0]
     return {**rollout.columns, "prompt": rollout.prompt, "completion": completion}
@@ -193,7 +170,7 @@ def _row(rollout: Rollout, answers: list[Any]) -> dict[str, Any]:
 def _logged(
     judged: Sequence[tuple[list[int], Result]], rewards: Mapping[int, float], step: int | None
 ) -> Iterator[Result]:
-    """The results with their rewards. A group that was judged again in pairs has them once.
+    """The results with their rewards. A group that was judged again in parts has them once.
 
     `meta` gets a copy to browse and filter by, unless the row has a column of that name.
     """

@@ -63,6 +63,8 @@ class LocalJudges:
 
     def _cases(self, request: JudgeRequest) -> list[Case]:
         cases = self._reader(tuple(request.fields.items())).values(request.cases)
+        if request.for_rewards:  # Whoever gives them knows the policy, and has cut its thinking.
+            cases = (replace(case, thought_opened="never") for case in cases)
         return list(cases if self._trusted else map(_self_contained, cases))
 
     async def judge(
@@ -71,7 +73,7 @@ class LocalJudges:
         """Every result, in order. Requests of one `party` count as one when jobs take turns."""
         scorers, cases = self._scorers(request.judge, request.strategy), self._cases(request)
         job = self.session.stream(Plan(scorers, lambda _: cases, rows=cases))
-        job.party = party
+        job.party, job.for_rewards = party, request.for_rewards
         return await job.collect(request.deadline, on_results)
 
 

@@ -17,7 +17,8 @@ class JudgeRequest(Struct, forbid_unknown_fields=True, omit_defaults=True):
 
     `judge` and `strategy` choose among those that the server was started with. `fields` says where
     the cases hold each part, as --field does. A case that is not judged within `deadline` seconds
-    gets an error result.
+    gets an error result. With `for_rewards`, outputs are judged whole, thinking included, and a
+    call that keeps failing while others are answered soon gets an error of the kind `provoked`.
     """
 
     cases: list[Any]
@@ -25,6 +26,7 @@ class JudgeRequest(Struct, forbid_unknown_fields=True, omit_defaults=True):
     strategy: str | None = None
     fields: dict[str, str] = {}
     deadline: Annotated[float, Meta(gt=0, le=LONGEST_DEADLINE)] | None = None
+    for_rewards: bool = False
 
 
 class JudgeResponse(Struct):

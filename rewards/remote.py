@@ -21,7 +21,17 @@ from ..providers.http.transport import Post, Transport
 from ..readers.images import Origin, image_of, looks_like_image
 from ..readers.limits import RowError
 from ..readers.values import portable
-from ..records import Case, CaseFailed, Problem, Result, RunStopped, TryAgain, UsageError, result_of
+from ..records import (
+    Case,
+    CaseFailed,
+    Notice,
+    Problem,
+    Result,
+    RunStopped,
+    TryAgain,
+    UsageError,
+    result_of,
+)
 from .protocol import (
     JSON,
     LONGEST_DEADLINE,
@@ -34,16 +44,19 @@ from .protocol import (
 
 CASES_A_REQUEST = 256
 GRACE = 1.0  # Seconds past the deadline for the server's answer to arrive.
-FIRST_CONNECT = 5.0  # Seconds to keep trying a server that has never answered.
+QUIET_WAIT = 5.0  # Seconds without a server, before the user is told.
 
 _response = msgspec.json.Decoder(JudgeResponse).decode
 _error = msgspec.json.Decoder(ErrorResponse).decode
 
 
 class RemoteJudges:
-    """Waits through a full queue or a restart of the server, up to the request's deadline."""
+    """Waits through a full queue or a restart of the server, up to the request's deadline.
 
-    def __init__(self, url: str, judge: str | None, strategy: str | None) -> None:
+    If the server has not been reached once by then, its address is taken to be wrong.
+    """
+
+    def __init__(self, url: str, judge: str | None, strategy: str | None, notice: Notice) -> None:
         parts = urlsplit(url)
         if (
             parts.scheme not in ("http", "https")
@@ -59,7 +72,7 @@ class RemoteJudges:
             headers["authorization"] = f"Bearer {token}"
         self._headers = headers
         self._judge, self._strategy = judge, strategy
-        self._reached = False
+        self._notice, self._reached, self._has_told = notice, False, False
         self.portal = Portal(self._transport.aclose)
 
     @functools.cached_property
@@ -104,14 +117,21 @@ class RemoteJudges:
                     break
                 except TryAgain as error:
                     problem = Problem(error.kind, f"{self._url}: {error}")
-                    waited = anyio.current_time() - start
-                    if not self._reached and waited > min(FIRST_CONNECT, left):
-                        raise RunStopped(problem.kind, problem.message) from None
+                    self._reached |= error.kind == "connection"  # It went away in mid-request.
+                    if not self._reached and anyio.current_time() - start > QUIET_WAIT:
+                        self._tell_once(f"{problem.message} Waiting up to {left:.0f} s for it.")
                     await anyio.sleep(min(left, (error.wait or 0.5) * random.uniform(1, 1.5)))
+        if not self._reached and problem.kind != "deadline":
+            raise RunStopped(problem.kind, problem.message)
         failed = [result_of(Case("", ()), request.judge or self._url, "", problem) for _ in rows]
         for index, result in enumerate(failed):
             result.index = index
         return failed
+
+    def _tell_once(self, line: str) -> None:
+        if not self._has_told:
+            self._has_told = True
+            self._notice(line)
 
     async def _attempt(self, request: JudgeRequest) -> list[Result]:
         status, header, content = await self._post(msgspec.json.encode(request))
@@ -129,7 +149,8 @@ class RemoteJudges:
             raise CaseFailed("too_large", problem.message)
         if status == 429 or problem.kind == SHUTDOWN.kind:
             wait = header("retry-after") or ""
-            raise TryAgain(problem.kind, problem.message, int(wait) if wait.isdecimal() else 1)
+            kind = "rate_limit" if status == 429 else problem.kind
+            raise TryAgain(kind, problem.message, int(wait) if wait.isdecimal() else 1)
         if status == 400:
             raise UsageError(f"{self._url}: {problem.message}")
         raise RunStopped(problem.kind, f"{self._url}: {problem.message}")

@@ -35,6 +35,7 @@ OBJECTS = {
     "field": "str | Sequence[str] | Mapping[str, str]",
     "map_labels": "str | Sequence[str] | Mapping[Any, Any]",
     "rubric": "str | PathLike[str] | Sequence[str | PathLike[str]] | Mapping[str, str]",
+    "policy_thinks": 'Literal["auto", "yes", "no"] | bool',
     "on_failure": 'Literal["mean", "raise"] | float',
     "extra": "str | Mapping[str, Any]",
 }

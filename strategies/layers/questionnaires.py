@@ -115,7 +115,7 @@ async def _claims(brief: Brief) -> list[str]:
     claims = _read_claims(await written(brief, call), final(output)) if output else []
     if len(claims) > MOST_CRITERIA:
         many = f"The output makes {len(claims)} claims, and at most {MOST_CRITERIA} are checked."
-        raise CaseFailed("input", f"{many} Judge it in parts.")
+        raise CaseFailed("claims", f"{many} Judge it in parts.")
     return claims
 
 

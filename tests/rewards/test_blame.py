@@ -1,0 +1,154 @@
+"""Whether a completion or the provider is to blame for calls that fail, under default retries."""
+
+import asyncio
+import random
+from collections import Counter
+
+import httpx
+import pytest
+
+import judgeline
+from clocked import fake_clock, now
+from fakes import HANG, Request, Response, by_marks, completion, error
+from judgeline import CaseFailed, TryAgain, Verdict, Vote
+from judgeline.config.service import RewardOptions
+from judgeline.records import no_notice
+from judgeline.rewards.grading import Grader, Rollout, groups_of
+from judgeline.rewards.local import LocalJudges
+
+GROUP = ["<q=2>", "<q=4>", "<q=9>", "<q=10> <junk>"]
+
+
+def train(answer, *steps, latency=lambda request: 1, **options):
+    """Each step's rewards, with the seconds that it took on a fake clock."""
+
+    async def handle(sent):
+        request = Request(sent.method, sent.url.path, {}, sent.content, 0, now())
+        given = answer(request)
+        await asyncio.sleep(10_000 if given is HANG else latency(request))
+        given = Response(200, completion(request, given)) if isinstance(given, str) else given
+        return httpx.Response(given.status, json=given.body)
+
+    async def grade():
+        usual = {"model": "openai/judge", "base_url": "http://127.0.0.1:9/v1", "scale": "0-10"}
+        grader, graded = Grader(RewardOptions(max_failures=1), no_notice), []
+        async with (
+            httpx.AsyncClient(transport=httpx.MockTransport(handle)) as http,
+            judgeline.Session(**usual | options, http_client=http) as session,
+        ):
+            judges = LocalJudges(session, trusted=True)
+            for texts in steps:
+                start, rollouts = now(), [Rollout("Task.", text) for text in texts]
+                grades = await grader.grade(judges.judge, rollouts, groups_of(rollouts))
+                graded.append(([round(one, 6) for one in grades.rewards], now() - start))
+        return graded
+
+    with fake_clock() as runner:
+        return runner.run(grade())
+
+
+def on_junk(trouble, times=1000):
+    def answer(request):
+        attempts["<junk>" in request.prompt] += 1
+        fails = "<junk>" in request.prompt and attempts[True] <= times
+        return trouble if fails else by_marks(request)
+
+    attempts = answer.attempts = Counter()
+    return answer
+
+
+@pytest.mark.parametrize("status", [500, 502, 503])
+def test_junk_on_which_the_provider_keeps_failing_gets_nothing_after_four_attempts(status):
+    answer = on_junk(error(status))
+    ((rewards, seconds),) = train(answer, GROUP)
+    assert (rewards, answer.attempts[True], seconds < 15) == ([0.2, 0.4, 0.9, 0], 4, True)
+
+
+def test_junk_is_found_out_alone_and_in_a_whole_group_of_junk():
+    steps = train(on_junk(error(500)), ["<junk>"], [f"<junk> {n}" for n in range(16)])
+    assert [(set(rewards), seconds < 60) for rewards, seconds in steps] == [({0}, True)] * 2
+
+
+def test_a_first_step_of_junk_that_is_rejected_does_not_end_the_training():
+    ((rewards, _),) = train(on_junk(error(400)), [f"<junk> {n}" for n in range(8)])
+    assert rewards == [0] * 8
+
+
+@pytest.mark.parametrize(("trouble", "times"), [(error(500), 3), (error(429), 12), (HANG, 1)])
+def test_a_few_failed_attempts_are_the_providers(trouble, times):
+    ((rewards, _),) = train(on_junk(trouble, times), GROUP)
+    assert rewards == [0.2, 0.4, 0.9, 1]
+
+
+@pytest.mark.parametrize(("seconds", "reward"), [(3, 1), (8, 1), (60, 1), (10_000, 0.5)])
+def test_an_outage_that_begins_when_the_others_have_been_answered_blames_nobody(seconds, reward):
+    def answer(request):
+        if "<junk>" in request.prompt and not outage:
+            outage.append(now())
+        return error(500) if outage and now() < outage[0] + seconds else by_marks(request)
+
+    outage = []
+    assert train(answer, GROUP[:3], GROUP)[1][0] == [0.2, 0.4, 0.9, reward]
+
+
+@pytest.mark.parametrize("share", [0.1, 0.3, 0.5])
+def test_a_provider_that_fails_at_random_blames_nobody(share):
+    chance = random.Random(0)
+    steps = [[f"<q=7> {step} {n}" for n in range(32)] for step in range(4)]
+    graded = train(lambda r: error(500) if chance.random() < share else by_marks(r), *steps)
+    assert {reward for rewards, _ in graded for reward in rewards} == {0.7}
+
+
+def test_junk_that_hangs_the_judge_at_each_attempt_gets_nothing_at_the_deadline():
+    assert train(on_junk(HANG), GROUP)[0][0] == [0.2, 0.4, 0.9, 0]
+
+
+def test_junk_that_makes_the_judge_run_on_until_the_deadline_gets_nothing():
+    def answer(request):
+        if "<junk>" in request.prompt:
+            return Response(200, completion(request, "And so on and", cut=True))
+        return by_marks(request)
+
+    def latency(request):
+        cap = request.body.get("max_completion_tokens") or request.body["max_tokens"]
+        return cap / 10 if "<junk>" in request.prompt else 1
+
+    assert train(answer, GROUP, latency=latency, timeout=1000)[0][0] == [0.2, 0.4, 0.9, 0]
+
+
+def own_judge(fails):
+    """It rates by marks, and raises what `fails` gives for an output and its attempt."""
+
+    async def own(brief):
+        (output,) = brief.case.outputs
+        attempts[output] += 1
+        if failure := fails(output, attempts[output]):
+            raise failure
+        return Verdict((Vote((1,), score=int(output[3:].partition(">")[0])),))
+
+    attempts = Counter()
+    return own
+
+
+BUSY = TryAgain("busy", "The model is busy.")
+
+
+@pytest.mark.parametrize(
+    ("fails", "reward"),
+    [
+        (lambda output, attempt: attempt < 4 and BUSY, 1),
+        (lambda output, attempt: "<junk>" in output and BUSY, 0),
+        (lambda output, attempt: "<junk>" in output and CaseFailed("odd", "It is odd."), 0),
+        # The judge is down from when it has answered the first three, and the check before a run.
+        (lambda output, attempt: ("<junk>" in output or attempt > 2) and BUSY, 0.5),
+    ],
+)
+def test_a_users_judge_is_retried_and_blamed_as_a_provider_is(fails, reward):
+    assert train(None, GROUP, model=own_judge(fails))[0][0] == [0.2, 0.4, 0.9, reward]
+
+
+def test_a_users_judge_is_retried_in_a_run_too(clocked):
+    judge = own_judge(lambda output, attempt: ("<junk>" in output or attempt < 3) and BUSY)
+    *judged, junk = clocked.judge([{"input": "T.", "output": text} for text in GROUP], model=judge)
+    assert [result.score for result in judged] == [2, 4, 9]
+    assert (junk.error.kind, "after 9 attempt" in junk.error.message) == ("busy", True)
