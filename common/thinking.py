@@ -86,8 +86,9 @@ def has_tags(text: str) -> bool:
 
 def opens_thought(prompt: object) -> bool:
     """Whether this is a text that ends with an opening tag, as a chat template leaves it."""
-    end = prompt.rstrip()[-_LONGEST_TAG:] if isinstance(prompt, str) else ""
-    return has_tags(end) and _OPENING_TAG_AT_END.search(end) is not None
+    if not (isinstance(prompt, str) and has_tags(prompt)):
+        return False
+    return _OPENING_TAG_AT_END.search(prompt.rstrip()[-_LONGEST_TAG:]) is not None
 
 
 def shows_thinking(text: str) -> bool:
@@ -122,7 +123,8 @@ def in_tags(thinking: str) -> str:
 def as_read(output: Text, opened: Opened = "unknown") -> Text:
     """A candidate's output as its reader would see it."""
     if isinstance(output, str):
-        return split_thinking(output, opened).answer
+        plain = opened != "yes" and not has_tags(output)  # As nearly all outputs are.
+        return output if plain else split_thinking(output, opened).answer
     return tuple(
         replace(turn, content=split_thinking(turn.content, opened).answer)
         if turn.role == "assistant"

@@ -7,7 +7,7 @@ lists here are all that is knowingly left out, and docs/input.md repeats them.
 import fnmatch
 import functools
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from .limits import RowError
@@ -68,21 +68,23 @@ class Keys:
     def __init__(self, given: Mapping[Any, Any], ignored: Collection[str] = ()) -> None:
         self._left = {key: value for key, value in given.items() if value is not None}
         self._ignored = ignored
-        self._spellings: dict[str, list[Any]] = {}
-        for key in self._left:
-            self._spellings.setdefault(snake_case(key), []).append(key)
+        self._spelling = tuple(self._left)
+
+    def __len__(self) -> int:
+        return len(self._left)
 
     def peek(self, *names: str) -> Any:
         """The value of the first of these keys that is not empty, or else of the first found."""
-        return self._left.get(self._choose(names))
+        found = self._found(names)
+        return self._left[self._choose(found)] if found else None
 
     def take(self, *names: str) -> Any:
         """As `peek`, and that key then counts as read. So do those that only repeat its value."""
-        if (key := self._choose(names)) is None:
+        if not (found := self._found(names)):
             return None
-        value = self._left.pop(key)
-        for other in self._found(names):
-            if isinstance(value, str | dict | list) and self._left[other] == value:
+        value = self._left.pop(self._choose(found))
+        for other in found:
+            if isinstance(value, str | dict | list) and self._left.get(other) == value:
                 del self._left[other]
         return value
 
@@ -111,12 +113,17 @@ class Keys:
                 f"the content, or leave it out with --ignore-keys {names}."
             )
 
-    def _found(self, names: tuple[str, ...]) -> list[Any]:
-        spelt = self._spellings
-        return [key for name in names if name in spelt for key in spelt[name] if key in self._left]
+    def _found(self, names: tuple[str, ...]) -> Sequence[Any]:
+        spelt = _spelt_as(self._spelling, names)
+        return spelt and [key for key in spelt if key in self._left]
 
-    def _choose(self, names: tuple[str, ...]) -> Any:
-        found = self._found(names)
-        if len(found) > 1:
-            found = [key for key in found if not is_empty(self._left[key])] or found
-        return found[0] if found else None
+    def _choose(self, found: Sequence[Any]) -> Any:
+        if len(found) == 1:
+            return found[0]
+        return next((key for key in found if not is_empty(self._left[key])), found[0])
+
+
+@functools.lru_cache(4096)
+def _spelt_as(keys: tuple[Any, ...], names: tuple[str, ...]) -> tuple[Any, ...]:
+    """The keys that have these names, in the names' order. A file has few sets of keys."""
+    return tuple(key for name in names for key in keys if snake_case(key) == name)

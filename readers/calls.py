@@ -65,7 +65,7 @@ def _flattened(call: Mapping[Any, Any]) -> Mapping[Any, Any]:
         if isinstance(inner, Mapping):
             outer = {name: held for name, held in call.items() if name != key and held is not None}
             clashes = {
-                f"{key}.{name}": outer[name]
+                f"other {name}": outer[name]
                 for name, held in inner.items()
                 if held is not None and outer.get(name, held) != held and name not in _IDS
             }
@@ -165,7 +165,7 @@ def _shown(content: Any, origin: Origin) -> list[str | Image]:
 
 def _media(part: Any, origin: Origin) -> str | Image | None:
     """The text or the image of a part that holds nothing else."""
-    if not isinstance(part, Mapping):
+    if not isinstance(part, Mapping) or not ("type" in part or "image" in part):
         return None
     kind, keys = part.get("type"), Keys(part, origin.ignored)
     if kind in _UNSHOWABLE_TYPES:
@@ -185,6 +185,8 @@ def without_repeats(earlier: Iterable[object], parts: list[Part]) -> list[Part]:
     for part in earlier:
         if isinstance(part, ToolCall | ToolResult):
             seen.setdefault(_meaning(part), []).append(part.id)
+    if not seen:
+        return parts
     new = []
     for part in parts:
         if not isinstance(part, Image) and (ids := seen.get(_meaning(part))):

@@ -22,6 +22,7 @@ from .values import as_list
 THINKING = ("thinking", "redacted_thinking", "reasoning")
 _UNSHOWABLE = ("audio", "video", "file", "document")
 _IMAGE_HOLDERS = ("inline_data", "file_data", "image")
+_MAY_SAY_NOTHING = ("thought", "thought_signature", "reasoning_content", "cache_point")
 Piece = str | Part
 
 
@@ -93,7 +94,7 @@ def _text(kind: str, keys: Keys) -> str:
         inner.refuse_rest("message")
     if not isinstance(text, str):
         raise cannot_show(f"the unknown part {kind[:40]!r}")
-    if keys.peek("refusal") is True:  # Inspect flags a text that refuses.
+    if isinstance(keys.peek("refusal"), bool):  # Inspect flags whether a text refuses.
         keys.take("refusal")
     return text
 
@@ -122,17 +123,11 @@ def _by_keys(part: Mapping[Any, Any], origin: Origin, depth: int) -> list[Piece]
         pieces.append(ToolCall("code_execution", canonical_text(code)))
     if outcome := keys.take("code_execution_result"):
         pieces.append(ToolResult(canonical_text(outcome), "code_execution"))
-    if not pieces and (unknown := _unknown(part, keys)):
-        names = ", ".join(str(key)[:40] for key in unknown)
-        raise cannot_show(f"an unknown part with {names[:200]}")
+    if not pieces and Keys(part).peek(*_MAY_SAY_NOTHING) is None:
+        names = ", ".join(str(key)[:40] for key in Keys(part).left())
+        raise cannot_show(f"an unknown part with {names[:200] or 'no fields'}")
     keys.refuse_rest("message")
     return pieces
-
-
-def _unknown(part: Mapping[Any, Any], keys: Keys) -> dict[Any, Any]:
-    """The keys of a part in which nothing was found. If it has none that we know, all count."""
-    rest = keys.rest("anywhere")
-    return rest if len(rest) == len(Keys(part).rest("anywhere")) else {}
 
 
 def _held_result(keys: Keys, origin: Origin, depth: int) -> list[Piece]:

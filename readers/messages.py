@@ -6,16 +6,17 @@ so one reader takes them all.
 """
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from ..common.thinking import is_only_thought, without_thinking
+from ..common.thinking import is_only_thought
 from ..records import Image, Message, ToolCall, ToolResult, scrub
 from .bookkeeping import Keys
 from .calls import calls_in, is_result, result_in, without_repeats
+from .canonical import canonical_text
 from .content import THINKING, Piece, is_part, pieces_of, thought
-from .images import Origin, image_of
+from .images import Origin, image_in_text, image_of
 from .limits import RowError, cannot_show
 from .values import as_list, dig, first_of
 
@@ -35,6 +36,13 @@ _CALL_LISTS = (
 )  # fmt: skip
 _LANGCHAIN_ROLES = ("human", "ai", "system", "tool")
 _RESPONSES = (("choices", "message"), ("candidates", "content"))
+
+
+class _Draft(NamedTuple):
+    """A message that may still get more pieces."""
+
+    role: str
+    pieces: list[Piece]
 
 
 def is_chat(value: Any) -> bool:
@@ -88,7 +96,7 @@ def plain_messages(items: Any) -> tuple[Message, ...]:
 
 def messages_of(items: Sequence[Any], field: str, speaker: str, origin: Origin) -> list[Message]:
     """`speaker` is the role of parts that stand in the list with no message around them."""
-    messages: list[Message] = []
+    drafts: list[_Draft] = []
     called: dict[str, str] = {}
     open_turn = False
     for number, item in enumerate(items, 1):
@@ -99,13 +107,13 @@ def messages_of(items: Sequence[Any], field: str, speaker: str, origin: Origin) 
         called |= {piece.id: piece.name for piece in pieces if isinstance(piece, ToolCall)}
         # The Responses format spreads one turn over items, of which only the text has a role.
         loose = isinstance(item, Mapping) and role_of(item) is None and "parts" not in item
-        for message in _messages(role, pieces, called):
-            if (loose or open_turn) and message.role != "tool":
-                _extend(messages, message)
+        for draft in _drafts(role, pieces, called):
+            if (loose or open_turn) and drafts and drafts[-1].role == draft.role != "tool":
+                drafts[-1].pieces.extend(draft.pieces)
             else:
-                messages.append(message)
+                drafts.append(draft)
         open_turn = loose
-    return messages
+    return list(map(_message, drafts))
 
 
 def role_of(item: Mapping[Any, Any]) -> Any:
@@ -161,6 +169,8 @@ def _turn(item: Any, speaker: str, origin: Origin, after_call: bool) -> tuple[st
 def _said(keys: Keys, origin: Origin) -> list[Piece]:
     """All that a message of the user, the system or the assistant holds."""
     content, parts = keys.take(*_CONTENTS), keys.take("parts")
+    if isinstance(content, str) and parts is None and not keys:  # As most messages are.
+        return [image_in_text(content) or content]
     pieces = _with_parts([*pieces_of(content, origin)], [*pieces_of(parts, origin)])
     holders = [keys]
     if isinstance(keys.peek("additional_kwargs"), Mapping):  # LangChain keeps more one level down.
@@ -181,7 +191,9 @@ def _add_what_stands_beside(pieces: list[Piece], keys: Keys, origin: Origin) -> 
     """A message's refusal, images and tool calls have keys of their own."""
     if unshowable := next((kind for kind in ("audio", "video") if keys.peek(kind)), None):
         raise cannot_show(unshowable)
-    if isinstance(refusal := keys.take("refusal"), str) and refusal not in _text_in(pieces):
+    given = keys.take("refusal")
+    refusal = canonical_text(given) if given and given is not True else ""
+    if refusal not in _text_in(pieces):
         pieces.append(f"\n\n{refusal}" if _text_in(pieces) else refusal)
     for images in keys.take_each("images", "image"):
         pieces += [image_of(image, origin) for image in as_list(images)]
@@ -195,12 +207,15 @@ def _text_in(pieces: list[Piece]) -> str:
 
 def _with_parts(content: list[Piece], parts: list[Piece]) -> list[Piece]:
     """Where a message has both, its parts may repeat its content, and add to it."""
-    text = _text_in(content)
+    if not content or not parts:
+        return content or parts
+    words = ["".join(_text_in(pieces).split()) for pieces in (content, parts)]
     others = without_repeats(content, [piece for piece in parts if not isinstance(piece, str)])
-    if text in _text_in(parts) and all(isinstance(piece, str) for piece in content):
-        return parts
-    added = [piece for piece in parts if isinstance(piece, str) and piece not in text]
-    return [*content, *added, *others]
+    if words[1] in words[0]:
+        return [*content, *others]
+    if words[0] in words[1]:
+        content = [piece for piece in content if not isinstance(piece, str)]
+    return [*content, *(piece for piece in parts if isinstance(piece, str)), *others]
 
 
 def _tool_turn(keys: Keys, origin: Origin, after_call: bool) -> list[Piece]:
@@ -215,28 +230,23 @@ def _tool_turn(keys: Keys, origin: Origin, after_call: bool) -> list[Piece]:
     return pieces
 
 
-def _messages(role: str, pieces: list[Piece], called: Mapping[str, str]) -> list[Message]:
+def _drafts(role: str, pieces: list[Piece], called: Mapping[str, str]) -> list[_Draft]:
     """Each result gets a message of its own, with its tool's name and the images that follow it."""
-    messages: list[Message] = []
+    drafts: list[_Draft] = []
     for piece in pieces:
         if isinstance(piece, ToolResult):
             name = piece.name or (called.get(piece.id, "") if piece.id else "")
-            messages.append(Message("tool", "", (replace(piece, name=name),)))
-        elif isinstance(piece, Image) and messages:
-            _extend(messages, Message(messages[-1].role, "", (piece,)))
-        elif isinstance(piece, str) and piece:
-            _extend(messages, Message(role, scrub(piece)))
-        elif not isinstance(piece, str):
-            _extend(messages, Message(role, "", (piece,)))
-    return messages or [Message(role, "")]
+            drafts.append(_Draft("tool", [replace(piece, name=name)]))
+        elif drafts and (isinstance(piece, Image) or drafts[-1].role == role):
+            drafts[-1].pieces.append(piece)
+        elif piece:
+            drafts.append(_Draft(role, [piece]))
+    return drafts or [_Draft(role, [])]
 
 
-def _extend(messages: list[Message], more: Message) -> None:
-    """Add to the last message, if that is by the same speaker."""
-    if messages and messages[-1].role == more.role:
-        last = messages.pop()
-        texts = [last.content, more.content]
-        if is_only_thought(more.content) and without_thinking(last.content):
-            texts.reverse()  # Only a thought that opens a text counts as one.
-        more = Message(last.role, "".join(texts), last.parts + more.parts)
-    messages.append(more)
+def _message(draft: _Draft) -> Message:
+    """Thoughts go first, since only a thought that opens a text counts as one."""
+    texts = [piece for piece in draft.pieces if isinstance(piece, str)]
+    texts.sort(key=is_only_thought, reverse=True)
+    parts = tuple(piece for piece in draft.pieces if not isinstance(piece, str))
+    return Message(draft.role, scrub("".join(texts)), parts)

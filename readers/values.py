@@ -84,7 +84,7 @@ def items_of(value: Any) -> Sequence[Any]:
 def as_list(value: Any) -> Sequence[Any]:
     if isinstance(value, list | tuple):
         return value
-    return [value] if value else []
+    return [value] if value and not is_blank(value) else []
 
 
 def steps_of(path: str) -> Steps:

@@ -85,7 +85,7 @@ def unchecked_scorers(
     chosen = settings.of(JudgeOptions)
     if judge and not chosen.model:
         chosen = replace(chosen, model=[judge])
-    chosen = replace(chosen, examples=list(_examples(chosen)))
+    chosen = replace(chosen, examples=list(_examples(chosen, settings.of(InputOptions))))
     judges = {"ifeval": _checks, "tests": lambda: functional.judge(chosen)}
     engine = settings.of(EngineOptions)
     concurrency = None if engine.batch else engine.concurrency  # A batch needs all calls at once.
@@ -95,9 +95,9 @@ def unchecked_scorers(
     ]
 
 
-def _examples(chosen: JudgeOptions) -> Iterator[Case]:
+def _examples(chosen: JudgeOptions, reading: InputOptions) -> Iterator[Case]:
     for item in chosen.examples:
-        reader = Reader(InputOptions(), chosen)
+        reader = Reader(InputOptions(ignore_keys=reading.ignore_keys), chosen)
         for case in reader.files([str(item)]) if isinstance(item, Path) else reader.values([item]):
             if case.problem:
                 raise UsageError(f"--examples: {case.problem.message}")

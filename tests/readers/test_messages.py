@@ -166,6 +166,7 @@ def test_thinking_blocks_are_thinking(judge, provider):
         ({"parts": [{"inlineData": {"mimeType": "audio/wav", "data": ""}}]}, "audio/wav cannot"),
         ({"content": "Hear.", "audio": {"id": "a"}}, "audio cannot be"),
         ({"content": [{"type": "hologram"}]}, "unknown part 'hologram'"),
+        ({"content": {"id": 7}}, "unknown part with id"),
         ({"parts": [{"smell": 1}]}, "unknown part with smell"),
         ({"content": [{"type": "image"}]}, "--field image=NAME"),
         ({"role": "narrator", "content": "So."}, "'narrator' is unknown"),

@@ -192,6 +192,8 @@ def test_a_call_that_is_made_twice_is_shown_twice(read):
     ("said", "output"),
     [
         ({"content": "", "refusal": "No."}, "No."),
+        ({"content": "", "refusal": {"why": "No."}}, '{"why":"No."}'),
+        ({"content": [{"type": "text", "text": "Yes.", "refusal": False}]}, "Yes."),
         ({"content": [], "refusal": "No."}, "No."),
         ({"content": "Well.", "refusal": "No."}, "Well.\n\nNo."),
         ({"content": "", "additional_kwargs": {"refusal": "No."}}, "No."),
