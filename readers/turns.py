@@ -14,7 +14,8 @@ def split_turns(
     With `trajectories`, every turn is judged. With `unanswered`, a conversation may be a prompt.
     """
     if isinstance(asked, tuple) and _holds_the_output(asked, outputs, trajectories, unanswered):
-        asked, outputs = None, [asked]
+        outputs = [asked]
+        asked = None
     chats = [output for output in outputs if isinstance(output, tuple)]
     if not all(_is_answered(chat) or _is_trajectory(chat, trajectories) for chat in chats):
         raise RowError(
