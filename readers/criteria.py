@@ -9,7 +9,7 @@ import msgspec
 
 from ..records import Criterion
 from .limits import RowError
-from .values import as_text, is_blank, items_of, simple
+from .values import as_text, builtin, is_blank, items_of, simple
 
 _TEXT = ("criterion", "text", "description", "criteria", "question")
 _POINTS = ("points", "point", "pts", "maxpoints", "weight", "score", "maxscore", "marks")
@@ -21,7 +21,7 @@ _CHANGES_THE_SCORE = re.compile(
     r"polarity|sign|direction|operator|importance|priority|severity|required|penalty|valence"
 )
 _NEGATIVE = re.compile(r"negative|penalty|pitfall|fault|avoid|mustnot|shouldnot")
-_NUMBER = re.compile(r"\s*[-+−]?[\d.,]+\s*(%|points?|pts?)?\s*")
+_NUMBER = re.compile(r"\s*+[-+−]?[\d.,]++\s*+(%|points?|pts?)?\s*+")
 _STATED_POINTS = re.compile(r"[(\[]([-+−]?\d{1,9}(?:\.\d{1,9})?) ?(?:points?|pts?)[)\]]", re.I)
 
 
@@ -29,7 +29,7 @@ def criterion_of(item: Any) -> Criterion:
     """From a text, or from an object with `criterion`, `points` and `tags`."""
     if isinstance(item, Criterion):
         item = msgspec.structs.asdict(item)
-    fields = dict(item) if isinstance(item, Mapping) else {"criterion": item}
+    fields = builtin(item) if isinstance(item, Mapping) else {"criterion": item}
     # A blank is no value. Blank points are an error all the same, unless another key gives them.
     given = [key for key, value in fields.items() if not (is_blank(value) or value in ([], {}))]
     text_key = next((key for name in _TEXT for key in given if simple(key) == name), None)

@@ -26,7 +26,15 @@ class Overview:
     Without `routine`, a layout that leaves nothing out gets no notice.
     """
 
-    def __init__(self, notice: Notice, used: set[str], named: Iterable[str], routine: bool) -> None:
+    def __init__(
+        self,
+        notice: Notice,
+        used: set[str],
+        named: Iterable[str],
+        shows_reference: bool,
+        routine: bool,
+    ) -> None:
+        self._seen = (*_SHOWN, "reference") if shows_reference else _SHOWN
         self._notice, self._used, self._routine = notice, used, routine
         self._settled = OUTPUTS if any(part in OUTPUTS for part in named) else ()
         self._said: set[str] = set()
@@ -48,11 +56,11 @@ class Overview:
         terse = bool(outputs) and not any(map(content_kind, outputs))
         unseen = {name: held[0] for name, held in left.items() if _is_content(name, held, terse)}
         renamed = any(simple(layout.name(part)) != simple(part) for part in layout.parts)
-        routine = _summary(layout, {}, ())
+        routine = _summary(layout, self._seen, {}, ())
         if unseen or (first and renamed and self._routine and routine not in self._said):
             self._named |= left.keys()
             short = [name for name in left if name not in unseen]
-            self.say(_summary(layout, unseen, short, settled=self._settled))
+            self.say(_summary(layout, self._seen, unseen, short, settled=self._settled))
             self._said.add(routine)
         if first:
             for line in _warnings(rows, layout):
@@ -114,10 +122,14 @@ def _join_names(names: Sequence[str]) -> str:
 
 
 def _summary(
-    layout: Layout, unseen: Mapping[str, Any], short: Sequence[str], settled: Sequence[str] = ()
+    layout: Layout,
+    seen: Sequence[str],
+    unseen: Mapping[str, Any],
+    short: Sequence[str],
+    settled: Sequence[str] = (),
 ) -> str:
-    shown = [f"{part}={layout.name(part)}" for part in _SHOWN if part in layout.parts]
-    others = [f"{part}={layout.name(part)}" for part in layout.parts if part not in _SHOWN]
+    shown = [f"{part}={layout.name(part)}" for part in seen if part in layout.parts]
+    others = [f"{part}={layout.name(part)}" for part in layout.parts if part not in seen]
     uses = [use for name, value in unseen.items() if (use := _likely_part(name, value, layout))]
     uses = [(part, name) for part, name in uses if part not in settled]
     flags = ", ".join(flag(part, name) for part, name in dict(reversed(uses)).items())

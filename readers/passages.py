@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from .canonical import canonical_text
-from .values import as_text, is_blank, simple
+from .values import as_text, builtin, is_blank, simple
 
 _TEXT = ("text", "page_content", "content", "context", "passage", "passage_text", "body")
 _ABOUT_THE_SEARCH = re.compile(
@@ -30,7 +30,7 @@ def passage_of(item: Any) -> str:
         for key, value in item.items()
         if key not in (text_key, "title")
         and not _ABOUT_THE_SEARCH.fullmatch(simple(key))
-        and not (is_blank(value) or value in (text, [], {}))
+        and not (is_blank(value) or builtin(value) in (text, [], {}))
     )
     title = [as_text(item["title"])] if item.get("title") else []
     return "\n".join([*title, as_text(text), *others])

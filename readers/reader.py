@@ -63,7 +63,9 @@ class Reader:
             trajectories=judging.preset == "agent" or judging.turns == "all",
         )
         self._schema = Schema(mapping, preset, translation, kinds_asked(judging), optional, origin)
-        self._new_overview = functools.partial(Overview, notice, _fields_used(judging), mapping)
+        self._new_overview = functools.partial(
+            Overview, notice, _fields_used(judging), mapping, _shows_reference(judging)
+        )
         self._overview = self._new_overview(routine=not quiet)  # All files share one.
 
     def files(self, paths: Sequence[str]) -> Iterator[Case]:
@@ -139,6 +141,12 @@ def records(frame: Any) -> Any:
     if hasattr(frame, "to_dicts"):
         return frame.to_dicts()
     return [{name: builtin(cell) for name, cell in row.items()} for row in frame.to_dict("records")]
+
+
+def _shows_reference(judging: JudgeOptions) -> bool:
+    """Whether the judge is sure to see a row's reference, as it is by default."""
+    named = (re.search(r"\b(default|reference)\b", str(each)) for each in judging.strategy)
+    return not judging.template and all(named)
 
 
 def _fields_used(judging: JudgeOptions) -> set[str]:

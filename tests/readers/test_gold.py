@@ -108,6 +108,14 @@ def test_the_judge_is_told_that_any_of_a_list_will_do(judge, provider, template)
     assert f"{ANY_OF}\n- New York\n- NYC" in request.prompt
 
 
+@pytest.mark.parametrize(("strategy", "words"), [([], ", "), (["rules"], ". Also read: ")])
+def test_the_notice_says_whether_the_judge_sees_the_reference(read, strategy, words):
+    read([ROW | {"ground_truth": GOLD}], strategy=strategy)
+    assert read.notices == [
+        f"The judge sees input=input, output=output{words}reference=ground_truth."
+    ]
+
+
 def test_a_reference_that_looks_like_a_verdict_is_pointed_out(read):
     read([{"input": ASK, "output_1": SAID, "output_2": GOLD, "ground_truth": "model_b"}])
     assert "--field label=ground_truth" in read.notices[-1]
