@@ -95,7 +95,7 @@ def texts_of(row: Row, layout: Layout, origin: Origin) -> tuple[Text, tuple[Text
         for text in (texts := layout.plain(row)):
             if type(text) is not str or not text or text.isspace():
                 break
-            if may_be_encoded(text):
+            if not text[0].isupper() and may_be_encoded(text):  # Most texts open a sentence.
                 break
             if not text.isascii() and scrub(text) != text:
                 break

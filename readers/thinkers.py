@@ -42,7 +42,7 @@ class Thinkers:
         if opens_thought(case.input) and self._kept_thoughts(case, row):
             return replace(case, thought_opened="yes")
         for output in case.outputs:
-            if has_tags(final(output)):
+            if has_tags(output if isinstance(output, str) else final(output)):
                 return self._by_other_rows(case, row, number)
         return case
 
