@@ -29,7 +29,7 @@ ROLES = {
 }
 _ROLE_KEYS = ("role", "from", "speaker")
 _CONTENTS = ("content", "value", "text", "prompt")
-_THOUGHTS = ("reasoning_content", "reasoning", "thinking", "thinking_blocks")
+THOUGHTS = ("reasoning_content", "reasoning", "thinking", "thinking_blocks")
 _CALL_LISTS = (
     "tool_calls", "toolcalls", "function_call", "function_calls", "tools_called",
     "tool_invocations", "invalid_tool_calls",
@@ -177,7 +177,7 @@ def _said(keys: Keys, origin: Origin) -> list[Piece]:
         holders.append(Keys(keys.take("additional_kwargs"), origin.ignored))
     thoughts = []
     for holder in holders:
-        thoughts += holder.take_each(*_THOUGHTS)
+        thoughts += holder.take_each(*THOUGHTS)
         _add_what_stands_beside(pieces, holder, origin)
         holder.refuse_rest("message")
     if content is None and parts is None and not pieces and not thoughts:

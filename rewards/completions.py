@@ -6,10 +6,10 @@ from typing import Any
 
 from ..common.thinking import split_thinking
 from ..readers.content import THINKING
+from ..readers.messages import THOUGHTS
 from ..readers.values import as_text
 from ..records import Opened
 
-_THINKING_FIELDS = ("reasoning_content", "reasoning", "thinking")
 _TEXT_FIELDS = ("content", "text")
 _CONTROL = r"<[|｜][^<>\s]{1,40}[|｜]>|</s>|<(?:bos|eos|pad|start_of_turn|end_of_turn)>"
 _CONTROL_TOKEN = re.compile(_CONTROL)
@@ -61,7 +61,7 @@ def _answer(completion: Any, opened: Opened) -> Any:
     return {
         name: _answer(value, opened) if name in _TEXT_FIELDS else value
         for name, value in completion.items()
-        if name not in _THINKING_FIELDS
+        if name not in THOUGHTS
     }
 
 
@@ -71,7 +71,7 @@ def _is_thinking(part: Any) -> bool:
 
 def _has_thinking_apart(message: Mapping[str, Any]) -> bool:
     parts = content if isinstance(content := message.get("content"), list | tuple) else ()
-    return any(map(message.get, _THINKING_FIELDS)) or any(map(_is_thinking, parts))
+    return any(map(message.get, THOUGHTS)) or any(map(_is_thinking, parts))
 
 
 def _inert(value: Any) -> Any:
