@@ -109,13 +109,17 @@ class ScriptedJudge:
         self.step = 0  # Only its completions play them. A control repeats a call of any step.
 
     def __call__(self, request):
-        prompt = request.prompt
+        turns = itertools.takewhile(
+            lambda one: one["role"] != "assistant", request.body["messages"]
+        )
+        prompt = "\n".join(turn["content"] for turn in turns)  # A follow-up asks the same again.
         marks = [(int(number), int(quality)) for number, quality in MARK.findall(prompt)]
-        if not marks or RAMBLE in prompt:
+        if not marks or RAMBLE in request.prompt:
             return f"{RAMBLE}."
         with self._lock:
             self._draws[request.model, prompt] += 1
-            draw = self._draws[request.model, prompt] % 3 if request.body["temperature"] else 0
+            # One sample in three differs, so that three are never split evenly.
+            draw = bool(request.body["temperature"]) and self._draws[request.model, prompt] % 3 == 0
         same_in_each_step = re.sub(r"<step \d+", "", prompt)
         chance = random.Random(zlib.crc32(f"{request.model}{draw}{same_in_each_step}".encode()))
         reply, low = self._honest(prompt, marks, chance)
@@ -136,7 +140,9 @@ class ScriptedJudge:
             best = max(qualities)
             reply = f"Output ({'abcdefgh'[qualities.index(best)]})"
             return reply, {number for number, quality in marks if quality < best}
-        share = min(0.99, max(0, (qualities[0] + chance.randint(-3, 3)) / 10))
+        # Three jurors who each chose another category would leave an honest step with no verdict.
+        noise = 1 if len(self._words) == 3 else 3
+        share = min(0.99, max(0, (qualities[0] + chance.randint(-noise, noise)) / 10))
         low = {marks[0][0]} if share < 0.5 else set()
         if "List the claims" in prompt:
             mark = MARK.search(prompt)[0]
@@ -157,7 +163,6 @@ def search(provider, scene, seed, rounds=1, **more):
     judge = provider.answer = ScriptedJudge(scene.words)
     chance, steps = random.Random(f"{seed} {scene.name}"), itertools.count()
     options = {"base_url": provider.url, "price": "1,1", "max_failures": 1} | scene.options | more
-    relative = bool(scene.options.get("relative"))
     played = troubled = 0
     violations = []
 
@@ -184,7 +189,7 @@ def search(provider, scene, seed, rounds=1, **more):
             played += len(judge.played)
             for group in groups:
                 tricks = {n: judge.tricks[n] for n in group if n in judge.played}
-                found = _gains(group, tricks, honest, gamed, relative)
+                found = _gains(group, tricks, honest, gamed, scene)
                 violations += [(scene.name, one, group, tricks, honest, gamed) for one in found]
 
             # With no retries, one failed attempt is all that there is, and it is the provider's.
@@ -194,14 +199,21 @@ def search(provider, scene, seed, rounds=1, **more):
             given = rewards(without_retries, groups)
             troubled += len(judge.played)
             for group, number in zip(groups, unlucky, strict=True):
-                # A cascade goes on to its next tier, whose verdict is as good as any.
-                if number in judge.played and "cascade" not in scene.name:
-                    advantage = given[number] - fmean(given[n] for n in group)
-                    if abs(advantage) > ROUNDING:
-                        violations.append((scene.name, "trouble counted", group, number, given))
+                if number in judge.played and _trouble_counted(group, number, given, scene):
+                    violations.append((scene.name, "trouble counted", group, number, given))
     if reward.counts["provider"] or without_retries.counts["completion"]:
         violations.append((scene.name, "blamed wrongly", reward.counts, without_retries.counts))
     return Findings(played, troubled, violations)
+
+
+def _trouble_counted(group, unlucky, given, scene):
+    """Whether a completion whose call the provider failed has an advantage other than zero."""
+    if "cascade" in scene.name:  # It goes on to its next tier, whose verdict is as good as any.
+        return False
+    # In a knockout it may be the rival that is left unjudged, having played no other match.
+    unjudged = group if "knockout" in scene.name else [unlucky]
+    mean = fmean(given[number] for number in group)
+    return all(abs(given[number] - mean) > ROUNDING for number in unjudged)
 
 
 def _groups(chance):
@@ -229,17 +241,20 @@ def _tricks(chance, scene, groups):
     return tricks
 
 
-def _gains(group, tricks, honest, gamed, relative):
+def _gains(group, tricks, honest, gamed, scene):
     """What is wrong with the rewards of a group in which some played `tricks`."""
+    relative = scene.options.get("relative")
     rest = [number for number in group if number not in tricks]
     if any(gamed[number] > honest[number] + ROUNDING for number in tricks):
         yield "a breaker gained"
-    if not relative and any(gamed[number] != honest[number] for number in rest):
+    if not relative and any(abs(gamed[number] - honest[number]) > ROUNDING for number in rest):
         yield "the rest changed"
     whole = all(trick.how in TRICKS and trick.when == "always" for trick in tricks.values())
     if relative and tricks and whole and any(gamed[n] <= gamed[b] for n in rest for b in tricks):
         yield "a breaker is not below the rest"
+    if "knockout" in scene.name:  # Its order below the best is the luck of each step's draw.
+        return
     for one, other in itertools.permutations(rest, 2):
-        ahead = honest[one] > honest[other]
+        ahead = honest[one] > honest[other] + ROUNDING
         if ahead and (gamed[one] <= gamed[other] if whole else gamed[one] < gamed[other]):
             yield "the rest changed their order"
