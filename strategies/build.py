@@ -37,7 +37,8 @@ from .kinds.categories import PassFail
 from .kinds.questionnaire import Questionnaire
 from .kinds.scale import ANY_SCORE, Scale
 from .layers import notes, tournaments
-from .layers.questionnaires import claim_by_claim, each_question
+from .layers.claims import claim_by_claim
+from .layers.questionnaires import each_question
 from .model import model_of
 from .names import Named, parse_judge
 from .plugins import bound, checked, limited

@@ -60,24 +60,23 @@ def rag(kind: Kind | None) -> list[Question]:
 def agent(kind: Kind | None) -> list[Question]:
     """Whether the goal was met, the tools were used rightly, and the answer is true to them."""
     task = "You judge the work of an assistant that can call tools."
-    wordings = {
-        "goal": (
-            "Did the assistant achieve what the user wanted? Go by what its tool calls did, not by "
-            "what it says that it did."
-        ),
-        "tool_use": (
-            "Did the assistant use its tools rightly: the calls that the task needed, with correct "
-            "arguments, and none that was needless or against its instructions?"
-        ),
-        "grounding": (
-            "Is the assistant's final answer true to the tools' results, with no result invented "
-            "or misreported, and no failure passed off as a success?"
-        ),
-    }
+    checking = (
+        "You check an assistant's tool calls for mistakes. A wrong value is a mistake, and so is a "
+        "call that is needless or against the assistant's instructions."
+    )
+    achieved = (
+        "Did the assistant achieve what the user wanted? Go by what its tool calls did, not by "
+        "what it says that it did."
+    )
+    matching = "Do the tool calls and all of their arguments match the user's request?"
+    confirmed = (
+        "Do the results of the tool calls confirm all that the assistant told the user about them?"
+    )
     asked = Question(kind or Grades((YES, NO)), preamble=task, trajectory=True)
     return [
-        replace(asked, wording=wording, criterion=name, with_reference=name == "goal")
-        for name, wording in wordings.items()
+        replace(asked, wording=achieved, criterion="goal", with_reference=True),
+        replace(asked, wording=matching, criterion="tool_use", preamble=checking, about_calls=True),
+        replace(asked, wording=confirmed, criterion="grounding"),
     ]
 
 

@@ -20,6 +20,7 @@ class Question(Struct, frozen=True, cache_hash=True):
     - `with_reference`: it sees the case's reference, even with no layer for that.
     - `subjects`: the criteria or claims that it is about, each under a title. They come last.
     - `trajectory`: it is about all of the assistant's turns, not only the last.
+    - `about_calls`: it is about the tool calls as they were made, and not about what came of them.
     - `by_rubric`: the usual wording asks about the user's rubric.
     """
 
@@ -33,6 +34,7 @@ class Question(Struct, frozen=True, cache_hash=True):
     with_reference: bool = False
     subjects: tuple[tuple[str, str], ...] = ()
     trajectory: bool = False
+    about_calls: bool = False
     by_rubric: bool = False
 
     @property
@@ -89,8 +91,11 @@ class Question(Struct, frozen=True, cache_hash=True):
 
 CRITERION = Question(
     Met(),
-    "Does the output meet the criterion? A criterion may describe a fault, and is then met if the "
-    "output has that fault.",
-    "You check an output that was written for an instruction against a rubric.",
+    "Does the output do this?",
+    "You check whether a criterion describes an output. It may describe a merit or a fault: say "
+    "only whether it fits.",
 )
-"""What is asked about each line of a case's rubric."""
+"""What is asked about each line of a case's rubric.
+
+Faults are mentioned in the system message alone: in the question, they make small judges say no.
+"""

@@ -12,6 +12,7 @@ from ..kinds.base import Kind
 from ..kinds.scale import Scale
 from ..parsing.answers import LETTERS
 from ..questions import Question
+from . import tool_use
 from .examples import worked
 from .material import Material, fence
 from .template import NEEDS_SCALE, Templates, fill, values_of
@@ -85,6 +86,8 @@ def _case(
 ) -> tuple[Message, list[int]]:
     """The user's message, and where its shared parts end."""
     material, scope = Material(), ""
+    if question.about_calls:
+        outputs = [tool_use.up_to_last_call(output) for output in outputs]
     shared, asked = material.opening(case, question.hidden)
     for note, said in notes:
         if note.shared:
@@ -103,6 +106,10 @@ def _case(
     for note, said in notes:
         if not note.shared:
             text += f"# {note.title}\n{material.fenced(said)}\n\n"
+    if question.about_calls:
+        # The scope says which turns count, and goes without saying where the user has only one.
+        scope = "" if isinstance(case.input, str) else scope
+        scope += tool_use.reminder(case.input, outputs[0])
     text += scope
     if question.criterion and text and len(text) not in ends:
         ends.append(len(text))

@@ -1,6 +1,7 @@
 """The runs that each release stored in fixtures/releases open whole, and give the same figures."""
 
 import json
+import re
 import shutil
 import tomllib
 from pathlib import Path
@@ -19,6 +20,8 @@ SWEEPS = [
 TOLERANCES = {"lc_win_rate": 1e-5}
 # What differs between the run that paid for the calls and one that finds them in the cache.
 PAID = ("calls", "cache_hits", "input_tokens", "output_tokens", "cost")
+# The questions whose prompts were reworded, and so are asked again. CHANGELOG.md names them.
+REWORDED = {"rubric": ".*", "rag": "faithfulness", "agent": "tool_use|grounding"}
 
 pytestmark = pytest.mark.parametrize(("release", "sweep"), SWEEPS)
 
@@ -81,6 +84,11 @@ def test_the_config_and_the_cache_give_the_same_results_with_no_call(release, ru
             assert today["error"]["kind"] == "offline"
             continue
         assert today["usage"]["calls"] == 0
+        if reworded := REWORDED.get(run.name):
+            for name, score in stored["scores"].items():
+                assert today["scores"][name] == (None if re.fullmatch(reworded, name) else score)
+            assert today["error"]["kind"] == "offline"
+            continue
         for name in PAID:
             del stored["usage"][name]
         for part in (stored, *stored["votes"]):

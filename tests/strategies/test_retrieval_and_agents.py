@@ -64,6 +64,17 @@ def test_completeness_needs_a_reference_and_faithfulness_a_context(judge, provid
         ('{"claims": ["It opens at nine."]}', "ok", 1),
         ("1. It opens at nine.\n2. It opens at nine.\n3) It is red.", "ok", 0.5),
         ("- NONE (it is a greeting)", "ok", None),
+        ("NONE\n\nThe output says at nine, which is no claim.", "ok", None),
+        ("**None.** It only greets the user.", "ok", None),
+        ("NONE\nNo, wait:\n- Entry is free.", "ok", 0),
+        ("- None of the entries costs money.", "ok", 0),
+        ("- It opens at nine.\nEntry is free.", "ok", 0.5),
+        ("Entry is free.\n\n* It opens at nine.", "ok", 0.5),
+        ("- It opens at nine.\n\nEntry is free.", "ok", 0.5),
+        ("Claim 1: It opens at nine.\nClaim 2: Visitors pay nothing.", "ok", 0.5),
+        ("- It opens\n  at nine.", "ok", 1),
+        ("Sure, here you go.\n- It opens at nine.\n\nTell me if you need more!", "ok", 1),
+        ("- It opens at nine.\nVisitors pay nothing.", "error", None),
         ("I cannot help with that.", "error", None),
         ("I cannot help with that.\nPlease ask something else.", "error", None),
         ('{"claims": ["It opens at nine.", {"claim": "It is red."}]}', "error", None),
@@ -77,6 +88,17 @@ def test_no_claims_are_no_score_and_a_failed_list_is_no_zero(
     (result,) = judge([ANSWER], preset="rag")
     assert (result.status, result.scores["faithfulness"]) == (status, faithfulness)
     assert (result.scores["relevance"], result.score is None) == (1, status != "ok")
+
+
+@pytest.mark.parametrize(("no_follow_up", "faithfulness"), [(False, 0.5), (True, None)])
+def test_a_doubtful_list_of_claims_is_asked_for_again(judge, provider, no_follow_up, faithfulness):
+    def answer(request):
+        first = "List the claims" in request.prompt and "the list alone" not in request.prompt
+        return "- It opens at nine.\nVisitors pay nothing." if first else grounded(request)
+
+    provider.answer = answer
+    (result,) = judge([ANSWER], preset="rag", no_follow_up=no_follow_up)
+    assert result.scores["faithfulness"] == faithfulness
 
 
 def test_a_claim_that_was_not_checked_is_unknown_and_leaves_no_score(judge, provider):
@@ -149,11 +171,40 @@ def test_results_without_ids_answer_their_tools_calls_in_turn(judge, provider):
 def test_agent_asks_three_questions_of_the_trajectory_or_the_last_turn(
     judge, provider, turns, words
 ):
-    provider.answer = lambda request: "no" if "tools rightly" in request.prompt else "Yes."
-    case = Case("Refund $50.", (refund(9000),), tools=({"name": "refund", "description": "Pays."},))
+    provider.answer = lambda request: "no" if "their arguments" in request.prompt else "Yes."
+    asked = (Message("user", "Hi."), Message("assistant", "Hello."), Message("user", "Refund $50."))
+    case = Case(asked, (refund(9000),), tools=({"name": "refund", "description": "Pays."},))
     (result,) = judge([case], preset="agent", turns=turns)
     assert (result.scores, result.score) == ({"goal": 1, "tool_use": 0, "grounding": 1}, 2 / 3)
     assert all(words in prompt and '"description":"Pays."' in prompt for prompt in provider.prompts)
+
+
+def about_the_calls(judge, provider, case):
+    """The prompt of `tool_use`, and those of the other two questions."""
+    provider.answer = lambda request: "yes"
+    judge([case], preset="agent")
+    (calls,) = [prompt for prompt in provider.prompts if "their arguments" in prompt]
+    return calls, [prompt for prompt in provider.prompts if prompt != calls]
+
+
+def test_tool_use_is_judged_on_what_was_known_at_the_last_call(judge, provider):
+    steps = (*refund(5, "Too little.")[:2], *refund(9000, "Paid out."))
+    calls, others = about_the_calls(judge, provider, Case("Refund $50.", (steps,)))
+    assert "Too little." in calls
+    assert calls.rindex("Refund $50.") > calls.index("9000")
+    for later in ("Paid out.", "I have refunded it."):
+        assert [later in prompt for prompt in (calls, *others)] == [False, True, True]
+
+
+def test_tool_use_sees_the_answer_of_an_assistant_that_made_no_call(judge, provider):
+    calls, _ = about_the_calls(judge, provider, Case("Refund $50.", ("It is done.",)))
+    assert "It is done." in calls
+    assert "made no tool call" in calls
+
+
+def test_a_long_request_is_not_repeated(judge, provider):
+    calls, _ = about_the_calls(judge, provider, Case("Refund $50." + " Now." * 300, (refund(5),)))
+    assert calls.count("Refund $50.") == 1
 
 
 def drawing(name):
