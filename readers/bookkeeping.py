@@ -26,8 +26,18 @@ BOOKKEEPING = {
         "stop_details", "end_turn", "container", "context_management", "usage", "*_tokens",
         "token_len", "token_count", "tokens", "cost", "latency", "logprobs", "metadata",
         "*_metadata", "raw_data", "extras", "internal", "example", "artifact", "annotations",
-        "citations", "parsed", "encrypted_content", "reasoning_details", "weight", "loss_mask",
-        "language", "country", "hashed_ip", "header", "toxic", "redacted",
+        "citations", "parsed", "parsed_output", "encrypted_content", "reasoning_details", "weight",
+        "loss_mask", "language", "country", "hashed_ip", "header", "toxic", "redacted",
+    ),
+    # Beside a tool's result or in a part, a `date` or a `score` may be what was said.
+    "turn": (
+        "*_ids", "*_idx", "*_index", "*_type", "*_count", "order", "step", "chunk_position", "user",
+        "username", "author", "avatar", "lang", "locale", "meta", "tags", "date", "datetime", "ts",
+        "*_time", "*_timestamp", "*_ms", "*_seconds", "duration", "models", "provider", "version",
+        "*_version", "system_fingerprint", "service_tier", "temperature", "top_p", "top_k", "seed",
+        "token_counter", "mask", "*_mask", "markdown", "last_sentence", "rating", "*_rating",
+        "score", "scores", "*_score", "reward", "rank", "label", "labels", "feedback", "votes",
+        "emojis", "annotation", "detoxify", "*moderation", "content_filter_results",
     ),
     "call": (
         "call_id", "tool_call_id", "tool_use_id", "caller", "requestor", "provider_executed",
@@ -40,6 +50,7 @@ BOOKKEEPING = {
     ),
 }  # fmt: skip
 """Keys that say nothing of what was said or done, by the kind of object that holds them."""
+_MARKS_THINKING = re.compile(r"thought|think|reasoning")
 
 
 @functools.lru_cache(4096)
@@ -90,6 +101,12 @@ class Keys:
 
     def take_each(self, *names: str) -> list[Any]:
         return [self._left.pop(key) for key in self._found(names)]
+
+    def drop_flags(self) -> None:
+        """Leave out each true or false, unless it may say that the text is only thinking."""
+        for key, value in list(self._left.items()):
+            if isinstance(value, bool) and not (value and _MARKS_THINKING.search(snake_case(key))):
+                del self._left[key]
 
     def left(self, *kinds: str) -> dict[Any, Any]:
         """What is neither read, nor ignored, nor the bookkeeping of these kinds of object."""

@@ -19,7 +19,7 @@ RESULT_HOLDERS = ("function_response", "tool_result")
 
 _NAMES = ("name", "function", "tool_name", "tool", "function_name")
 _ARGUMENTS = ("arguments", "args", "kwargs", "input_parameters")
-_MORE_ARGUMENTS = ("input", "parameters", "params", "tool_input")
+_MORE_ARGUMENTS = ("input", "parameters", "params", "tool_input", "partial_json")
 _IDS = ("tool_call_id", "tool_use_id", "call_id", "id")
 _OUTCOMES = ("output", "result", "results", "outputs")
 _ERRORS = ("error", "error_text")

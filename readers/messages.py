@@ -161,7 +161,7 @@ def _turn(item: Any, speaker: str, origin: Origin, after_call: bool) -> tuple[st
         return role, _tool_turn(keys, origin, after_call)
     if role == "call":
         pieces = [*calls_in(keys.take(*_CONTENTS, "parts"), origin)]
-        keys.refuse_rest("message")
+        _refuse_rest(keys)
         return "assistant", pieces
     return role, _said(keys, origin)
 
@@ -179,12 +179,18 @@ def _said(keys: Keys, origin: Origin) -> list[Piece]:
     for holder in holders:
         thoughts += holder.take_each(*THOUGHTS)
         _add_what_stands_beside(pieces, holder, origin)
-        holder.refuse_rest("message")
+        _refuse_rest(holder)
     if content is None and parts is None and not pieces and not thoughts:
         raise RowError("it has no content and no tool call.")
     if origin.keep_thinking:
         return [*thought(next(filter(None, thoughts), None), origin), *pieces]
     return pieces
+
+
+def _refuse_rest(keys: Keys) -> None:
+    """Logs note much about a message that is no part of it. Any other key may be."""
+    keys.drop_flags()
+    keys.refuse_rest("message", "turn")
 
 
 def _add_what_stands_beside(pieces: list[Piece], keys: Keys, origin: Origin) -> None:
@@ -222,7 +228,7 @@ def _tool_turn(keys: Keys, origin: Origin, after_call: bool) -> list[Piece]:
     content = keys.take(*_CONTENTS, "parts", "output", "result")
     if isinstance(content, list) and any(map(is_result, content)):
         pieces = list(pieces_of(content, origin))
-        keys.refuse_rest("message")
+        _refuse_rest(keys)
         return pieces
     pieces = [*result_in(keys, content, origin)]
     if isinstance(content, str) and not after_call and pieces == [ToolResult(scrub(content))]:

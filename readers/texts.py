@@ -10,6 +10,7 @@ from typing import Any
 from ..records import Message, Text, scrub
 from ..strategies.choosing import MOST_OUTPUTS
 from .advice import MissingPart, flag, suggest_field
+from .bookkeeping import Keys
 from .canonical import canonical
 from .encoded import decoded_chat, may_be_encoded
 from .fields import PAIR, Layout
@@ -30,6 +31,8 @@ def text_of(value: Any, field: str, part: str, origin: Origin) -> Text:
             raise RowError(f"{field}: {error}") from None
     if (decoded := decoded_chat(value, origin.instruction)) is not None:
         value = decoded
+    if isinstance(value, Mapping) and Keys(value, origin.ignored).rest().keys() == {"messages"}:
+        value = unpacked(value["messages"])  # As LangGraph's state and Langfuse's traces hold them.
     if isinstance(value, str):
         return scrub(value)  # type: ignore[no-any-return]
     if plain := plain_messages(value):

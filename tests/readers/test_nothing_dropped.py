@@ -160,9 +160,46 @@ def test_the_manual_lists_all_bookkeeping():
 
 
 def test_an_unknown_key_of_a_message_is_refused_until_it_is_ignored(read):
-    rows = [{"messages": [USER, LAST | {"humanRating": 5}]}]
-    assert "--ignore-keys humanRating" in read(rows)[0].problem.message
-    assert read(rows, ignore_keys=["mood,humanRating"])[0].outputs == (DONE,)
+    rows = [{"messages": [USER, LAST | {"amountPaid": 5}]}]
+    assert "--ignore-keys amountPaid" in read(rows)[0].problem.message
+    assert read(rows, ignore_keys=["mood,amountPaid"])[0].outputs == (DONE,)
+    assert read([{"messages": [USER, LAST | {"isThought": True}]}])[0].problem
+
+
+@pytest.mark.parametrize(
+    "noted",
+    [
+        {"lang": "en", "review_count": 3, "deleted": False, "rank": 0, "emojis": {"+1": 1}},
+        {"temperature": 1.0, "top_p": 1.0, "system_fingerprint": "fp", "token_counter": 3},
+        {"childrenIds": ["a"], "models": ["m"], "modelIdx": 0, "done": True},
+        {"train": True, "prefix": False, "content_type": "text", "duration_ms": 4},
+        {"humanRating": 5, "feedback": "A fine answer."},
+    ],
+)
+def test_what_a_log_notes_about_a_message_is_left_out(read, noted):
+    (case,) = read([{"messages": [USER | noted, LAST | noted]}])
+    assert (case.problem, case.input, case.outputs) == (None, ASK, (DONE,))
+
+
+def test_the_same_keys_beside_a_result_are_shown(read):
+    result = {"role": "tool", "name": "weather", "content": "Oslo", "temperature": 21, "wet": True}
+    (case,) = read([{"messages": [USER, result, LAST]}])
+    assert '{"temperature":21,"wet":true}' in shown(case)
+
+
+@pytest.mark.parametrize("stored", [dict, json.dumps])
+def test_an_object_with_only_messages_is_the_conversation(read, stored):
+    asked, said = {"messages": [USER], "tools": []}, {"messages": [USER, LAST]}
+    (case,) = read([{"input": stored(asked), "output": stored(said)}])
+    assert (case.problem, case.input, case.outputs) == (None, ASK, (DONE,))
+    assert read([{"input": ASK, "output": stored(said | {"answer": "No."})}])[0].problem
+
+
+def test_a_call_that_langchain_streamed_is_shown_once(read):
+    part = {"type": "tool_use", "id": "t", "name": "refund", "input": {}, "partial_json": WRITTEN}
+    call = {"name": "refund", "args": ARGUMENTS, "id": "t"}
+    (case,) = read([{"messages": [USER, {"type": "ai", "content": [part], "tool_calls": [call]}]}])
+    assert case.outputs[0][0].parts == (ToolCall("refund", WRITTEN, "t"),)
 
 
 @pytest.mark.parametrize(
