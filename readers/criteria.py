@@ -15,8 +15,13 @@ _TEXT = ("criterion", "text", "description", "criteria", "question")
 _POINTS = ("points", "point", "pts", "maxpoints", "weight", "score", "maxscore", "marks")
 _ONLY_NAMES_IT = re.compile(
     r"((criteri(on|a)|rubric|item)?(u?u?id|idx|index|number|no|key|name|title))|"
-    r"order|position|category|axis|dimension|section|group|topic|source|author"
+    r"order|position|category|axis|dimension|section|group|topic|source|author(type)?|"
+    r"(rubricitem|task|prompt|question|parent)id|version|(created|updated)(at|by)|readonly"
 )
+# A rubric that was exported with its grades must not tell the judge the answer.
+_GRADE = re.compile(r"(criteri(on|a)|is)?(met|satisfied|passed)|verdict|grade|judge?ment")
+_GRADERS_REASONS = re.compile(r"explanation|reason(ing)?|rationale|justification|evidence")
+_RANKS_IT = re.compile(r"importance|priority|severity")
 _CHANGES_THE_SCORE = re.compile(
     r"polarity|sign|direction|operator|importance|priority|severity|required|penalty|valence"
 )
@@ -47,14 +52,29 @@ def criterion_of(item: Any) -> Criterion:
     if not worth and (stated := _STATED_POINTS.match(text) or _ends_with_points(text)):
         worth["points"] = stated[1]
 
+    left_out = {text_key, *worth, *_earlier_grade(given)}
+    if worth:  # The points already say how much it matters.
+        ranks = (key for key in given if _RANKS_IT.fullmatch(simple(key)))
+        left_out.update(key for key in ranks if _is_a_rank(fields[key]))
+
     tags: list[str] = []
     lines = [text]
     for key in given:
         if simple(key) == "tags":
             tags += map(as_text, items_of(fields[key]))
-        elif key not in (text_key, *worth) and fields[key] != text and _is_shown(key, fields[key]):
+        elif key not in left_out and fields[key] != text and _is_shown(key, fields[key]):
             lines.append(f"{as_text(key)}: {as_text(fields[key])}")
     return Criterion("\n".join(lines), _points(worth), tuple(tags))
+
+
+def _earlier_grade(keys: list[Any]) -> list[Any]:
+    """The keys that say whether an output met the criterion, and then those that say why."""
+    grades = [key for key in keys if _GRADE.fullmatch(simple(key))]
+    return grades and [*grades, *(key for key in keys if _GRADERS_REASONS.fullmatch(simple(key)))]
+
+
+def _is_a_rank(value: Any) -> bool:
+    return isinstance(value, str) and _is_words(value) and not _NEGATIVE.fullmatch(simple(value))
 
 
 def _ends_with_points(text: str) -> re.Match[str] | None:
