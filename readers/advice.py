@@ -6,13 +6,12 @@ import shlex
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from ..records import Text, UsageError, final
 from .fields import PAIR, Layout, fields_of, name_of
 from .images import looks_like_image
 from .limits import RowError
 from .messages import is_chat, reply_in, role_of
 from .names import looks_gold
-from .values import Row, Steps, as_text, simple, unpacked
+from .values import Row, Steps, simple, unpacked
 
 DEEPEST_SUGGESTION = 5
 MOST_SUGGESTIONS = 3
@@ -111,6 +110,11 @@ def _flag_for(part: str, path: str) -> str:
     return flag("output" if part == "outputs" else part, path.replace(".*", ".0"))
 
 
+def output_flag(name: str, value: Any) -> str:
+    """The --field that would read this field, or the likeliest text within it, as the output."""
+    return _flag_for("output", next(iter(_candidates("output", [(name, value)])), name))
+
+
 def suggest_field(part: str, fields: Fields) -> str:
     """The flags that would read a part from these fields."""
     flags = [_flag_for(part, path) for path in _candidates(part, fields)[:MOST_SUGGESTIONS]]
@@ -146,28 +150,6 @@ class MissingPart(RowError):
         elif part in PAIR:
             advice = _suggest_pair(fields) or advice
         super().__init__(f"No field holds the {part}. {advice} {fields_of(row)}")
-
-
-def check_output_is_the_models(row: Row, layout: Layout, output: Text) -> None:
-    """Stop where a gold answer may be about to be judged in place of the model's."""
-    for rival in layout.rivals:
-        value = row[rival]
-        is_flag = isinstance(value, bool) and output not in ("true", "false")
-        if is_flag or as_text(value).strip() == final(output).strip():
-            continue
-        path = next(iter(_candidates("output", [(str(rival), value)])), str(rival))
-        if "output" in layout.parts:
-            judged = layout.fields(row, "output")[-1][0]
-            gold = "" if "reference" in layout.parts else f" {flag('reference', judged)}"
-            both = f"Both {judged!r} and {rival!r}"
-        else:
-            chat = layout.name("input")
-            judged, gold = "none", f" {flag('input', chat + '[:-1]')}"
-            both = f"Both the last turn of {chat!r} and {rival!r}"
-        raise UsageError(
-            f"{both} could be the model's output. If the first is the gold answer, use "
-            f"{_flag_for('output', path)}{gold}. To judge the first, use {flag('output', judged)}."
-        )
 
 
 def _suggest_list_as_rows(fields: Fields) -> str:

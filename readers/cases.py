@@ -12,8 +12,9 @@ from msgspec.structs import replace
 
 from ..records import RESULT_FIELDS, WRONG_LABELS, Case, Problem, Text, UsageError, scrub
 from ..strategies.parsing.labels import says_nothing
-from .advice import MissingPart, check_output_is_the_models, is_columnar, suggest_rows
-from .fields import PAIR, Layout, Schema, fields_of
+from .advice import MissingPart, flag, is_columnar, suggest_rows
+from .fields import NONE, PAIR, Layout, Schema, fields_of
+from .gold import are_verdicts, check_output_is_the_models, real_rivals
 from .images import Origin
 from .labels import LabelReader, LateZero
 from .limits import RowError, input_problem
@@ -155,12 +156,25 @@ class Converter:
             self._check_named(row, layout)
         if _is_whole(row, layout, self.schema.origin):
             ahead = itertools.islice(self.ahead.rows() if first else (), LOOKED_OVER)
-            alike = [other for other in ahead if tuple(other) == keys]
+            alike = [other for other in ahead if tuple(other) == keys] or [row]
+            if are_verdicts(alike, layout):
+                layout = self._layouts[keys] = self._without_reference(keys, layout)
+            if layout.rivals:
+                layout.rivals = real_rivals(alike, layout)
             for other in alike if layout.rivals else ():
                 with contextlib.suppress(RowError):  # The row gets its error in its turn.
                     _texts(other, layout, self._origins[isinstance(other, TableRow)])
-            self.overview.look_over(alike or [row], layout, first)
+            self.overview.look_over(alike, layout, first)
         return layout
+
+    def _without_reference(self, keys: tuple[Any, ...], layout: Layout) -> Layout:
+        name = layout.name("reference")
+        self.overview.say(
+            f"{name} holds verdicts, so the judge does not see it. To measure the judge against "
+            f"them, use {flag('label', name)}."
+        )
+        mapping = {**self.schema.mapping, "reference": NONE}
+        return Layout(keys, self.schema._replace(mapping=mapping))
 
     def _check_named(self, row: Row, layout: Layout) -> None:
         """Point out a --field that the first row lacks. All rows of a table lack it too."""

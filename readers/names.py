@@ -21,6 +21,7 @@ _A_MODEL = re.compile(
     r"pred(ict(ed|ion)?)?|gen(erat(ed|ion))?|sampled|(fine)?tuned"
 )
 _VERSION = re.compile(r"[a-z]|turbo|mini|instruct|chat|pro|flash|sonnet|opus|haiku")
+_COUNTED = re.compile(r"generations?|generated|sampled|responses|completions")
 _SOMEONE_ELSE = re.compile(r"meta|judge|grader|eval(uator)?|tool|user|prev(ious)?|num|n|max|is|has")
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 
@@ -51,6 +52,18 @@ def looks_generated(name: Any) -> bool:
         return False
     is_bare = all(map(_SAID.fullmatch, nouns))
     return _has(_A_MODEL, words) or (is_bare and _has(_SAID_BY_A_MODEL, words))
+
+
+def may_be_a_tag(name: Any) -> bool:
+    """Whether a name that `looks_generated` would also suit a verdict, a count or a status.
+
+    A column `gpt4o` may hold that model's answers, or its ratings of the outputs.
+    """
+    words = _words(name)
+    return words[-1:] == ["code"] or all(
+        _FAMILY.fullmatch(word) or _VERSION.fullmatch(word) or _COUNTED.fullmatch(word)
+        for word in words
+    )
 
 
 def may_replace(name: Any, judged: Any) -> bool:

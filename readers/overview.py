@@ -6,15 +6,13 @@ from typing import Any
 from ..records import Notice
 from .advice import content_kind, flag, hints_at
 from .fields import OUTPUTS, Layout, name_of
+from .gold import may_be_verdicts
 from .messages import is_reply
 from .names import looks_generated, looks_gold
 from .values import Row, Steps, as_text, dig, is_blank, simple, unpacked
 
 MOST_NAMED = 12
 TELLING_ROWS = 5  # From so many rows on, a short field that hardly repeats is no tag.
-_PAIR_VERDICTS = (
-    "tie", *(name + side for name in ("", "model", "output", "response") for side in "12ab"),
-)  # fmt: skip
 _SHOWN = ("input", *OUTPUTS, "context", "criteria", "image", "tools")
 
 
@@ -152,6 +150,8 @@ def _likely_part(name: str, value: Any, layout: Layout) -> tuple[str, str] | Non
         return "input", name
     if kind == "messages" or "system" in simple(name):
         return "input", f"{name}+{layout.name('input')}"
+    if "reference" in layout.named and "reference" not in layout.parts and looks_gold(name):
+        return None  # It is hidden on purpose.
     for part in ("criteria", "context", "reference"):
         if hints_at(part, name) and part not in layout.parts:
             return part, name
@@ -177,10 +177,7 @@ def _warnings(rows: Sequence[Row], layout: Layout) -> Iterator[str]:
                 f"{layout.name(part)} is blank in {where}, and is judged as empty text. If the "
                 f"outputs are in another field, name it with --field {part}=NAME."
             )
-    references = [simple(value) for row in rows for value in _values(row, layout, ["reference"])]
-    verdicts = _PAIR_VERDICTS if "output_1" in layout.parts else ("pass", "fail")
-    unasked = "reference" not in layout.named and "label" not in layout.parts
-    if references and unasked and all(value in verdicts for value in references):
+    if may_be_verdicts(rows, layout):
         name = layout.name("reference")
         yield (
             f"{name} is read as the reference answer, which the judge may be shown. If it is the "

@@ -116,6 +116,64 @@ def test_the_notice_says_whether_the_judge_sees_the_reference(read, strategy, wo
     ]
 
 
-def test_a_reference_that_looks_like_a_verdict_is_pointed_out(read):
-    read([{"input": ASK, "output_1": SAID, "output_2": GOLD, "ground_truth": "model_b"}])
+PAIR = {"input": ASK, "output_1": SAID, "output_2": GOLD}
+
+
+@pytest.mark.parametrize(
+    ("row", "given"),
+    [(PAIR, ["model_b"]), (PAIR, ["A>B", None]), (PAIR, [1, 2] * 5), (ROW, ["PASS", "FAIL"])],
+)
+def test_a_reference_that_is_the_verdict_is_kept_from_the_judge(read, row, given):
+    rows = [row | {"ground_truth": verdict} for verdict in given]
+    cases = read(rows)
+    assert [(case.reference, case.meta["ground_truth"]) for case in cases] == [
+        (None, verdict) for verdict in given
+    ]
+    assert "--field label=ground_truth" in read.notices[0]
+    assert not any("reference=" in notice for notice in read.notices)
+    assert read(rows, "reference=ground_truth")[0].reference == str(given[0])
+
+
+def test_a_reference_that_may_be_a_verdict_or_an_answer_is_pointed_out(read):
+    assert read([PAIR | {"ground_truth": "B"}])[0].reference == "B"
     assert "--field label=ground_truth" in read.notices[-1]
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("gpt4o", ["COMPLETE", "DENIAL"]), ("gpt-4", [7, None]), ("claude", ["pass", "fail"]),
+        ("gemini", ["evasive", "complete"] * 5), ("generation", [2]), ("response_code", [200]),
+        ("generated", ["2024-01-01"]),
+    ],
+)  # fmt: skip
+def test_verdicts_and_counts_under_a_models_name_stop_nothing(read, name, values):
+    rows = [ROW | {name: value} for value in values * 2]
+    rows.append({"input": ASK, "output": "No.", name: values[0]})
+    assert not any(case.problem for case in read(rows))
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        {"output": GOLD, "gpt4o": "Bronte"}, {"output": "YES", "gpt4o": "NO"},
+        {"output": "It is the second.", "gpt4o": "C"}, {"answer": "It makes 42.", "gpt4o": 41},
+        {"output": "It makes 42.", "pred": 42}, {"output": GOLD, "gpt4o": None},
+        {"response": "It makes 42.", "pred": 4, "answer": 42},
+    ],
+)  # fmt: skip
+def test_a_short_answer_of_a_model_still_stops_the_run(read, row):
+    with pytest.raises(UsageError, match="could be the model's output"):
+        read([{"question": ASK} | row] * (1 if row.get("gpt4o") == "Bronte" else 12))
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        {"pred": "Bronte", "answer": "Austen"},
+        {"model_answer": "Charlotte Bronte", "ground_truth": "Austen"},
+        {"generation": f"<think>Who?</think>{SAID}"},
+    ],
+)
+def test_an_extract_or_a_raw_copy_of_the_output_stops_nothing(read, other):
+    assert read([{"question": ASK, "response": SAID} | other])[0].outputs == (SAID,)
