@@ -1,10 +1,12 @@
 """Tool calls and their results, in any provider's words. A key that is not known is shown too."""
 
+import itertools
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ..records import Image, Part, ToolCall, ToolResult, scrub
-from .bookkeeping import Keys, is_empty, snake_case
+from .bookkeeping import Keys, snake_case
 from .canonical import canonical, canonical_text
 from .images import IMAGE_TYPES, Origin, image_in_text, image_of, is_placeholder
 from .limits import RowError, cannot_show
@@ -181,21 +183,28 @@ def _media(part: Any, origin: Origin) -> str | Image | None:
 
 def without_repeats(earlier: Iterable[object], parts: list[Part]) -> list[Part]:
     """Frameworks often keep a message's calls in two places. Each is shown once."""
-    seen: dict[object, list[str]] = {}
+    seen: defaultdict[object, Counter[str]] = defaultdict(Counter)
     for part in earlier:
         if isinstance(part, ToolCall | ToolResult):
-            seen.setdefault(_meaning(part), []).append(part.id)
+            seen[_meaning(part)][part.id] += 1
     if not seen:
         return parts
-    new = []
-    for part in parts:
-        if not isinstance(part, Image) and (ids := seen.get(_meaning(part))):
-            same = part.id if part.id in ids else ids[0]
-            if is_empty(part.id) or same in (part.id, ""):
-                ids.remove(same)
-                continue
-        new.append(part)
-    return new
+    return [
+        part
+        for part in parts
+        if isinstance(part, Image) or not _take_match(seen[_meaning(part)], part.id)
+    ]
+
+
+def _take_match(ids: Counter[str], wanted: str) -> bool:
+    """Remove one of the ids that matches, if there is one. An empty id matches any other."""
+    for match in (wanted, "") if wanted else ("", *itertools.islice(ids, 1)):
+        if match in ids:
+            ids[match] -= 1
+            if not ids[match]:
+                del ids[match]
+            return True
+    return False
 
 
 def _meaning(part: ToolCall | ToolResult) -> tuple[object, ...]:

@@ -23,7 +23,8 @@ Steps = tuple[Any, ...]
 
 _STRUCTURED = re.compile(r"""\s*(?:\[\s*(?:["'{\[]|\]\s*\Z)|\{\s*["'])""")
 _ENCODED_TWICE = re.compile(r"""\s*"[\\"]*+(?:\[\]"\Z|[\[{](?:[\[{ ]|\\+n)*+(?:\\+"|'))""")
-_ITEM = re.compile(r"""("(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|\})(\s+(?=["'{]))?""")
+# A text that was cut off matches too. Otherwise each quotation mark in it would start a new search.
+_ITEM = re.compile(r"""("(?:[^"\\]++|\\.)*+"?|'(?:[^'\\]++|\\.)*+'?|\})(\s+(?=["'{]))?""")
 _PORTABLE = frozenset({type(None), bool, int, float})
 _POSITION = re.compile(r"-?\d{1,9}")
 _SLICE = re.compile(r"(-?\d{1,9})?:(-?\d{1,9})?")
