@@ -130,7 +130,9 @@ class Converter:
             return replace(case, **known)
         known["meta"] = portable(case.meta)
         unanswered = "output" in self.schema.optional and not case.outputs
-        outputs = () if unanswered else tuple(outputs_in(case.outputs, "outputs", origin))
+        asked = text_of(case.input, "input", "input", origin)
+        answering = origin._replace(instruction=asked)
+        outputs = () if unanswered else tuple(outputs_in(case.outputs, "outputs", answering))
         lists = {
             name: read(getattr(case, name), name, origin)
             for name, read in LISTS.values()
@@ -138,9 +140,9 @@ class Converter:
         }
         return replace(
             case,
-            input=text_of(case.input, "input", "input", origin),
+            input=asked,
             outputs=outputs,
-            reference=reference_of(case.reference, origin),
+            reference=reference_of(case.reference, asked, origin),
             label=self._labels.label(case.label, len(outputs), tuple(case.models)),
             labels=tuple(replace(label, from_input=True) for label in case.labels),
             **known | lists,
@@ -217,7 +219,7 @@ class Converter:
         if "outputs" in layout.parts:
             models = known["models"] = _listed_authors(row, layout, len(outputs), models)
         if (reference := layout.value(row, "reference")) is not None:
-            lists["reference"] = reference_of(reference, origin)
+            lists["reference"] = reference_of(reference, asked, origin)
         raters, stored = layout.value(row, "labels"), None
         if raters is not None and row.keys() >= RESULT_FIELDS:
             from .stored_labels import stored_labels  # Few runs need the analysis that it loads.

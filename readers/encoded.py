@@ -8,12 +8,14 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from ..records import Text
 from .content import is_part
 from .messages import ROLES, is_message, reply_in, role_of
 from .values import as_text, unpacked
 
 _OPENING = re.compile(r"""data:|\s*+["\\]*+(?:\[[\s"'\\nr]*+)?\{""")
 _TELLING_KEY = re.compile(r"""["'](?:role|from|speaker|type|parts)\\*+["']""")
+_EVERYDAY_KEYS = {"text", "value", "prompt", "speaker"}  # As in {"type": "ai", "value": 0.9}.
 _LOGGED_CALLS = ("function", "function_call", "tool_use", "tool_call", "tool-call")
 _LOGGED_PARTS = ("thinking", "redacted_thinking", "input_text", "output_text", "image_url")
 
@@ -24,10 +26,10 @@ def may_be_encoded(text: str) -> bool:
     return bool(opening and (opening[0] == "data:" or _TELLING_KEY.search(text)))
 
 
-def decoded_chat(value: Any, instruction: str = "") -> Any:
+def decoded_chat(value: Any, instruction: Text = "") -> Any:
     """The messages, or the provider's response, in a text or a list of texts. Otherwise None.
 
-    If the value is an output, `instruction` is what it answers.
+    If the value is an output or a reference, `instruction` is what it answers.
     """
     if isinstance(value, str):
         value = unpacked(value) if may_be_encoded(value) else None
@@ -38,11 +40,11 @@ def decoded_chat(value: Any, instruction: str = "") -> Any:
     held = value.get("messages") if isinstance(value, Mapping) else None
     log = unpacked(held) or reply_in(value)
     if isinstance(log, Mapping):
-        is_log = _is_logged_call(log) or (is_message(log) and not log.keys() & {"text", "speaker"})
+        is_log = _is_logged_call(log) or (is_message(log) and not log.keys() & _EVERYDAY_KEYS)
         log = [log]
     else:
         is_log = isinstance(log, list) and _is_log(log)
-    return value if is_log and not _is_other_chat(log, instruction) else None
+    return value if is_log and not (instruction and _is_an_answer(log, instruction)) else None
 
 
 def _is_log(items: list[Any]) -> bool:
@@ -60,9 +62,19 @@ def _is_logged_call(part: Mapping[Any, Any]) -> bool:
     return has_id and part.get("type") in _LOGGED_CALLS and is_part(part)
 
 
-def _is_other_chat(items: list[Any], instruction: str) -> bool:
-    """Whether the user opens this chat and never gives the instruction. Then a model wrote it."""
-    roles = [ROLES.get(str(role_of(item)).lower()) for item in items]
-    if next((role for role in roles if role != "system"), None) != "user":
+def _is_an_answer(items: list[Any], instruction: Text) -> bool:
+    """Whether a model wrote this chat when asked for one, so that it is no log of the reply.
+
+    A log has a turn of the assistant. If the user speaks first, or it names speakers as a script
+    does, it also has the instruction.
+    """
+    if not isinstance(instruction, str):
+        asked = (said.content for said in reversed(instruction) if said.role == "user")
+        instruction = next(filter(None, asked), "")
+    roles = [ROLES.get(str(role_of(item)).strip().lower()) for item in items]
+    if {*roles} <= {"system", "user", "tool"}:
+        return True
+    opener = next(role for role in roles if role != "system")
+    if opener != "user" and not any("speaker" in item for item in items):
         return False
-    return as_text([instruction])[2:-2] not in as_text(items)
+    return as_text([instruction.strip()])[2:-2] not in as_text(items)

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..records import Image
+from ..records import Image, Text
 from .bookkeeping import Keys
 from .limits import LARGEST_IMAGE, RowError, cannot_show
 
@@ -35,7 +35,7 @@ class Origin(NamedTuple):
     `folder` is the only place that images are read from, and with None no path is followed. In
     `cells` every value is text. A row `with_images` has a field of them, to which its messages may
     refer. `attachments` are what an Inspect log keeps apart from its messages. While a row's
-    outputs are read, `instruction` is its input, if that is plain text.
+    outputs or its reference are read, `instruction` is its input.
 
     The rest is what the run's options say. `ignored` has the keys of --ignore-keys, in snake case.
     With `trajectories`, every turn is judged, so a conversation may end with the user's.
@@ -45,7 +45,7 @@ class Origin(NamedTuple):
     cells: bool = False
     with_images: bool = False
     attachments: Mapping[str, Any] = {}
-    instruction: str = ""
+    instruction: Text = ""
     ignored: frozenset[str] = frozenset()
     keep_thinking: bool = False
     trajectories: bool = False

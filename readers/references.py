@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from decimal import Decimal
 from typing import Any
 
-from ..records import Text
+from ..records import Text, scrub
 from .canonical import canonical_text
+from .content import is_part
+from .encoded import may_be_encoded
 from .images import Origin
-from .messages import ROLES, is_chat, reply_in, role_of
+from .messages import is_chat, is_message, reply_in, role_of
 from .texts import text_of
 from .values import builtin, is_blank, unpacked
 
@@ -15,12 +17,10 @@ ANY_OF = "Any one of these will do, unless the instruction asks for a list of th
 """Files keep aliases of one answer in a list, but also an answer that is itself a list."""
 
 
-def reference_of(value: Any, origin: Origin) -> Text | None:
+def reference_of(value: Any, asked: Text, origin: Origin) -> Text | None:
     """None for a blank. A list holds alternatives, and an object that is no message is JSON."""
     if isinstance(value, str):
-        if not (origin.cells and _is_flat_list(listed := unpacked(value))):
-            return text_of(value, "reference", "reference", origin) if value.strip() else None
-        value = listed
+        return _in_text(value, asked, origin)
     value = builtin(value)
     if _is_flat_list(value):
         return _alternatives([canonical_text(item) for item in value if not is_blank(item)])
@@ -29,6 +29,16 @@ def reference_of(value: Any, origin: Origin) -> Text | None:
     if isinstance(value, dict | list) and not _is_said(value):
         return canonical_text(value)
     return text_of(value, "reference", "reference", origin) or None
+
+
+def _in_text(text: str, asked: Text, origin: Origin) -> Text | None:
+    """A cell that lists several texts holds alternatives. `[]` or `['a']` may be the answer."""
+    listed = unpacked(text) if origin.cells else None
+    if isinstance(listed, list) and listed[1:] and all(isinstance(one, str) for one in listed):
+        return reference_of(listed, asked, origin)
+    if may_be_encoded(text):
+        return text_of(text, "reference", "reference", origin._replace(instruction=asked))
+    return None if is_blank(text) else scrub(text)
 
 
 def _is_flat_list(value: Any) -> bool:
@@ -42,9 +52,11 @@ def _is_said(value: Any) -> bool:
     if not is_chat(said := reply_in(value)):
         return False
     first = said[0] if isinstance(said, list) else said
-    if not isinstance(first, dict) or (role := role_of(first)) is None:
+    if not isinstance(first, dict):
         return True
-    return str(role).strip().lower() in ROLES
+    if role_of(first) is None:
+        return is_part(first) or isinstance(first["parts"], list)
+    return is_message(first)
 
 
 def _alternatives(answers: Sequence[str]) -> str | None:

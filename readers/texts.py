@@ -104,12 +104,12 @@ def texts_of(row: Row, layout: Layout, origin: Origin) -> tuple[Text, tuple[Text
                 break
         else:  # Most rows have nothing to convert or to refuse.
             return texts[0], texts[1:]
-    given = layout.fields(row, "input")
-    if given and isinstance(said := given[-1][1], str) and not may_be_encoded(said):
-        outputs = _outputs(row, layout, origin._replace(instruction=said.strip()))
-    else:
-        outputs = _outputs(row, layout, origin)
-    asked = _input(row, layout, origin)
+    inputs = _inputs(row, layout, origin)
+    asked = (functools.reduce(_join_inputs, inputs) or "") if inputs else None
+    outputs = []
+    if layout.sides or "outputs" in layout.parts:
+        answering = origin._replace(instruction=inputs[-1] or asked) if asked else origin
+        outputs = _outputs(row, layout, answering)
     if asked is None:
         outputs = list(map(_transcript, outputs))
     unanswered = "output" in layout.optional  # A candidate will reply to the user's last turn.
@@ -169,13 +169,11 @@ def _join_outputs(first: Text | None, second: Text) -> Text:
     return tuple(message for turn in turns for message in turn)
 
 
-def _input(row: Row, layout: Layout, origin: Origin) -> Text | None:
-    if not (fields := layout.fields(row, "input")):
-        return None
-    if len(fields) == 1:
-        return text_of(fields[0][1], fields[0][0], "input", origin)
-    texts = (optional_text(value, name, "input", origin) for name, value in fields)
-    return functools.reduce(_join_inputs, texts) or ""
+def _inputs(row: Row, layout: Layout, origin: Origin) -> list[Text | None]:
+    """One for each field of the input. Of several, some may be blank."""
+    fields = layout.fields(row, "input")
+    read = text_of if len(fields) == 1 else optional_text
+    return [read(value, name, "input", origin) for name, value in fields]
 
 
 def _join_inputs(first: Text | None, second: Text | None) -> Text | None:

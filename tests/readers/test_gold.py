@@ -1,5 +1,6 @@
 """A gold answer is never judged for the model's, and the judge reads it whatever its type."""
 
+import json
 import re
 import shlex
 from pathlib import Path
@@ -177,3 +178,16 @@ def test_a_short_answer_of_a_model_still_stops_the_run(read, row):
 )
 def test_an_extract_or_a_raw_copy_of_the_output_stops_nothing(read, other):
     assert read([{"question": ASK, "response": SAID} | other])[0].outputs == (SAID,)
+
+
+@pytest.mark.parametrize("cell", ["[]", "['a']", "['a', 5.0]", "5.0"])
+def test_a_cell_that_lists_no_alternatives_is_the_reference_as_written(read, cell):
+    Path("cases.csv").write_text(f'input,output,reference\ni,5.0,"{cell}"\n')
+    (case,) = read("cases.csv")
+    assert (case.outputs, case.reference) == (("5.0",), cell)
+
+
+@pytest.mark.parametrize("written", ['{"name":"bolt","parts":3}', '{"name":"Ann","role":"user"}'])
+def test_a_reference_that_only_shares_a_key_with_messages_is_json(read, written):
+    (case,) = read([{"input": "i", "output": "o", "reference": json.loads(written)}])
+    assert case.reference == written

@@ -8,8 +8,12 @@ from pathlib import Path
 
 import pytest
 
+from judgeline.config.inputs import InputOptions
+from judgeline.config.judging import JudgeOptions
 from judgeline.readers.bookkeeping import BOOKKEEPING, is_bookkeeping
-from judgeline.records import Image, Message, ToolCall, ToolResult
+from judgeline.readers.calls import without_repeats
+from judgeline.readers.reader import Reader
+from judgeline.records import Case, Image, Message, ToolCall, ToolResult
 from judgeline.strategies.prompts.material import Material
 
 ASK, SAY, DONE, ARGUMENTS = "Refund me.", "On it.", "Refunded.", {"amount": 9000}
@@ -291,11 +295,31 @@ def test_contexts_and_rubrics_may_be_encoded_twice(read):
         {"messages": [{"role": "user", "content": "Hello."}]},
         {"type": "reasoning", "text": "A kind of task."},
         {"type": "phone_call", "id": 7},
+        {"type": "ai", "value": 0.9},
+        {"role": "agent", "name": "Bob", "value": 3},
+        {"role": "system", "content": "Be kind."},
+        [{"speaker": "agent", "text": "Hello."}, {"speaker": "user", "text": "Hi."}],
     ],
 )
 def test_a_models_json_answer_stays_text(read, answer):
     text = json.dumps(answer, indent=2)
-    assert read([{"input": "Write some JSON.", "output": text}])[0].outputs == (text,)
+    rows = [{"input": asked, "output": text, "reference": text} for asked in (ASK, [USER])]
+    built = Reader(InputOptions(), JudgeOptions()).values([Case(ASK, (text,), reference=text)])
+    for case in (*read(rows), *built):
+        assert (case.input, case.outputs, case.reference) == (ASK, (text,), text)
+
+
+def test_an_encoded_output_may_repeat_the_chat_that_it_answers(read):
+    (case,) = read([{"input": [USER], "output": json.dumps([USER, LAST])}])
+    assert (case.input, case.outputs) == (ASK, (DONE,))
+
+
+def test_long_logs_are_read_in_linear_time(read):
+    """If each quotation mark, or each call, started a new search, these would take minutes."""
+    cut = json.dumps([LAST | {"content": json.dumps(["a"] * 50_000)}])[:-9]
+    assert read([{"input": ASK, "output": cut}])[0].outputs == (cut,)
+    calls = [ToolCall("f", "", str(number)) for number in range(100_000)]
+    assert without_repeats(calls[:50_000], calls[49_999:]) == calls[50_000:]
 
 
 @pytest.mark.parametrize("keep", [False, True])
