@@ -23,7 +23,7 @@ from .labels import parse_translation
 from .overview import Overview
 from .rows import Lookahead, RowFile
 from .tables import Verbatim
-from .values import builtin, simple
+from .values import simple
 
 _READ_BY_JUDGES = {
     "ifeval|checks": ("instruction_id_list", "kwargs"),
@@ -130,17 +130,6 @@ class Reader:
 def read_cases(path: str | Path, fields: Sequence[str] = ()) -> Iterator[Case]:
     """The cases of a benchmark's file, to which no option applies but --field."""
     return Reader(InputOptions(field=fields), JudgeOptions(), paths=False).file(str(path))
-
-
-def is_frame(given: Any) -> bool:
-    return hasattr(given, "to_dict") and hasattr(given, "columns")
-
-
-def records(frame: Any) -> Any:
-    """The rows of a data frame. pandas may hold a list, such as chat messages, as an array."""
-    if hasattr(frame, "to_dicts"):
-        return frame.to_dicts()
-    return [{name: builtin(cell) for name, cell in row.items()} for row in frame.to_dict("records")]
 
 
 def _shows_reference(judging: JudgeOptions) -> bool:

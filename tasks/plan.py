@@ -18,8 +18,9 @@ from ..config.inputs import CandidateOptions, InputOptions
 from ..config.judging import JudgeOptions
 from ..config.run import OutputOptions
 from ..config.settings import Settings
+from ..readers.frames import is_frame, records
 from ..readers.join import beside
-from ..readers.reader import Reader, is_frame, records
+from ..readers.reader import Reader
 from ..readers.selection import selected
 from ..records import Case, Notice, Result, Scorer, Shard, UsageError, no_notice
 from ..strategies import build

@@ -79,6 +79,24 @@ def test_the_format_of_a_file_changes_no_prompt(judge, provider, seed):
     assert prompts[0] == prompts[1] == prompts[2] != []
 
 
+def test_a_data_frame_from_parquet_gives_the_prompts_of_its_rows(judge, provider):
+    pandas = pytest.importorskip("pandas")
+    given = [{"city": "Oslo"}, {"amount": 5, "to": {"name": "Ann"}}, {"to": {"iban": "NO1"}}]
+    calls = [{"name": "act", "arguments": arguments} for arguments in given]
+    rows = [{"input": "<q=5> Act.", "output": [call]} for call in calls]
+    pandas.DataFrame(rows).to_parquet("rows.parquet")
+    for cases in (rows, pandas.DataFrame(rows), pandas.read_parquet("rows.parquet")):
+        assert [result.score for result in judge(cases, cache="calls.cache")] == [5, 5, 5]
+    assert len(provider.requests) == 3
+
+
+def test_a_data_frame_that_arrow_never_held_keeps_its_nulls(judge, provider):
+    pandas = pytest.importorskip("pandas")
+    calls = [{"name": "act", "arguments": {"to": to}} for to in (None, "Ann")]
+    judge(pandas.DataFrame({"input": "<q=5> Act.", "output": [call]} for call in calls))
+    assert any('act({"to":null})' in prompt for prompt in provider.prompts)
+
+
 @pytest.mark.parametrize(
     ("arguments", "kind", "written"),
     [
