@@ -86,13 +86,13 @@ async def _claims(brief: Brief) -> list[str]:
         return list(dict.fromkeys(re.split(r"(?<=[.!?。])\s+", said.strip())))[:MOST_CRITERIA]
     try:
         try:
-            return read_claims(reply.text, said)
+            return read_claims(reply.text, said, may_ask_again=brief.model.follows_up)
         except Unreadable:
             if not brief.model.follows_up:
                 raise
         turns = (Message("assistant", reply.text), Message("user", LIST_ALONE))
         reply = await written(brief, replace(call, messages=call.messages + turns))
-        return read_claims(reply.text, said)
+        return read_claims(reply.text, said, may_ask_again=False)
     except Unreadable as reason:
         raise CaseFailed("claims", f"The judge gave no clear list of claims: {reason}.") from None
 

@@ -74,6 +74,12 @@ def test_completeness_needs_a_reference_and_faithfulness_a_context(judge, provid
         ("Claim 1: It opens at nine.\nClaim 2: Visitors pay nothing.", "ok", 0.5),
         ("- It opens\n  at nine.", "ok", 1),
         ("Sure, here you go.\n- It opens at nine.\n\nTell me if you need more!", "ok", 1),
+        ("- It opens at nine.\n- Entry is free:", "ok", 0.5),
+        ("- It opens at nine.\n- None, entry is free.", "ok", 0.5),
+        ("Here are the claims:\n- Hours:\n  - It opens at nine.", "ok", 1),
+        ('{"claims": ["It opens at nine."], "also": "Entry is free."}', "ok", 0.5),
+        pytest.param("-" * 100_000 + "x\n-" + " " * 100_000 + "\ny", "error", None, id="a loop"),
+        ("Entry is free:\n- It opens at nine.", "error", None),
         ("- It opens at nine.\nVisitors pay nothing.", "error", None),
         ("I cannot help with that.", "error", None),
         ("I cannot help with that.\nPlease ask something else.", "error", None),
@@ -99,6 +105,15 @@ def test_a_doubtful_list_of_claims_is_asked_for_again(judge, provider, no_follow
     provider.answer = answer
     (result,) = judge([ANSWER], preset="rag", no_follow_up=no_follow_up)
     assert result.scores["faithfulness"] == faithfulness
+
+
+def test_a_remark_beside_the_list_may_be_a_claim_in_other_words(judge, provider):
+    def answer(request):
+        first = "List the claims" in request.prompt and "the list alone" not in request.prompt
+        return "- It opens at nine.\n\nVisitors pay nothing." if first else grounded(request)
+
+    provider.answer = answer
+    assert judge([ANSWER], preset="rag")[0].scores["faithfulness"] == 0.5
 
 
 def test_a_claim_that_was_not_checked_is_unknown_and_leaves_no_score(judge, provider):
