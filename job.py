@@ -33,6 +33,7 @@ ReportProgress = Callable[[Progress], object]
 OnResults = Callable[[list[Result]], Awaitable[None]]
 
 TICK = 0.1  # Seconds between reports of progress.
+WIND_UP = 0.5  # Seconds in which a reward's cases conclude, once their late calls have failed.
 CHUNK = 256  # The most results that are taken at once.
 
 
@@ -263,6 +264,9 @@ class Job:
         await self._start()
         runner, by_rank = self._started(), dict[int, Result]()
         end = deadline and asyncio.get_running_loop().time() + deadline
+        if self.for_rewards and self._caller and end and deadline:
+            self._caller.deadline = end, overdue(deadline)
+            end += WIND_UP
         try:
             while True:
                 try:

@@ -25,7 +25,11 @@ class RewardOptions(OptionGroup, kw_only=True):
     ] = "mean"
     max_failures: Annotated[
         float,
-        Flag("Stop when more than this share of recent completions has failed.", "PART"),
+        Flag(
+            "Stop when the provider has failed more than this share of recent completions. Those "
+            "that broke the judge count only if none was judged.",
+            "PART",
+        ),
         SHARE,
     ] = 0.5
     policy_thinks: Annotated[

@@ -9,6 +9,7 @@ from collections.abc import AsyncIterable, Awaitable, Callable, Hashable, Sequen
 from typing import Any
 
 from ..common.retrying import RETRY
+from ..common.rewarding import FOR_REWARDS
 from ..config.engine import EngineOptions
 from ..config.file import Config
 from ..config.secrets import WITHHELD
@@ -27,8 +28,8 @@ from ..records import (
     UsageError,
 )
 from .cache.store import key_of
-from .calls.blame import Overrun
 from .calls.budget import Budget
+from .calls.cache import look_up
 from .calls.rate_limit import RateLimit
 from .calls.stack import build_stack
 from .calls.step import Handler, Request
@@ -56,7 +57,8 @@ class Caller:
         self.number = next(client.job_numbers)
         self.party: Hashable = self.number
         self.for_rewards = False
-        self.overruns: dict[bytes, Overrun] = {}  # By the key of the call.
+        self.overruns = client.overruns
+        self.deadline: tuple[float, Problem] | None = None  # When calls are hung up, and why.
         self.run = ""
         self.shard: Shard | None = None
         self.totals = Totals()
@@ -143,6 +145,7 @@ class Caller:
         problem = case.problem
         if problem is None:
             RETRY.set(self._retry_own_code)
+            FOR_REWARDS.set(self.for_rewards)
             try:
                 result = await scorer.decide(case, functools.partial(self.ask, rank, meter))
                 return self._finish(result, scorer, meter)
@@ -184,9 +187,33 @@ class Caller:
         route = self.routes[call.model]
         key = key_of(route.identity, call)
         request = Request(self, route, call, key, rank, meter, call.cap)
-        reply = await self._stacks[call.model](request)
+        send = self._stacks[call.model]
+        reply = await (self._in_time(send, request) if self.deadline else send(request))
         meter.used(key, call, reply, route.price)
         self.totals.replies[call.purpose] += 1
         if reply.served_by:
             self.client.versions.add(route, reply.served_by, key)
         return reply
+
+    async def _in_time(self, send: Handler[Request], request: Request) -> Reply:
+        """Fail only this call at the deadline, so that its case keeps its other votes.
+
+        From then on only the cache answers. A call that has overrun fails as its case's own fault.
+        """
+        assert self.deadline
+        (end, problem), clock = self.deadline, asyncio.get_running_loop().time
+        if clock() < end:
+            try:
+                async with asyncio.timeout_at(end) as waiting:
+                    return await send(request)
+            except TimeoutError:
+                if not waiting.expired():
+                    raise
+        else:
+            reply, larger_cap = look_up(self.cache, request.route, request.call, request.key)
+            if reply and not larger_cap:
+                return reply
+        overrun = self.overruns.get(request.key)
+        if overrun and overrun.after <= clock():
+            problem = overrun.problem
+        raise CaseFailed(problem.kind, problem.message)

@@ -15,6 +15,7 @@ from ..records import Notice
 from .cache.peers import Peers
 from .cache.store import Cache
 from .calls import recent
+from .calls.blame import Overrun
 from .calls.budget import Budget
 from .calls.endpoint import Endpoint, Pool
 from .calls.prefix import Prefixes
@@ -86,6 +87,7 @@ class Client:
         self.versions = Versions(self.cache, notice)
         self._peers = Peers(self.cache.path.parent)
         self.own_code = OwnCode()
+        self.overruns: dict[bytes, Overrun] = {}  # By the key of the call, which jobs may share.
         self.single_flight = SingleFlight(shared)
         self.claims = Claims(self.cache, self._peers)
 

@@ -196,19 +196,13 @@ class Runner:
     async def give_up(
         self, cases: Iterable[Case], taken: Container[int], problem: Problem
     ) -> dict[int, Result]:
-        """Cancel all that is under way, and fail each result of `cases` that was not `taken`.
-
-        A case that has itself kept the judge busy until now gets that as its problem.
-        """
-        now, overruns = asyncio.get_running_loop().time(), self._caller.overruns.values()
-        blamed = {overrun.rank: overrun.problem for overrun in overruns if overrun.after <= now}
+        """Cancel all that is under way, and fail each result of `cases` that was not `taken`."""
         await self.aclose()
         failed, scorers = {}, self._caller.scorers
         for index, case in enumerate(cases):
             for rank, scorer in enumerate(scorers, index * len(scorers)):
                 if rank not in taken:
-                    late = replace(case, problem=blamed.get(rank, problem))
-                    result = await self._caller.judge(scorer, late, rank)
+                    result = await self._caller.judge(scorer, replace(case, problem=problem), rank)
                     result.index, failed[rank] = index, result
                     self._caller.totals.count(result)
         return failed

@@ -97,6 +97,11 @@ class Comparison:
             for index, result in zip(tested, results, strict=True)
             if (own := faults_in(result, 2)) and own[0].cause == "completion"
         }
+        if len(suspects) == 1 and has_met and results:
+            # It broke every match that it had. That decides if the provider fails its own test.
+            ((index, own),) = suspects.items()
+            if any(fault.cause == "provider" for fault in faults_in(results[0], 2)):
+                breakers[index] = failed(own[0])
         return breakers or {
             index: failed(own[0]) for index, own in suspects.items() if own[0].cause == "provider"
         }

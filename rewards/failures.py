@@ -34,7 +34,11 @@ class Failures:
             recent.popleft()
         if not any(mark.cause for mark in step):
             return
-        problems = [mark.problem for mark in recent if mark.problem]
+        # A policy must not end its training by breaking the judge. While any completion is judged,
+        # the breakers' rewards of 0 teach it not to. With none, the judge itself may be broken.
+        none_judged = len(recent) >= FEWEST and all(mark.cause for mark in recent)
+        counted = recent if none_judged else [mark for mark in recent if mark.cause == "provider"]
+        problems = [mark.problem for mark in counted if mark.problem]
         if len(problems) > self._options.max_failures * max(FEWEST, len(recent)):
             raise RunStopped(
                 "failures",

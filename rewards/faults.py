@@ -10,9 +10,6 @@ Cause = Literal["provider", "completion"]
 Meeting = frozenset[int]
 """The outputs that a judge saw together, numbered from 1."""
 
-# Judges that gave their verdicts, but no common one. That is a fault only if nothing settles it.
-_DISAGREEMENTS = ("split", "abstained")
-
 
 class Fault(NamedTuple):
     meeting: Meeting
@@ -28,11 +25,12 @@ def faults_in(result: Result, outputs: int) -> list[Fault]:
     """
     everyone = frozenset(range(1, outputs + 1))
     broken = [vote for vote in _innermost(_all_votes(result)) if vote.error]
+    # A cascade that abstains is at fault only if no later tier or other juror settles the case.
     decisive = list(_innermost(result.votes)) if result.error and broken else []
     faults = [
         Fault(frozenset(vote.order) or everyone, _cause(vote.error, vote.failed), vote.error)
         for vote in broken
-        if vote.error and (vote.error.kind not in _DISAGREEMENTS or vote in decisive)
+        if vote.error and (vote.error.kind != "abstained" or vote in decisive)
     ]
     if result.error and not faults:
         return [Fault(everyone, _cause(result.error, result.status == "error"), result.error)]

@@ -17,8 +17,9 @@ class JudgeRequest(Struct, forbid_unknown_fields=True, omit_defaults=True):
 
     `judge` and `strategy` choose among those that the server was started with. `fields` says where
     the cases hold each part, as --field does. A case that is not judged within `deadline` seconds
-    gets an error result. With `for_rewards`, outputs are judged whole, thinking included, and a
-    call that keeps failing while others are answered soon gets an error of the kind `provoked`.
+    gets an error result. With `for_rewards`, outputs are judged whole, thinking included, a
+    call that keeps failing while others are answered soon gets an error of the kind `provoked`,
+    and votes that are split evenly have their mean score.
     """
 
     cases: list[Any]

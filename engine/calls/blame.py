@@ -74,9 +74,8 @@ class Suspect:
 
 
 class Overrun(NamedTuple):
-    """A call whose case is to blame if the job's deadline finds it still out, `after` a time."""
+    """A call whose case is to blame if a job's deadline finds it still out, `after` a time."""
 
-    rank: int
     after: float
     problem: Problem
 

@@ -97,7 +97,7 @@ class Retry:
     async def retry(self, inner: Handler[Request], request: Request) -> Reply:
         tries, job = _Tries(), request.job
         if job.for_rewards and request.min_cap > max(request.call.cap, FIRST_THINKING_CAP):
-            job.overruns[request.key] = Overrun(request.rank, -math.inf, RAN_ON)
+            job.overruns[request.key] = Overrun(-math.inf, RAN_ON)
         try:
             while True:
                 try:
@@ -147,7 +147,7 @@ class Retry:
         # A step's deadline has no room for several timeouts, so half of a second one must do.
         if error.kind == "timeout" and tries.suspect.is_alone and not controls.may_be_chance(2):
             after = asyncio.get_running_loop().time() + job.options.timeout / 2
-            job.overruns[request.key] = Overrun(request.rank, after, HUNG)
+            job.overruns[request.key] = Overrun(after, HUNG)
 
     async def _send_control(self, inner: Handler[Request], request: Request) -> bool:
         if answered := await send_control(inner, request, self._outages.last_answered):

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Self
 
 from msgspec.structs import replace
 
+from ...common.rewarding import FOR_REWARDS
 from ...common.scores import compare_scores
 from ...records import PASSES, Problem, Reply, Result, StoredQuestion, Text, Value, Vote
 from ..parsing.answers import names, spaced
@@ -23,6 +24,7 @@ from .base import (
     any_of,
     arbitrary_share,
     either,
+    mean_of,
     one_of,
     unless_in_doubt,
 )
@@ -178,7 +180,10 @@ class Categories(Named, frozen=True):
         return replace(vote, choice=category.name, score=category.value)
 
     def pooled(self, vote: Vote, sound: Sequence[Vote]) -> Vote:
-        """Between categories with equal votes, confidence decides. Failing that, nothing does."""
+        """Between categories with equal votes, confidence decides. Failing that, nothing does.
+
+        A reward needs no category, so there an even split has the mean of the members' values.
+        """
         backing = {
             category: [member for member in sound if member.choice == category.name]
             for category in self.members
@@ -188,10 +193,13 @@ class Categories(Named, frozen=True):
             for category, members in backing.items()
         }
         leader, second, *_ = sorted(strength, key=strength.__getitem__, reverse=True)
+        support = strength[leader][1] / len(vote.members)
         if not any(map(compare_scores, strength[leader], strength[second])):
             split = f"The votes are split evenly between {leader.name} and {second.name}."
+            if FOR_REWARDS.get():
+                score = mean_of([member.score for member in sound])
+                return replace(vote, score=score, confidence=support, note=split)
             return replace(vote, error=Problem("split", f"{split} Add a juror or a sample."))
-        support = strength[leader][1] / len(vote.members)
         vote = replace(vote, text=backing[leader][0].text, confidence=support)
         return self._chose(vote, leader, {leader: 1.0})
 

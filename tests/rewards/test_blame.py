@@ -19,7 +19,7 @@ from judgeline.rewards.local import LocalJudges
 GROUP = ["<q=2>", "<q=4>", "<q=9>", "<q=10> <junk>"]
 
 
-def train(answer, *steps, latency=lambda request: 1, **options):
+def train(answer, *steps, latency=lambda request: 1, relative=False, deadline=300, **options):
     """Each step's rewards, with the seconds that it took on a fake clock."""
 
     async def handle(sent):
@@ -31,7 +31,8 @@ def train(answer, *steps, latency=lambda request: 1, **options):
 
     async def grade():
         usual = {"model": "openai/judge", "base_url": "http://127.0.0.1:9/v1", "scale": "0-10"}
-        grader, graded = Grader(RewardOptions(max_failures=1), no_notice), []
+        rewarding = RewardOptions(deadline=deadline, max_failures=1)
+        grader, graded = Grader(rewarding, no_notice, relative=relative), []
         async with (
             httpx.AsyncClient(transport=httpx.MockTransport(handle)) as http,
             judgeline.Session(**usual | options, http_client=http) as session,
@@ -152,3 +153,27 @@ def test_a_users_judge_is_retried_in_a_run_too(clocked):
     *judged, junk = clocked.judge([{"input": "T.", "output": text} for text in GROUP], model=judge)
     assert [result.score for result in judged] == [2, 4, 9]
     assert (junk.error.kind, "after 9 attempt" in junk.error.message) == ("busy", True)
+
+
+def test_twins_that_hang_the_judge_share_the_blame_as_they_share_the_call():
+    assert train(on_junk(HANG), [*GROUP, GROUP[-1]])[0][0] == [0.2, 0.4, 0.9, 0, 0]
+
+
+@pytest.mark.parametrize("strategy", ["default+all-pairs", "default+rate"])
+def test_junk_that_hangs_its_groups_comparison_is_below_the_rest(strategy):
+    scale = "0-10" if "rate" in strategy else None
+    ((rewards, seconds),) = train(
+        on_junk(HANG), GROUP, relative=True, strategy=strategy, scale=scale
+    )
+    assert 0 == rewards[3] < rewards[0] < rewards[1] < rewards[2]
+    assert seconds < 301
+
+
+def test_a_late_call_does_not_hide_that_another_broke_the_judge():
+    def answer(request):
+        if "<junk>" in request.prompt and request.model == "a":
+            return "I would rather not say."
+        return on_junk(error(429))(request)
+
+    jury = "jury(openai/a,openai/b)"
+    assert train(answer, GROUP, model=jury, deadline=20)[0][0] == [0.2, 0.4, 0.9, 0]

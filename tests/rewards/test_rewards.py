@@ -92,6 +92,31 @@ def test_a_rubric_gives_the_share_of_its_points(make, provider):
     assert step(make(field="criteria=rubric"), texts, rubric=[rubric] * 4) == [1, 0.75, 0.25, 0]
 
 
+@pytest.mark.parametrize(
+    ("options", "rewards"),
+    [({}, [0.625, 0.25]), ({"relative": True, "strategy": "default+rate"}, [1, 0])],
+)
+def test_jurors_who_split_evenly_on_a_criterion_give_half_its_points(
+    make, provider, options, rewards
+):
+    def answer(request):
+        doubted = "Is bold" in request.prompt and (request.model == "a" or "Poor" in request.prompt)
+        return "no" if doubted else "yes"
+
+    provider.answer = answer
+    reward = make(model="jury(openai/a,openai/b)", field="criteria=rubric", **options)
+    rubric = [{"criterion": "Is bold", "points": 3}, {"criterion": "Is kind", "points": 1}]
+    assert step(reward, ["Fair.", "Poor."], rubric=[rubric] * 2) == rewards
+
+
+def test_jurors_who_split_evenly_between_categories_give_the_mean_value(make, provider):
+    provider.answer = lambda request: "good" if request.model == "a" else "fair"
+    grades = "[categories]\nbad = { value = 0 }\nfair = { value = 1 }\ngood = { value = 2 }"
+    reward = make(model="jury(openai/a,openai/b)", categories=grades, log="log.jsonl")
+    assert step(reward, ["Text."]) == [0.75]
+    assert judgeline.report("log.jsonl")[0]["n"] == 1
+
+
 def test_categories_need_values(make, provider):
     some = "[categories]\nright = { value = 1 }\nwrong = { value = 0 }\nunsure = 'Neither.'"
     for options in ({"scale": "right/partly/wrong"}, {"categories": some}):
@@ -140,6 +165,17 @@ def test_too_many_failures_stop_the_training_with_the_reason(make):
     step(reward, [f"<mute> {i}" for i in range(8)])
     with pytest.raises(RunStopped, match=r"16 of the last 16 .* 16 unparsed"):
         step(reward, [f"<mute> again {i}" for i in range(8)])
+
+
+def test_a_policy_cannot_end_the_training_while_some_completions_are_judged(make):
+    reward = make(scale="0-10")
+    assert step(reward, [7, *(f"<mute> {i}" for i in range(19))]) == [0.7] + [0] * 19
+    assert step(reward, [f"<long> {i}" for i in range(20)]) == [0] * 20
+
+
+def test_the_providers_failures_stop_the_training_though_some_completions_are_judged(make):
+    with pytest.raises(RunStopped, match=r"12 of the last 16 .* 12 server"):
+        step(make(), [1, 2, 3, 4, *(f"<down> {i}" for i in range(12))])
 
 
 def test_a_deadline_ends_the_step_and_the_late_get_the_mean(make):
