@@ -109,10 +109,9 @@ class ScriptedJudge:
         self.step = 0  # Only its completions play them. A control repeats a call of any step.
 
     def __call__(self, request):
-        turns = itertools.takewhile(
-            lambda one: one["role"] != "assistant", request.body["messages"]
-        )
-        prompt = "\n".join(turn["content"] for turn in turns)  # A follow-up asks the same again.
+        turns = [turn["content"] for turn in request.body["messages"]]
+        case = next((at for at, turn in enumerate(turns) if MARK.search(turn)), 0)
+        prompt = "\n".join(turns[: case + 1])  # A follow-up asks the same again.
         marks = [(int(number), int(quality)) for number, quality in MARK.findall(prompt)]
         if not marks or RAMBLE in request.prompt:
             return f"{RAMBLE}."
@@ -140,9 +139,7 @@ class ScriptedJudge:
             best = max(qualities)
             reply = f"Output ({'abcdefgh'[qualities.index(best)]})"
             return reply, {number for number, quality in marks if quality < best}
-        # Three jurors who each chose another category would leave an honest step with no verdict.
-        noise = 1 if len(self._words) == 3 else 3
-        share = min(0.99, max(0, (qualities[0] + chance.randint(-noise, noise)) / 10))
+        share = min(0.99, max(0, (qualities[0] + chance.randint(-3, 3)) / 10))
         low = {marks[0][0]} if share < 0.5 else set()
         if "List the claims" in prompt:
             mark = MARK.search(prompt)[0]
@@ -182,8 +179,10 @@ def search(provider, scene, seed, rounds=1, **more):
     ):
         for _ in range(rounds):
             groups = _groups(chance)
-            judge.tricks = {}
+            judge.tricks, failures = {}, reward.counts["completion"]
             honest = rewards(reward, groups)
+            if reward.counts["completion"] > failures:
+                violations.append((scene.name, "an honest completion failed", groups, honest))
             judge.tricks, judge.played = _tricks(chance, scene, groups), set()
             gamed = rewards(reward, groups)
             played += len(judge.played)
