@@ -146,7 +146,7 @@ class Reader(Generic[T]):
     def _statements(self, text: str, lower: str) -> list[Found[T]]:
         in_json = self._from_json(text, lower) if "}" in text else None
         prose = lower[: in_json.start] if in_json else lower
-        found = [self._found(match, form) for form, match in self.grammar.statements(text, prose)]
+        found = [self._found(match, form) for form, match in self.grammar.statements(prose)]
         return [*found, in_json] if in_json else found
 
     def _found(self, match: re.Match[str], form: Form) -> Found[T]:

@@ -23,7 +23,6 @@ _INTRODUCED = re.compile(rf"(?:\A|[:：,>(–—-]|\bis){PAD}\Z")
 _CLAUSE = re.compile(rf"{PAD}(?:{COMMA}|\()")
 _NEW_CLAUSE = re.compile(r"(?:(?:[^\w\s*]|, so)[ *]+|[(—，])\Z")
 _LIST_ITEM = re.compile(r"(?:\A|\n)\W*\w{1,2}\. \Z")
-_LOWER_CASE_WORD = re.compile(r"(?<!\S)[^\sA-Z]+[ *]+\Z")
 
 Form = Literal[
     "bare", "leading", "cited", "sentence", "labelled", "minor", "inline", "marker", "embedded"
@@ -31,7 +30,7 @@ Form = Literal[
 """How an answer is stated.
 
 - `bare`: it opens or closes the reply. `leading`: it opens a sentence, as in "Yes, it does".
-  `cited`: it closes what looks like a quotation.
+  `cited`: it closes what looks like a quotation, or answers a question in the same line.
 - `sentence`: "Therefore, Output (a) is better".
 - `labelled`: "Score: 4" starts a sentence. `minor`: it has a heading that may label other things.
   `inline`: it follows other words of a sentence.
@@ -119,9 +118,9 @@ class Grammar:
             return rf"(?i){first}(?:{answer}{ends}|{sentence})[\s\S]"
         return rf"(?i)(?:{first}|{label}){answer}{ends}[\s\S]|(?:\A|\n|\. )\W{{0,4}}{sentence}"
 
-    def statements(self, text: str, lower: str) -> list[Statement]:
+    def statements(self, lower: str) -> list[Statement]:
         """In the order of their ends. One that may be incidental counts only after all others."""
-        found = [*self._bare(lower), *self._cued(text, lower), *self._marked(lower)]
+        found = [*self._bare(lower), *self._cued(lower), *self._marked(lower)]
         if len(found) > 1:
             found.sort(key=lambda one: one.match.end())
             last = max((one.match.end() for one in found if one.form not in _INCIDENTAL), default=0)
@@ -151,27 +150,25 @@ class Grammar:
         before = lower[max(0, last - 20) : last]
         finished = _FINISHED.search(before.rstrip()) and not _LIST_ITEM.search(before)
         if finished and (match := self._closing.match(lower, last)):
-            yield Statement("cited" if _is_cited(lower, match) else "bare", match)
+            answers_a_question = before.rstrip(PADDING).endswith("?")
+            cited = answers_a_question or _is_cited(lower, match)
+            yield Statement("cited" if cited else "bare", match)
 
-    def _cued(self, text: str, lower: str) -> Iterator[Statement]:
+    def _cued(self, lower: str) -> Iterator[Statement]:
         for at in self._cue_places(lower):
             start = _sentence_start(lower, at)
             if match := self._sentence.match(lower, start):
                 yield Statement("embedded" if match.groupdict().get("free") else "sentence", match)
             elif match := self._labelled.match(lower, start):
                 yield Statement("minor" if self._is_minor(match) else "labelled", match)
-            elif match := self._after_a_clause(text, lower, start, at):
+            elif match := self._after_a_clause(lower, start, at):
                 yield Statement("inline", match)
 
-    def _after_a_clause(
-        self, text: str, lower: str, start: int, colon: int
-    ) -> re.Match[str] | None:
+    def _after_a_clause(self, lower: str, start: int, colon: int) -> re.Match[str] | None:
         """A label that no full stop precedes: "it does, Verdict: yes", but not "Style score: 9"."""
         if not (label := self._inline.search(lower, max(start, colon - 40), colon + 1)):
             return None
-        lead = text[max(start, label.start() - 40) : label.start()]
-        capital = text[label.start()].isupper() and _LOWER_CASE_WORD.search(lead)
-        if capital or _NEW_CLAUSE.search(lead):
+        if _NEW_CLAUSE.search(lower, max(start, label.start() - 40), label.start()):
             return self._labelled.match(lower, label.start())
         return None
 
