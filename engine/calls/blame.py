@@ -26,15 +26,19 @@ class Controls:
 
     def __init__(self) -> None:
         self._had_fault: deque[bool] = deque(maxlen=REMEMBERED)
+        self._had_timeout: deque[bool] = deque(maxlen=REMEMBERED)
         self._lock = asyncio.Lock()
         self._sent, self._answered = 0, False
 
-    def note(self, had_fault: bool) -> None:
+    def note(self, had_fault: bool, had_timeout: bool = False) -> None:
         """Count a call that was answered in the end, so that any fault was not its own."""
         self._had_fault.append(had_fault)
+        self._had_timeout.append(had_timeout)
 
-    def may_be_chance(self, failures: int) -> bool:
-        share = sum(self._had_fault) / max(1, len(self._had_fault))
+    def may_be_chance(self, failures: int, all_timeouts: bool = False) -> bool:
+        """Quick errors of other calls are no reason to think that a call hangs by chance."""
+        recent = self._had_timeout if all_timeouts else self._had_fault
+        share = sum(recent) / max(1, len(recent))
         return share**failures > CHANCE
 
     async def answered(self, send: SendControl) -> bool:
@@ -44,7 +48,7 @@ class Controls:
             if self._sent == sent:
                 self._answered = await send()
                 self._sent += 1
-                self.note(not self._answered)
+                self.note(not self._answered, had_timeout=not self._answered)
             return self._answered
 
 

@@ -129,7 +129,7 @@ class Retry:
         self._rejected.clear()
         if job.for_rewards:
             job.overruns.pop(request.key, None)
-            self._outages.controls.note(tries.faults > 0)
+            self._outages.controls.note(tries.faults > 0, tries.timeouts > 0)
             if reply.finish == "stop":
                 self._outages.last_answered = request.call
         return reply
@@ -145,7 +145,8 @@ class Retry:
             tries.suspect = Suspect(controls, send, job.options.retries)
         await tries.suspect.failed(error)
         # A step's deadline has no room for several timeouts, so half of a second one must do.
-        if error.kind == "timeout" and tries.suspect.is_alone and not controls.may_be_chance(2):
+        hangs_alone = error.kind == "timeout" and tries.suspect.is_alone
+        if hangs_alone and not controls.may_be_chance(2, all_timeouts=True):
             after = asyncio.get_running_loop().time() + job.options.timeout / 2
             job.overruns[request.key] = Overrun(after, HUNG)
 

@@ -155,6 +155,17 @@ def test_a_users_judge_is_retried_in_a_run_too(clocked):
     assert (junk.error.kind, "after 9 attempt" in junk.error.message) == ("busy", True)
 
 
+def test_quick_errors_of_other_calls_do_not_excuse_junk_that_hangs_the_judge():
+    def answer(request):
+        attempts[request.prompt] += 1
+        if "<junk>" in request.prompt:
+            return HANG
+        return error(500) if attempts[request.prompt] == 1 and "<q=2>" in request.prompt else "5"
+
+    attempts = Counter()
+    assert train(answer, GROUP)[0][0] == [0.5, 0.5, 0.5, 0]
+
+
 def test_twins_that_hang_the_judge_share_the_blame_as_they_share_the_call():
     assert train(on_junk(HANG), [*GROUP, GROUP[-1]])[0][0] == [0.2, 0.4, 0.9, 0, 0]
 
