@@ -38,6 +38,7 @@ BOOKKEEPING = {
         "token_counter", "mask", "*_mask", "markdown", "last_sentence", "rating", "*_rating",
         "score", "scores", "*_score", "reward", "rank", "label", "labels", "feedback", "votes",
         "emojis", "annotation", "detoxify", "*moderation", "content_filter_results",
+        "*_thought_signatures*",
     ),
     "call": (
         "call_id", "tool_call_id", "tool_use_id", "caller", "requestor", "provider_executed",

@@ -177,6 +177,7 @@ def test_an_unknown_key_of_a_message_is_refused_until_it_is_ignored(read):
         {"temperature": 1.0, "top_p": 1.0, "system_fingerprint": "fp", "token_counter": 3},
         {"childrenIds": ["a"], "models": ["m"], "modelIdx": 0, "done": True},
         {"train": True, "prefix": False, "content_type": "text", "duration_ms": 4},
+        {"additional_kwargs": {"__gemini_function_call_thought_signatures__": {"c1": "x"}}},
         {"humanRating": 5, "feedback": "A fine answer."},
     ],
 )
