@@ -63,6 +63,8 @@ def _restorer(kind: Any) -> Restore:
         return lambda pairs: {key: _unless_null(held, value) for key, value in pairs}
     if types.is_float32(kind):
         return _shortest_decimal
+    if hasattr(kind, "value_field") and types.is_float32(kind.value_type):
+        return _shortest_decimals
     if hasattr(kind, "value_field") and (item := _restorer(kind.value_type)) is not _unchanged:
         return lambda items: [_unless_null(item, value) for value in items]
     return _unchanged
@@ -95,6 +97,13 @@ def _shortest_decimal(number: float) -> float:
     import numpy
 
     return float(str(numpy.float32(number)))
+
+
+def _shortest_decimals(numbers: list[float | None]) -> Any:
+    """The same for a whole list at once, as an embedding has thousands."""
+    import pyarrow
+
+    return pyarrow.array(numbers, "float32").cast("string").cast("float64").to_pylist()
 
 
 def _unchanged(value: Any) -> Any:
