@@ -79,9 +79,11 @@ def split_thinking(text: str, opened: Opened = "no", quoting: bool = False) -> S
 
 def has_tags(text: str) -> bool:
     """A quick test that every text with a tag passes, and hardly any other."""
-    if "<" in text and _ANGLED_TAG.search(text):
-        return True
-    return ("[" in text and "THINK]" in text) or "think▷" in text
+    if "<" in text:  # Finding one character is far quicker than a regular expression's search.
+        end = text.rfind("<") + _LONGEST_TAG
+        if _ANGLED_TAG.search(text, text.find("<"), end):
+            return True
+    return ("[" in text and "THINK]" in text) or ("▷" in text and "think▷" in text)
 
 
 def opens_thought(prompt: object) -> bool:
@@ -127,7 +129,7 @@ def as_read(output: Text, opened: Opened = "unknown") -> Text:
         return output if plain else split_thinking(output, opened).answer
     return tuple(
         replace(turn, content=split_thinking(turn.content, opened).answer)
-        if turn.role == "assistant"
+        if turn.role == "assistant" and (opened == "yes" or has_tags(turn.content))
         else turn
         for turn in output
     )

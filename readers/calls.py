@@ -54,8 +54,18 @@ def calls_in(calls: Any, origin: Origin) -> list[Part]:
     for call in map(unpacked, as_list(unpacked(calls))):
         if not isinstance(call, Mapping):
             raise RowError("a tool call must be an object with a name and arguments.")
-        parts += _call_and_result(_flattened(call), origin)
+        parts += _usual_call(call) or _call_and_result(_flattened(call), origin)
     return parts
+
+
+def _usual_call(call: Mapping[Any, Any]) -> list[Part]:
+    """A shortcut for a call just as OpenAI's chat format has it. Otherwise []."""
+    match call:
+        case {"type": "function", "id": str(), "function": {"name": str(), "arguments": str()}}:
+            name, arguments = call["function"]["name"], call["function"]["arguments"]
+            if len(call) == 3 and len(call["function"]) == 2 and arguments.startswith("{"):
+                return [ToolCall(scrub(name), scrub(arguments), scrub(call["id"]))]
+    return []
 
 
 def _flattened(call: Mapping[Any, Any]) -> Mapping[Any, Any]:

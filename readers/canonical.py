@@ -15,16 +15,20 @@ _LARGEST_EXACT = 2**53  # Above it, a float does not hold every whole number.
 
 def canonical(value: Any, first: tuple[str, ...] = (), depth: int = 1) -> Any:
     """The same data, in a fixed form. The keys in `first` come before all others, in that order."""
-    if isinstance(value, float) and value.is_integer() and abs(value) <= _LARGEST_EXACT:
-        return int(value)
-    if not isinstance(value, Mapping | list | tuple):
+    if isinstance(value, str):
+        return value
+    if isinstance(value, float):
+        return int(value) if value.is_integer() and abs(value) <= _LARGEST_EXACT else value
+    is_list = isinstance(value, list | tuple)
+    if not (is_list or isinstance(value, Mapping)):
         return value
     if depth > DEEPEST:
         raise RowError(TOO_DEEP)
-    if not isinstance(value, Mapping):
+    if is_list:
         return [canonical(item, first, depth + 1) for item in value]
-    keys = [key for key in first if key in value]
-    keys += sorted((key for key in value if key not in first), key=str)
+    keys = sorted(value, key=str)
+    if first:
+        keys = [*(key for key in first if key in value), *(key for key in keys if key not in first)]
     return {key: canonical(value[key], first, depth + 1) for key in keys}
 
 

@@ -1,5 +1,6 @@
 """A case's own rubric. Each key of a criterion is read, shown, knowingly left out or refused."""
 
+import functools
 import math
 import re
 from collections.abc import Mapping
@@ -8,6 +9,7 @@ from typing import Any
 import msgspec
 
 from ..records import Criterion
+from .canonical import canonical_text
 from .limits import RowError
 from .values import as_text, builtin, is_blank, items_of, simple
 
@@ -28,59 +30,75 @@ _CHANGES_THE_SCORE = re.compile(
 _NEGATIVE = re.compile(r"negative|penalty|pitfall|fault|avoid|mustnot|shouldnot")
 _NUMBER = re.compile(r"\s*+[-+−]?[\d.,]++\s*+(%|points?|pts?)?\s*+")
 _STATED_POINTS = re.compile(r"[(\[]([-+−]?\d{1,9}(?:\.\d{1,9})?) ?(?:points?|pts?)[)\]]", re.I)
+_USUAL_KEYS = {"criterion", "points", "tags"}
+_simple_key = functools.lru_cache(1024)(simple)  # Every row has the same few.
 
 
 def criterion_of(item: Any) -> Criterion:
     """From a text, or from an object with `criterion`, `points` and `tags`."""
     if isinstance(item, Criterion):
         item = msgspec.structs.asdict(item)
-    fields = builtin(item) if isinstance(item, Mapping) else {"criterion": item}
+    if isinstance(item, str) or not isinstance(item, Mapping):
+        item = {"criterion": item}
+    text = item.get("criterion")
+    if not (item.keys() <= _USUAL_KEYS and isinstance(text, str) and text.strip()):
+        return _from_any_keys(builtin(item))
+    worth = {"points": item["points"]} if "points" in item else _stated_worth(text)
+    tags = map(as_text, items_of(builtin(item["tags"]))) if "tags" in item else ()
+    return Criterion(as_text(text), _points(worth), tuple(tags))
+
+
+def _from_any_keys(fields: dict[Any, Any]) -> Criterion:
     # A blank is no value. Blank points are an error all the same, unless another key gives them.
     given = [key for key, value in fields.items() if not (is_blank(value) or value in ([], {}))]
-    text_key = next((key for name in _TEXT for key in given if simple(key) == name), None)
+    text_key = next((key for name in _TEXT for key in given if _simple_key(key) == name), None)
     if not isinstance(fields.get(text_key), str):
         raise RowError("a criterion must be a text, or an object with its text in `criterion`.")
     text = as_text(fields[text_key])
 
-    worth = {key: fields[key] for key in given if simple(key) in _POINTS}
-    if simple(text_key) == "description" and "score" in map(simple, worth):
+    worth = {key: fields[key] for key in given if _simple_key(key) in _POINTS}
+    if _simple_key(text_key) == "description" and "score" in map(simple, worth):
         raise RowError(
             "a `score` with a `description` may be a level of a scale, which goes in --rubric. If "
             "it is what a criterion is worth, rename it `points`."
         )
-    worth = worth or {key: value for key, value in fields.items() if simple(key) in _POINTS}
-    if not worth and (stated := _STATED_POINTS.match(text) or _ends_with_points(text)):
-        worth["points"] = stated[1]
+    worth = worth or {key: value for key, value in fields.items() if _simple_key(key) in _POINTS}
+    worth = worth or _stated_worth(text)
 
     left_out = {text_key, *worth, *_earlier_grade(given)}
     if worth:  # The points already say how much it matters.
-        ranks = (key for key in given if _RANKS_IT.fullmatch(simple(key)))
+        ranks = (key for key in given if _RANKS_IT.fullmatch(_simple_key(key)))
         left_out.update(key for key in ranks if _is_a_rank(fields[key]))
 
     tags: list[str] = []
     lines = [text]
-    for key in given:
-        if simple(key) == "tags":
+    for key in sorted(given, key=str):
+        if _simple_key(key) == "tags":
             tags += map(as_text, items_of(fields[key]))
         elif key not in left_out and fields[key] != text and _is_shown(key, fields[key]):
-            lines.append(f"{as_text(key)}: {as_text(fields[key])}")
+            lines.append(f"{as_text(key)}: {canonical_text(fields[key])}")
     return Criterion("\n".join(lines), _points(worth), tuple(tags))
 
 
 def _earlier_grade(keys: list[Any]) -> list[Any]:
     """The keys that say whether an output met the criterion, and then those that say why."""
-    grades = [key for key in keys if _GRADE.fullmatch(simple(key))]
-    return grades and [*grades, *(key for key in keys if _GRADERS_REASONS.fullmatch(simple(key)))]
+    grades = [key for key in keys if _GRADE.fullmatch(_simple_key(key))]
+    return grades and [
+        *grades,
+        *(key for key in keys if _GRADERS_REASONS.fullmatch(_simple_key(key))),
+    ]
 
 
 def _is_a_rank(value: Any) -> bool:
     return isinstance(value, str) and _is_words(value) and not _NEGATIVE.fullmatch(simple(value))
 
 
-def _ends_with_points(text: str) -> re.Match[str] | None:
-    """As in "Is rude. (-2 points)"."""
+def _stated_worth(text: str) -> dict[Any, Any]:
+    """The points that open or close a text, as in "Is rude. (-2 points)"."""
     text = text.rstrip(". ")
-    return _STATED_POINTS.fullmatch(text, max(text.rfind("("), text.rfind("["), 0))
+    last_bracket = max(text.rfind("("), text.rfind("["), 0)
+    stated = _STATED_POINTS.match(text) or _STATED_POINTS.fullmatch(text, last_bracket)
+    return {"points": stated[1]} if stated else {}
 
 
 def _points(worth: Mapping[Any, Any]) -> float:
@@ -103,9 +121,9 @@ def _points(worth: Mapping[Any, Any]) -> float:
 def _is_shown(key: Any, value: Any) -> bool:
     """Whether the judge gets a key that is not the text or the points. Words alone can be shown."""
     negative = isinstance(value, str) and _NEGATIVE.fullmatch(simple(value))
-    if not negative and _ONLY_NAMES_IT.fullmatch(simple(key)):
+    if not negative and _ONLY_NAMES_IT.fullmatch(_simple_key(key)):
         return False
-    if negative or _CHANGES_THE_SCORE.fullmatch(simple(key)) or not _is_words(value):
+    if negative or _CHANGES_THE_SCORE.fullmatch(_simple_key(key)) or not _is_words(value):
         raise RowError(
             f"`{str(key)[:40]}` is {as_text(value)[:40]}, which would not count towards the score. "
             "Say what the criterion is worth in `points`, below 0 for a fault, and remove that key."

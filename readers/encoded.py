@@ -13,6 +13,8 @@ from .content import is_part
 from .messages import ROLES, is_message, reply_in, role_of
 from .values import as_text, unpacked
 
+FIRST_CHARACTERS = frozenset('d[{"\\ \t\r\n')
+"""A text that starts with any other is neither JSON nor a data URL."""
 _OPENING = re.compile(r"""data:|\s*+["\\]*+(?:\[[\s"'\\nr]*+)?\{""")
 _TELLING_KEY = re.compile(r"""["'](?:role|from|speaker|type|parts)\\*+["']""")
 _EVERYDAY_KEYS = {"text", "value", "prompt", "speaker"}  # As in {"type": "ai", "value": 0.9}.
@@ -22,7 +24,7 @@ _LOGGED_PARTS = ("thinking", "redacted_thinking", "input_text", "output_text", "
 
 def may_be_encoded(text: str) -> bool:
     """A quick test that every conversation in JSON, and every data URL, passes."""
-    opening = _OPENING.match(text)
+    opening = text[:1] in FIRST_CHARACTERS and _OPENING.match(text)
     return bool(opening and (opening[0] == "data:" or _TELLING_KEY.search(text)))
 
 

@@ -86,12 +86,24 @@ def plain_messages(items: Any) -> tuple[Message, ...]:
         return ()
     messages = []
     for item in items:
-        if type(item) is not dict or len(item) != 2 or type(text := item.get("content")) is not str:
+        if not (message := _plain(item)):
             return ()
-        if item.get("role") not in ("user", "assistant", "system") or text.startswith("data:"):
-            return ()
-        messages.append(Message(item["role"], scrub(text)))
+        messages.append(message)
     return tuple(messages)
+
+
+def _plain(item: Any) -> Message | None:
+    """A shortcut for a role and a text alone, in OpenAI's words or in ShareGPT's."""
+    if type(item) is not dict or len(item) != 2:
+        return None
+    if "role" in item:
+        named, text = item["role"], item.get("content")
+    else:
+        named, text = item.get("from"), item.get("value")
+    if type(named) is not str or type(text) is not str or text.startswith("data:"):
+        return None
+    role = ROLES.get(named)
+    return Message(role, scrub(text)) if role in ("user", "assistant", "system") else None
 
 
 def messages_of(items: Sequence[Any], field: str, speaker: str, origin: Origin) -> list[Message]:
@@ -100,6 +112,9 @@ def messages_of(items: Sequence[Any], field: str, speaker: str, origin: Origin) 
     called: dict[str, str] = {}
     open_turn = False
     for number, item in enumerate(items, 1):
+        if not open_turn and (plain := _plain(item)):
+            drafts.append(_Draft(plain.role, [plain.content]))
+            continue
         try:
             role, pieces = _turn(item, speaker, origin, bool(called))
         except RowError as error:
@@ -117,6 +132,8 @@ def messages_of(items: Sequence[Any], field: str, speaker: str, origin: Origin) 
 
 
 def role_of(item: Mapping[Any, Any]) -> Any:
+    if "type" not in item:
+        return first_of(item, *_ROLE_KEYS)
     item = _unwrapped(item)
     named = first_of(item, *_ROLE_KEYS)
     if named is None and item.get("type") in _LANGCHAIN_ROLES:
@@ -144,6 +161,8 @@ def _turn(item: Any, speaker: str, origin: Origin, after_call: bool) -> tuple[st
         return item.role, [item.content, *parts]
     if not isinstance(item, Mapping):
         raise RowError("this is not an object with a role and content.")
+    if usual := _usual_tool_use(item, origin):
+        return item["role"], usual
     named = role_of(item)
     if named is None and "parts" not in item:
         thinking = item.get("type") in THINKING
@@ -164,6 +183,19 @@ def _turn(item: Any, speaker: str, origin: Origin, after_call: bool) -> tuple[st
         _refuse_rest(keys)
         return "assistant", pieces
     return role, _said(keys, origin)
+
+
+def _usual_tool_use(item: Mapping[Any, Any], origin: Origin) -> list[Piece]:
+    """A shortcut for calls and results just as OpenAI's chat format has them. Otherwise []."""
+    text, role = item.get("content"), item.get("role")
+    is_text = type(text) is str and not text.startswith("data:")
+    if len(item) != 3 or "content" not in item or not (is_text or text is None):
+        return []
+    if role == "assistant" and item.get("tool_calls") and type(item["tool_calls"]) is list:
+        return [text or "", *calls_in(item["tool_calls"], origin)]
+    if role == "tool" and text and (called := item.get("tool_call_id")) and type(called) is str:
+        return [ToolResult(scrub(text), "", scrub(called))]
+    return []
 
 
 def _said(keys: Keys, origin: Origin) -> list[Piece]:
@@ -252,6 +284,11 @@ def _drafts(role: str, pieces: list[Piece], called: Mapping[str, str]) -> list[_
 
 def _message(draft: _Draft) -> Message:
     """Thoughts go first, since only a thought that opens a text counts as one."""
+    if len(draft.pieces) == 1:
+        (only,) = draft.pieces
+        if isinstance(only, str):
+            return Message(draft.role, scrub(only))
+        return Message(draft.role, "", (only,))
     texts = [piece for piece in draft.pieces if isinstance(piece, str)]
     texts.sort(key=is_only_thought, reverse=True)
     parts = tuple(piece for piece in draft.pieces if not isinstance(piece, str))

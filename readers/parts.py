@@ -1,20 +1,25 @@
 """The parts of a case that are lists, and are read on request: criteria, context, images, tools."""
 
+import functools
 import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+import msgspec
+
 from ..config.judging import MOST_CRITERIA
 from ..records import Criterion, Image
-from .canonical import canonical
 from .criteria import criterion_of
 from .images import Origin, image_of
 from .limits import MOST_IMAGES, RowError, check_count
+from .numbers import exact_json
 from .passages import passage_of, split_at_bars
 from .tools import definitions_in
 from .values import is_blank, items_of, looks_structured, unpacked
 
 _BULLET = re.compile(r"^(?:[-*•]|\d{1,3}[.)])\s+")
+_encode = msgspec.json.Encoder(decimal_format="number").encode
+Tools = tuple[dict[str, Any], ...]
 
 
 def _each(items: Sequence[Any], field: str, read: Callable[[Any], Any]) -> Iterator[Any]:
@@ -45,7 +50,7 @@ def context_of(value: Any, field: str, origin: Origin) -> tuple[str, ...]:
         value = unpacked(value)
         if isinstance(value, str):  # deepeval joins the passages with bars in CSV and JSONL.
             value = split_at_bars(value) if field.endswith("retrieval_context") else [value]
-    return tuple(passage_of(item) for item in canonical(items_of(value)) if not is_blank(item))
+    return tuple(passage_of(item) for item in items_of(value) if not is_blank(item))
 
 
 def images_of(value: Any, field: str, origin: Origin) -> tuple[Image, ...]:
@@ -54,7 +59,22 @@ def images_of(value: Any, field: str, origin: Origin) -> tuple[Image, ...]:
     return tuple(_each(items, field, lambda item: image_of(item, origin)))
 
 
-def tools_of(value: Any, field: str, origin: Origin) -> tuple[dict[str, Any], ...]:
+def tools_of(value: Any, field: str, origin: Origin) -> Tools:
+    """Rows mostly have the same tools, so the last few sets are remembered by their JSON."""
+    try:
+        written = _encode(value)
+    except (TypeError, ValueError, RecursionError):
+        return _tools(value, field, origin.ignored)
+    return _tools_in_json(written, field, origin.ignored)
+
+
+@functools.lru_cache(16)
+def _tools_in_json(written: bytes, field: str, ignored: frozenset[str]) -> Tools:
+    return _tools(exact_json(written), field, ignored)
+
+
+def _tools(value: Any, field: str, ignored: frozenset[str]) -> Tools:
+    origin = Origin(ignored=ignored)
     listed = _each(items_of(value), field, lambda item: definitions_in(item, origin))
     return tuple(tool for tools in listed for tool in tools)
 

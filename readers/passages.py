@@ -1,5 +1,6 @@
 """Retrieved passages, from the objects and the joined texts that other tools keep them in."""
 
+import functools
 import itertools
 import re
 from collections.abc import Mapping
@@ -20,20 +21,26 @@ _BRACKETS = ("()", "[]", "{}")
 
 def passage_of(item: Any) -> str:
     """An object gives its title, its text, and its other keys unless they describe the search."""
-    if not isinstance(item, Mapping):
+    if isinstance(item, str):
         return as_text(item)
-    text_key = next((key for key in _TEXT if item.get(key) is not None), None)
-    if not isinstance(text := item.get(text_key), str):
-        return as_text(item)
-    others = (
-        f"{as_text(key)}: {canonical_text(value)}"
-        for key, value in item.items()
-        if key not in (text_key, "title")
-        and not _ABOUT_THE_SEARCH.fullmatch(simple(key))
-        and not (is_blank(value) or builtin(value) in (text, [], {}))
-    )
-    title = [as_text(item["title"])] if item.get("title") else []
-    return "\n".join([*title, as_text(text), *others])
+    text_key = None
+    if isinstance(item, Mapping):
+        text_key = next((key for key in _TEXT if item.get(key) is not None), None)
+    if text_key is None or not isinstance(text := item[text_key], str):
+        return canonical_text(item)
+    lines = [canonical_text(item["title"])] if item.get("title") else []
+    lines.append(as_text(text))
+    for key in _other_keys(tuple(item), text_key):
+        if not (is_blank(value := item[key]) or builtin(value) in (text, [], {})):
+            lines.append(f"{as_text(key)}: {canonical_text(value)}")
+    return "\n".join(lines)
+
+
+@functools.lru_cache(256)
+def _other_keys(keys: tuple[Any, ...], text_key: str) -> list[Any]:
+    """Those that are shown below the text, in a fixed order."""
+    others = sorted((key for key in keys if key not in (text_key, "title")), key=str)
+    return [key for key in others if not _ABOUT_THE_SEARCH.fullmatch(simple(key))]
 
 
 def split_at_bars(text: str) -> list[str]:

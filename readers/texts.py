@@ -12,7 +12,7 @@ from ..strategies.choosing import MOST_OUTPUTS
 from .advice import MissingPart, flag, suggest_field
 from .bookkeeping import Keys
 from .canonical import canonical
-from .encoded import decoded_chat, may_be_encoded
+from .encoded import FIRST_CHARACTERS, decoded_chat, may_be_encoded
 from .fields import PAIR, Layout
 from .images import Origin, image_of, is_data_url
 from .limits import RowError, check_count
@@ -23,6 +23,10 @@ from .values import Row, as_text, is_blank, unpacked
 
 def text_of(value: Any, field: str, part: str, origin: Origin) -> Text:
     """Text or chat messages. A number, true or false is the text that it prints as."""
+    if isinstance(value, str) and not may_be_encoded(value):
+        return scrub(value)  # type: ignore[no-any-return]
+    if plain := plain_messages(value):
+        return plain
     speaker = "user" if part == "input" else "assistant"
     if isinstance(value, str) and is_data_url(value):
         try:
@@ -35,8 +39,6 @@ def text_of(value: Any, field: str, part: str, origin: Origin) -> Text:
         value = unpacked(value["messages"])  # As LangGraph's state and Langfuse's traces hold them.
     if isinstance(value, str):
         return scrub(value)  # type: ignore[no-any-return]
-    if plain := plain_messages(value):
-        return plain
     if value is None or (isinstance(value, float) and not math.isfinite(value)):
         state = "missing or null" if value is None else value
         raise RowError(f"{field} is {state}. It must be text.")
@@ -98,7 +100,7 @@ def texts_of(row: Row, layout: Layout, origin: Origin) -> tuple[Text, tuple[Text
         for text in (texts := layout.plain(row)):
             if type(text) is not str or not text or text.isspace():
                 break
-            if not text[0].isupper() and may_be_encoded(text):  # Most texts open a sentence.
+            if text[0] in FIRST_CHARACTERS and may_be_encoded(text):
                 break
             if not text.isascii() and scrub(text) != text:
                 break

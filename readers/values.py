@@ -26,13 +26,14 @@ _ENCODED_TWICE = re.compile(r"""\s*"[\\"]*+(?:\[\]"\Z|[\[{](?:[\[{ ]|\\+n)*+(?:\
 # A text that was cut off matches too. Otherwise each quotation mark in it would start a new search.
 _ITEM = re.compile(r"""("(?:[^"\\]++|\\.)*+"?|'(?:[^'\\]++|\\.)*+'?|\})(\s+(?=["'{]))?""")
 _PORTABLE = frozenset({type(None), bool, int, float})
+_NOT_ALPHANUMERIC = re.compile(r"[\W_]+")
 _POSITION = re.compile(r"-?\d{1,9}")
 _SLICE = re.compile(r"(-?\d{1,9})?:(-?\d{1,9})?")
 
 
 def simple(name: Any) -> str:
     """A name without its case, spacing and punctuation."""
-    return re.sub(r"[\W_]+", "", str(name).lower())
+    return _NOT_ALPHANUMERIC.sub("", str(name).lower())
 
 
 def is_blank(value: Any) -> bool:
@@ -114,11 +115,16 @@ def dig(value: Any, steps: Steps) -> Any:
 
 def first_of(value: Mapping[Any, Any], *keys: str) -> Any:
     """The first of these fields that is not null. Arrow gives every object every key."""
-    return next((value[key] for key in keys if value.get(key) is not None), None)
+    for key in keys:
+        if (found := value.get(key)) is not None:
+            return found
+    return None
 
 
 def as_text(value: Any) -> str:
     """A text as it is, and anything else as JSON."""
+    if isinstance(value, str):
+        return scrub(value)  # type: ignore[no-any-return]
     value = portable(value, decimal=_json_number)
     return value if isinstance(value, str) else msgspec.json.encode(value).decode()
 
@@ -152,6 +158,8 @@ def portable(
 
 def builtin(value: Any) -> Any:
     """With lists and dicts in place of the containers of numpy, pandas and OmegaConf."""
+    if type(value) is str or type(value) in _PORTABLE:
+        return value
     value = value.tolist() if hasattr(type(value), "tolist") else value
     if isinstance(value, Mapping):
         return {key: builtin(item) for key, item in value.items()}

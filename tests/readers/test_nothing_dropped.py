@@ -369,3 +369,30 @@ def test_only_a_whole_data_url_is_media(read):
     sentence, words, sound = read([{"input": "Do.", "output": output} for output in outputs])
     assert [*sentence.outputs, *words.outputs] == outputs[:2]
     assert "audio/wav cannot be shown" in sound.problem.message
+
+
+@pytest.mark.parametrize("arguments", [WRITTEN, json.dumps(WRITTEN), "", '{"a": "\ud83d"}'])
+@pytest.mark.parametrize("text", [SAY, "", PICTURE, "<think>Hm.</think>Half \ud83d"])
+def test_the_shortcuts_for_usual_shapes_change_nothing(read, text, arguments):
+    """A key that is only bookkeeping sends an object the long way."""
+
+    def row(more):
+        call = CALL | {"function": {"name": "refund", "arguments": arguments}} | more
+        messages = [
+            {"from": "human", "value": text or ASK},
+            {"role": "assistant", "content": text, "tool_calls": [call]},
+            {"role": "tool", "tool_call_id": "c", "content": text},
+            {"role": "assistant", "content": text},
+        ]
+        rubric = [{"criterion": "Rude. (-2 points)"}, {"criterion": SAY, "points": 2, "tags": "a"}]
+        lists = {"messages": messages, "rubric": rubric}
+        return {"id": 1} | {name: [one | more for one in held] for name, held in lists.items()}
+
+    short, long = read([row({}), row({"index": 0})], "criteria=rubric")
+    assert (short.problem, short) == (None, long)
+
+
+def test_tools_that_differ_only_in_a_type_are_told_apart(read):
+    tools = [[{"name": "f", "parameters": {"default": value}}] for value in (1, True, "1")]
+    cases = read([{"messages": [USER, LAST], "tools": one} for one in tools], preset="agent")
+    assert [json.dumps(case.tools) for case in cases] == list(map(json.dumps, tools))

@@ -11,6 +11,7 @@ from judgeline.strategies.prompts.material import Material
 pyarrow = pytest.importorskip("pyarrow")
 parquet = pytest.importorskip("pyarrow.parquet")
 
+FLOATS = pyarrow.list_(pyarrow.float32())
 FIELDS = {"criteria": "rubric", "context": "found", "tools": "tools"}
 
 
@@ -53,6 +54,7 @@ def row(draw, number):
         {"role": "assistant", "content": [{"type": "text", "text": "<q=5> Done."}]},
     ]
     criteria = [{"criterion": "Kind."}, {"points": draw.choice([2, 0.5]), "criterion": "Right."}]
+    criteria[0] |= some(draw, {"hint": "Be fair.", "example": "Thank you."}, 0)
     notes = {"title": "T", "author": "Ann", "year": draw.choice([1999, 1999.5])}
     return {
         "messages": messages[: draw.choice([3, 4])],
@@ -104,6 +106,7 @@ def test_a_data_frame_that_arrow_never_held_keeps_its_nulls(judge, provider):
         ('{"to": null}', None, '{"to": null}'),
         ({"to": None}, pyarrow.map_(pyarrow.string(), pyarrow.int8()), '{"to":null}'),
         ({"n": 0.1}, pyarrow.struct({"n": pyarrow.float32(), "m": pyarrow.int8()}), '{"n":0.1}'),
+        ({"n": [0.1, None]}, pyarrow.struct({"n": FLOATS}), '{"n":[0.1,null]}'),
     ],
 )
 def test_a_null_that_was_written_is_kept_where_it_can_be_told(read, arguments, kind, written):
