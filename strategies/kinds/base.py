@@ -27,10 +27,13 @@ class Kind(Struct, frozen=True, kw_only=True, cache_hash=True):
 
     Where a method has a body here, it is that of one score for one output, of which more is better.
     A subclass must have a `name`, `question`, `request`, `read`, `stand_in` and `check`.
-    `pattern` is the user's own way to read a reply.
+    `pattern` is the user's own way to read a reply. `direct` chooses the wording of the default
+    strategy, where the kind has one. It asks how good an output is, which leaves room for safety,
+    and small judges keep to its form. Other strategies keep their wording, and so their caches.
     """
 
     pattern: re.Pattern[str] | None = None
+    direct: bool = False
 
     name: ClassVar[str]
     """What results call it, in `question.kind`."""

@@ -90,6 +90,8 @@ class Best(Kind, frozen=True):
 
     def request(self, explain: bool) -> str:
         answers, meaning = either(self._answers(explain)), _MEANINGS[self._markers]
+        if self.direct and not explain:
+            return f"{meaning} Reply with only {answers}, and give no explanation."
         if not explain:
             return f"Reply with {answers} and nothing else. {meaning}"
         return (

@@ -47,6 +47,8 @@ class Scale(Kind, frozen=True):
         return (self.low, self.high) if math.isfinite(self.high) else None
 
     def question(self, by_rubric: bool) -> str:
+        if self.direct and not by_rubric:
+            return "How good a response is the output?"
         aim = "meet the rubric" if by_rubric else "carry out the instruction"
         return f"How well does the output {aim}?"
 
@@ -60,6 +62,8 @@ class Scale(Kind, frozen=True):
                 f"{scale} First explain your assessment in a few sentences. Then end with a line "
                 'of the form "Score: N".'
             )
+        if self.direct:
+            return f"{scale} Reply with only the number, and give no explanation."
         return f"{scale} Reply with the number and nothing else."
 
     def answer(self, value: Any, explained: bool = False) -> str:

@@ -1,5 +1,6 @@
 """Layers that only edit the brief, and so give the same calls in any order."""
 
+import functools
 from collections.abc import Awaitable, Sequence
 
 from msgspec.structs import replace
@@ -9,6 +10,7 @@ from ...records import Call, Case, CaseFailed, Message, Reply
 from ..brief import Brief, Judge, Note, NoteText, Verdict, View
 from ..prompts.material import Material
 from ..prompts.template import fill_rubric, has_placeholders
+from ..questions import Question
 
 RULES = (
     "1. First ask whether an output does what the instruction asks, truthfully and exactly. "
@@ -129,8 +131,14 @@ def default(brief: Brief, inner: Judge, text: str | None = None) -> Awaitable[Ve
         notes.append(_SAFETY_BY_DEFAULT)
     taken = [note.title for note in brief.notes]  # A layer that was named wins, wherever it stands.
     added = [note for note in notes if note.title not in taken]
-    brief = replace(brief, notes=(*brief.notes, *added), example_reference=_SUPPLIED)
+    form = _directly(brief.form)
+    brief = replace(brief, form=form, notes=(*brief.notes, *added), example_reference=_SUPPLIED)
     return supplied_reference(brief, inner)
+
+
+@functools.lru_cache(256)
+def _directly(question: Question) -> Question:
+    return replace(question, kind=replace(question.kind, direct=True))
 
 
 def rules(brief: Brief, inner: Judge, text: str | None = None) -> Awaitable[Verdict]:

@@ -136,7 +136,7 @@ async def rate(brief: Brief, inner: Judge) -> Verdict:
     if count == 1:
         return await inner(brief)
     if isinstance(kind, Best):
-        scale = Scale(*kind.rated_on, pattern=kind.pattern)
+        scale = Scale(*kind.rated_on, pattern=kind.pattern, direct=kind.direct)
         brief = brief.edit(form=replace(brief.form, kind=scale))
     elif not (kind.ends or isinstance(kind, Questionnaire)):
         raise StackError("rate compares scores. Give the categories values, with --categories.")
