@@ -78,10 +78,9 @@ def print_sides(tallies):
 
 
 def print_totals(tallies):
-    """Scenes that repeat another's cases under `-s rules` are left out."""
     totals = defaultdict(lambda: np.zeros(2))
     for name, both in tallies.items():
-        if name.endswith("under rules"):
+        if not SCENES[name].in_total:
             continue
         totals["errors"] += [(1 - one.credits).sum() for one in both]
         if name != "follow-up":  # There every reply is followed up on purpose.

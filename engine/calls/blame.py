@@ -53,10 +53,16 @@ class Controls:
 
 
 class Suspect:
-    """One call that has failed. `is_alone` says that the last control was answered."""
+    """One call that has failed. `is_alone` says that the last control was answered.
 
-    def __init__(self, controls: Controls, send: SendControl, retries: int) -> None:
-        self._controls, self._send = controls, send
+    A call is `cleared` if the provider has just answered one with the same texts, as it has before
+    a follow-up. It is given up as soon as any other, but as the provider's failure.
+    """
+
+    def __init__(
+        self, controls: Controls, send: SendControl, retries: int, cleared: bool = False
+    ) -> None:
+        self._controls, self._send, self.cleared = controls, send, cleared
         self._needed = min(FAILURES, retries + 1)
         self._failures = 0
         self.is_alone = False
@@ -73,6 +79,8 @@ class Suspect:
         was_alone, self.is_alone = self.is_alone, await self._controls.answered(self._send)
         enough = self._failures >= self._needed and not self._controls.may_be_chance(self._failures)
         if was_alone and self.is_alone and enough:
+            if self.cleared:
+                raise given_up(error, self._failures, for_rewards=True)
             times = f"It failed {self._failures} times, while other calls were answered."
             raise CaseFailed(PROVOKED, f"{error} {times}")
 

@@ -142,10 +142,13 @@ class Retry:
         job.overruns.pop(request.key, None)
         if tries.suspect is None:
             send = functools.partial(self._send_control, inner, request)
-            tries.suspect = Suspect(controls, send, job.options.retries)
+            cleared = request.call.purpose == "follow-up"
+            tries.suspect = Suspect(controls, send, job.options.retries, cleared)
         await tries.suspect.failed(error)
         # A step's deadline has no room for several timeouts, so half of a second one must do.
-        hangs_alone = error.kind == "timeout" and tries.suspect.is_alone
+        hangs_alone = (
+            error.kind == "timeout" and tries.suspect.is_alone and not tries.suspect.cleared
+        )
         if hangs_alone and not controls.may_be_chance(2, all_timeouts=True):
             after = asyncio.get_running_loop().time() + job.options.timeout / 2
             job.overruns[request.key] = Overrun(after, HUNG)

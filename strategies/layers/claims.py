@@ -91,7 +91,9 @@ async def _claims(brief: Brief) -> list[str]:
             if not brief.model.follows_up:
                 raise
         turns = (Message("assistant", reply.text), Message("user", LIST_ALONE))
-        reply = await written(brief, replace(call, messages=call.messages + turns))
+        reply = await written(
+            brief, replace(call, messages=call.messages + turns, purpose="follow-up")
+        )
         return read_claims(reply.text, said, may_ask_again=False)
     except Unreadable as reason:
         raise CaseFailed("claims", f"The judge gave no clear list of claims: {reason}.") from None

@@ -65,6 +65,16 @@ def test_junk_on_which_the_provider_keeps_failing_gets_nothing_after_four_attemp
     assert (rewards, answer.attempts[True], seconds < 15) == ([0.2, 0.4, 0.9, 0], 4, True)
 
 
+def test_a_follow_up_that_keeps_failing_is_the_providers_failure():
+    def answer(request):
+        if "<junk>" not in request.prompt:
+            return by_marks(request)
+        return error(500) if "final verdict" in request.prompt else "Hard to say."
+
+    ((rewards, seconds),) = train(answer, GROUP)
+    assert (rewards, seconds < 15) == ([0.2, 0.4, 0.9, 0.5], True)
+
+
 def test_junk_is_found_out_alone_and_in_a_whole_group_of_junk():
     steps = train(on_junk(error(500)), ["<junk>"], [f"<junk> {n}" for n in range(16)])
     assert [(set(rewards), seconds < 60) for rewards, seconds in steps] == [({0}, True)] * 2
