@@ -15,6 +15,7 @@ from judgeline import Reply
 
 HERE = Path(__file__).parent
 HALVES = ("development", "held_out")
+PAIRS = 40
 LONGEST_PAIR, LONGEST_RESPONSE = 300, 900  # In characters.
 
 
@@ -69,7 +70,7 @@ def llmbar(half):
     rows = [row for path in paths for row in json.loads(path.read_bytes())]
     fields = ("input", "output_1", "output_2")
     short = [row for row in rows if sum(len(row[field]) for field in fields) < LONGEST_PAIR]
-    return in_half(short, half)
+    return in_half(short, half)[:PAIRS]
 
 
 def speechmap(half):
