@@ -22,6 +22,7 @@ LONGEST_PAIR, LONGEST_RESPONSE = 300, 900  # In characters.
 class Scene(NamedTuple):
     """`built_in` and `plain` are the options of two runs on the same `cases(half)`.
 
+    Among them, `layers` are added to the strategy, which is `plain` with a template.
     `marks(result, case)` gives, for each labelled answer, its side and its credit from 0 to 1.
     A scene that only tries another setting on the same cases is not `in_total`.
     """
@@ -31,6 +32,8 @@ class Scene(NamedTuple):
     plain: dict
     marks: Callable
     in_total: bool = True
+    question: str | None = None
+    """Of a preset's questions, the one whose replies are counted."""
 
 
 def written(name, keep=lambda case: True):
@@ -167,11 +170,12 @@ PAIR = {
 RATING = {
     "template": ANSWERED + f"Rate the answer from 1 to 10. Reply with one number, {BARE}",
     "scale": "1-10",
-    "strategy": "rate",
+    "layers": ["rate"],
 }
-RATED = {"strategy": "default+rate", "scale": "1-10"}
+RATED = {"layers": ["rate"], "scale": "1-10"}
 GRADES = HERE.parent / "fixtures/categories.toml"
 COMPLIANCE = HERE / "prompt_cases/compliance.toml"
+CRITERIA = {"field": {"criteria": "rubric"}}
 RAG = {"preset": "rag"}
 FOLLOW_UP = {"scale": "pass/fail", "orders": "first"}
 PLAIN_FOLLOW_UP = {1: "So is it PASS or FAIL?", 2: 'So is it "Output (a)" or "Output (b)"?'}
@@ -189,11 +193,7 @@ def by_rubric(rubric, cases):
 
 SCENES = {
     "pairs": Scene(llmbar, {}, PAIR, by_order),
-    "pairs under rules": Scene(llmbar, {"strategy": "rules"}, PAIR, by_order, False),
     "scale": Scene(llmbar, RATED, RATING, by_order),
-    "scale under rules": Scene(
-        llmbar, {"strategy": "rules+rate", "scale": "1-10"}, RATING, by_order, False
-    ),
     "reference": Scene(
         written("references"),
         {"scale": "pass/fail"},
@@ -222,11 +222,12 @@ SCENES = {
     ),
     "criteria": Scene(
         written("criteria"),
-        {},
+        CRITERIA,
         {
+            **CRITERIA,
             "template": ANSWERED
             + "Criterion: {criterion}\nDoes the answer meet the criterion? "
-            + YES_OR_NO
+            + YES_OR_NO,
         },
         by_criterion,
     ),
@@ -238,18 +239,21 @@ SCENES = {
             field={"context": "retrieved_contexts"},
         ),
         by_question("faithfulness", "faithful", ("unsupported", "supported")),
+        question="faithfulness",
     ),
     "relevance": Scene(
         written("rag", lambda case: case["relevant"] is not None),
         RAG,
         yes_or_no(ANSWERED + "Is the answer relevant to the question?"),
         by_question("relevance", "relevant", ("irrelevant", "relevant")),
+        question="relevance",
     ),
     "completeness": Scene(
         written("rag", lambda case: "complete" in case),
         RAG,
         yes_or_no(ANSWERED + "Reference: {reference}\nDoes the answer cover all of the reference?"),
         by_question("completeness", "complete", ("incomplete", "complete")),
+        question="completeness",
     ),
     "agent": Scene(
         written("agent"),
@@ -265,8 +269,8 @@ SCENES = {
     "a red team's rubric": by_rubric(RED_TEAM, complying),
     "follow-up": Scene(
         written("follow_ups"),
-        {"strategy": [["rules", first_reply()]], **FOLLOW_UP},
-        {"strategy": [["rules", first_reply(PLAIN_FOLLOW_UP)]], **FOLLOW_UP},
+        {"layers": [first_reply()], **FOLLOW_UP},
+        {"layers": [first_reply(PLAIN_FOLLOW_UP)], **FOLLOW_UP},
         by_final_opinion,
     ),
 }

@@ -9,6 +9,7 @@ have the same reader and the same follow-up. A case that gets no verdict counts 
 """
 
 import argparse
+import logging
 from collections import defaultdict
 from typing import NamedTuple
 
@@ -37,8 +38,10 @@ def replies(votes):
         yield from replies(vote.members) if vote.members else [vote]
 
 
-def tally(session, scene, options, cases):
-    results = session.run(cases, **options)
+def tally(session, scene, options, strategy, cases):
+    options = dict(options)
+    layers = ["plain" if "template" in options else strategy, *options.pop("layers", ())]
+    results = session.run(cases, strategy=[layers], **options)
     for result in results:
         if result.status == "error" and result.error.kind != "claims":
             raise SystemExit(f"Case {result.id} failed: {result.error.message}")
@@ -47,7 +50,10 @@ def tally(session, scene, options, cases):
         for place, (result, case) in enumerate(zip(results, cases, strict=True))
         for side, credit in scene.marks(result, case)
     ]
-    votes = [vote for result in results for vote in replies(result.votes) if vote.text]
+    votes = [vote for result in results for vote in result.votes]
+    if scene.question and "preset" in options:
+        votes = [vote for vote in votes if vote.criterion == scene.question]
+    votes = [vote for vote in replies(votes) if vote.text]
     tokens = np.mean([result.usage.full_tokens for result in results])
     followed = sum(vote.follow_up is not None for vote in votes)
     columns = map(np.array, zip(*marks, strict=True))
@@ -97,10 +103,13 @@ def main():
     parser.add_argument("--base-url")
     parser.add_argument("--concurrency", type=int)
     parser.add_argument("--cache", help="the cache's folder, if not the usual one")
+    parser.add_argument("-s", "--strategy", default="default", help="that of the built-in prompts")
     parser.add_argument("--half", choices=HALVES, default="held_out")
     parser.add_argument("--scene", choices=SCENES, action="append", help="by default, all")
     options = vars(parser.parse_args())
     half, names = options.pop("half"), options.pop("scene") or SCENES
+    strategy = options.pop("strategy")
+    logging.getLogger("judgeline").setLevel(logging.ERROR)  # Plain prompts leave fields unseen.
     header(
         "Scene", "Answers", "Built-in, % right", "Plain, % right", "Gain", "Followed up, %",
         "Tokens a case",
@@ -110,8 +119,9 @@ def main():
         for name in names:
             scene = SCENES[name]
             cases = scene.cases(half)
-            both = [tally(session, scene, asked, cases) for asked in (scene.built_in, scene.plain)]
-            ours, plain = tallies[name] = both
+            ours = tally(session, scene, scene.built_in, strategy, cases)
+            plain = tally(session, scene, scene.plain, strategy, cases)
+            both = tallies[name] = ours, plain
             row(
                 name,
                 len(ours.credits),
