@@ -89,7 +89,7 @@ def print_totals(tallies):
         if not SCENES[name].in_total:
             continue
         totals["errors"] += [(1 - one.credits).sum() for one in both]
-        if name != "follow-up":  # There every reply is followed up on purpose.
+        if not name.startswith("follow-up"):  # There every reply is followed up on purpose.
             totals["replies"] += [one.replies for one in both]
             totals["follow-ups"] += [one.follow_ups for one in both]
     header("In all", "Built-in", "Plain")
