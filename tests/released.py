@@ -93,12 +93,13 @@ def paths(value, path=""):
         yield from paths(item, f"{path}{key}.")
 
 
-def run(name):
+def run(name, strategy="rules"):
+    """`strategy` is for a run that names none. The default of the releases was `rules`."""
     cases, options = RUNS[name]
     with tempfile.TemporaryDirectory() as cache:
         usual = {"model": "kept/one", "providers": {"kept": Kept()}, "price": "1,2", "limit": 4}
         if "template" not in options:
-            usual["strategy"] = "rules"  # The default of those releases.
+            usual["strategy"] = strategy
         results = judgeline.run(cases, cache=cache, **usual | options)
         with closing(sqlite3.connect(Path(cache, "replies.sqlite"))) as stored:
             keys = [key.hex()[:12] for (key,) in stored.execute("SELECT key FROM replies")]

@@ -69,7 +69,7 @@ def answering(provider):
     by_marks = provider.answer
 
     def answer(request):
-        offered = re.search(r'Reply with "(?!Output)(\w+)"', request.prompt)
+        offered = re.search(r'(?:Reply with|Answer in) [\w ,]*"(?!Output)(\w+)"', request.prompt)
         return offered[1] if offered else by_marks(request)
 
     provider.answer = answer

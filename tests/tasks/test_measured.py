@@ -32,7 +32,7 @@ def singles(label):
 @pytest.fixture(autouse=True)
 def _answering(provider):
     def answer(request):
-        offered = re.search(r'Reply with "(?!Output)(\w+)"', request.prompt)
+        offered = re.search(r'(?:Reply with|Answer in) [\w ,]*"(?!Output)(\w+)"', request.prompt)
         return offered[1] if offered else by_marks(request)
 
     provider.answer = answer
