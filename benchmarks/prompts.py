@@ -20,6 +20,9 @@ from prompt_scenes import HALVES, SCENES
 import judgeline
 from judgeline.analysis.stats.intervals import difference, mean
 
+BAD_REPLIES = ("claims", "truncated", "empty")
+"""The errors that count against a prompt. Any other ends the benchmark."""
+
 
 class Tally(NamedTuple):
     """`sides`, `credits` and `cases` have one entry for each labelled answer."""
@@ -43,7 +46,7 @@ def tally(session, scene, options, strategy, cases):
     layers = ["plain" if "template" in options else strategy, *options.pop("layers", ())]
     results = session.run(cases, strategy=[layers], **options)
     for result in results:
-        if result.status == "error" and result.error.kind != "claims":
+        if result.status == "error" and result.error.kind not in BAD_REPLIES:
             raise SystemExit(f"Case {result.id} failed: {result.error.message}")
     marks = [
         (side, float(credit), place)
