@@ -68,22 +68,13 @@ class Named(Kind, frozen=True):
     def question(self, by_rubric: bool) -> str:
         return f"Which category does the output belong to{', by the rubric' if by_rubric else ''}?"
 
-    @property
-    def _by_description(self) -> bool:
-        """A name that comes first is picked for its sound, so the direct wording puts it last."""
-        return self.direct and all(category.description for category in self.members)
-
     def legend(self) -> str:
-        if self._by_description:
-            return "\n".join(f"- {one.description} ({one.name})" for one in self.members)
         described = [category for category in self.members if category.description]
         return "\n".join(f"- {category.name}: {category.description}" for category in described)
 
     def request(self, explain: bool) -> str:
         if explain:
             return f"{_EXPLAIN} {either([self.answer(name, True) for name in self.names])}."
-        if self._by_description:
-            return f"Which description fits best? Reply with only its name, {either(self.names)}."
         return f"Reply with {either(self.names)} and nothing else."
 
     def answer(self, value: Any, explained: bool = False) -> str:

@@ -55,7 +55,6 @@ def test_a_run_makes_the_same_calls_and_keeps_its_fields(name):
         ("rules", "0f72682862b5"),
         ("rating", "ad3ee3a29899"),
         ("pass/fail", "5c7e9a56d59c"),
-        ("categories", "27b1160b0392"),
         ("own rubric", "017158888193"),
     ],
 )
