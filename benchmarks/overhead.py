@@ -25,7 +25,7 @@ PARAGRAPH = (
 )
 # A reply that is nothing but its verdict is read once and remembered. Neither of these is.
 REPLIES = {
-    "a sentence": "Output ({}) is better, because it does what was asked and the other does not.",
+    "a sentence": "One does what was asked and the other does not. Output ({}) is better.",
     "300 words": PARAGRAPH * 5 + "Therefore, Output ({}) is better.",
 }
 STATES = ["cold", *["cached"] * 3]  # A cached run is short, so one alone is mostly noise.
