@@ -530,6 +530,10 @@ class Result(Struct, kw_only=True, omit_defaults=True):
     judges: int = 0
     cases_read: int = 0
     judged_with: dict[str, Any] | None = None
+    proxy: bool = False
+    kept: bool | None = None
+    picked: Literal["doubt", "audit"] | None = None
+    stratum: str | None = None
 
 
 def cluster_of(text: Text) -> str:
