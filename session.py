@@ -114,8 +114,8 @@ class Session:
         if not isinstance(cases, Plan):
             scorers = plan.scorers(settings) if options else self.scorers
             cases = plan.of_values(settings, cases, scorers, self.say)
-        own_cap = settings.values.get("max_cost") if "max_cost" in options else None
-        calling = replace(settings.of(EngineOptions), max_cost=own_cap)
+        inherited = {"max_cost", "max_calls"} - options.keys()  # The session's budget holds those.
+        calling = replace(settings.of(EngineOptions), **dict.fromkeys(inherited))
         on_progress = on_end = progress if callable(progress) else None
         if progress is True:
             bar = ProgressBar()

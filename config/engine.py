@@ -58,6 +58,11 @@ class EngineOptions(Limits, kw_only=True):
         Flag("Stop before this run spends more than this.", "USD", common=True),
         POSITIVE,
     ] = None
+    max_calls: Annotated[
+        int | None,
+        Flag("Stop before this run pays for more calls than this. It needs no price.", "N"),
+        POSITIVE,
+    ] = None
     price: Annotated[
         str | None, Flag("The model's price, in US dollars a million tokens.", "IN,OUT")
     ] = None

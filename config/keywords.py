@@ -68,6 +68,7 @@ class Options(TypedDict, total=False):
     cache: str | PathLike[str] | None
     offline: bool | None
     max_cost: float | None
+    max_calls: int | None
     price: str | None
     service_tier: str | None
     no_prompt_cache: bool | None

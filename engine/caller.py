@@ -28,7 +28,7 @@ from ..records import (
     UsageError,
 )
 from .cache.store import key_of
-from .calls.budget import Budget
+from .calls.budget import budget_for
 from .calls.cache import look_up
 from .calls.rate_limit import RateLimit
 from .calls.stack import build_stack
@@ -41,7 +41,7 @@ from .usage import Totals, UsageMeter
 class Caller:
     """Makes the calls of one job through a client, and keeps all that is the job's alone.
 
-    `options.max_cost` is the job's own cap, within the client's. `party` is whom the job works
+    The budget in `options` is the job's own, within the client's. `party` is whom the job works
     for: parties take turns at a model. `run` and `shard` are stamped on each result. A job that is
     `for_rewards` finds out whether a case provoked its failure, as `calls/blame.py` describes.
     """
@@ -53,7 +53,7 @@ class Caller:
     ) -> None:
         self.client, self.scorers, self.options, self.config = client, scorers, options, config
         self.cache, self.say = client.cache, client.say
-        self.budget = Budget(options.max_cost, client.budget) if options.max_cost else client.budget
+        self.budget = budget_for(options, client.budget)
         self.number = next(client.job_numbers)
         self.party: Hashable = self.number
         self.for_rewards = False
@@ -86,7 +86,7 @@ class Caller:
         return self.routes[model]
 
     def _check(self, route: Route) -> None:
-        if self.budget and route.price.rates() is None:
+        if self.budget and self.budget.needs_prices and route.price.rates() is None:
             raise UsageError(
                 f"--max-cost needs the price of {route.model}, which is unknown. Give it with "
                 "--price IN,OUT or in judgeline.toml."

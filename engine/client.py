@@ -16,7 +16,7 @@ from .cache.peers import Peers
 from .cache.store import Cache
 from .calls import recent
 from .calls.blame import Overrun
-from .calls.budget import Budget
+from .calls.budget import budget_for
 from .calls.endpoint import Endpoint
 from .calls.hedge import Hedge
 from .calls.pool import Pool
@@ -71,7 +71,7 @@ class Client:
     ) -> None:
         self.options, self.say, self._eager = options, notice, eager
         self.shared = shared
-        self.budget = Budget(options.max_cost) if options.max_cost else None
+        self.budget = budget_for(options)
         self.connect: Callable[[Route, EndpointTable, Transport], Provider] = Route.connect
         self.transport = Transport(options.http_client)
         self.models: dict[Hashable, ModelSteps] = {}

@@ -144,7 +144,14 @@ class DryRun:
                     "run collects them and reports their cost, and sends again any that got no "
                     "reply."
                 )
-        return self._figures()
+        figures = self._figures()
+        self._mention_budget(*figures["calls"])
+        return figures
+
+    def _mention_budget(self, fewest: int, most: int) -> None:
+        if (budget := self.caller.budget) and most > budget.max_calls:
+            verb = "is" if fewest > budget.max_calls else "may be"
+            self.caller.say(f"--max-calls {budget.max_calls} {verb} too few to judge every case.")
 
     async def _judge(self, case: Case) -> bool:
         """Count the calls of one case. False if it would fail."""

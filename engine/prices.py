@@ -178,7 +178,8 @@ class Price:
     def at_most(self, input_tokens: float, output_tokens: float) -> float:
         """The most that so many tokens can cost, however the provider counts them.
 
-        Where thinking has run past the output cap, twice the longest reply is allowed for.
+        Where thinking has run past the output cap, twice the longest reply is allowed for. With no
+        price it is 0, which only a budget in calls sees, since --max-cost refuses such a model.
         """
         output_tokens += 2 * self._overrun
         costs = [
@@ -188,5 +189,4 @@ class Price:
             for tier in self._possible
             if (rates := self.rates(input_tokens, tier))
         ]
-        assert costs, "a budget is refused for a model with no price"
-        return max(costs) / 1e6
+        return max(costs, default=0.0) / 1e6

@@ -24,6 +24,7 @@ from ...records import (
 from ..cache.batches import OPEN
 from ..cache.store import key_of
 from ..caller import Caller
+from ..calls.budget import Spend
 from ..calls.cache import fall_back, look_up
 from ..calls.step import Handler, Request
 from ..client import Client
@@ -56,8 +57,9 @@ class BatchCaller(Caller):
     ) -> None:
         super().__init__(client, scorers, options, config)
         if options.detach and self.budget:
+            flag = "--max-cost" if self.budget.needs_prices else "--max-calls"
             raise UsageError(
-                "--max-cost holds for one run, and --detach takes many. Leave out one of them."
+                f"{flag} holds for one run, and --detach takes many. Leave out one of them."
             )
         self._submitters: dict[str, BatchSubmitter] = {}
         self._cases: Spool[tuple[int, Case, Awaited]] = Spool("the cases")
@@ -68,7 +70,7 @@ class BatchCaller(Caller):
         self.journal.db.close()
         self._cases.close()
         if self.budget:
-            self.budget.pledge(self, 0)
+            self.budget.pledge(self, Spend())
         await super().aclose()
 
     @contextlib.contextmanager
@@ -106,17 +108,17 @@ class BatchCaller(Caller):
         with self.on_disk():
             return bool(self.journal.one(query, key))
 
-    def affords(self, cost: float) -> bool:
+    def affords(self, amount: Spend) -> bool:
         """Whether the budget has room, if every open batch costs its worst.
 
         That room is then set aside, so that no other job takes it, until this is called again.
         """
         if not self.budget:
             return True
-        batches = (batch for one in self._submitters.values() for batch, _ in one.open.values())
-        self.budget.pledge(self, worst := sum(batch.worst_cost for batch in batches))
-        if fits := self.budget.affords(cost):
-            self.budget.pledge(self, worst + cost)
+        worst = sum((one.worst_of(one.open) for one in self._submitters.values()), Spend())
+        self.budget.pledge(self, worst)
+        if fits := self.budget.affords(amount):
+            self.budget.pledge(self, worst + amount)
         return fits
 
     def prepared(self, cases: AsyncIterable[tuple[int, Case]]) -> AsyncIterable[tuple[int, Case]]:
@@ -240,13 +242,13 @@ class BatchCaller(Caller):
                 if all([await submitter.review() for submitter in submitters]):
                     for submitter in submitters:
                         await submitter.submit()
-            self.affords(0)
+            self.affords(Spend())
             if not self.journal.one("SELECT 1 FROM wanted"):
                 return
             if not any(submitter.open for submitter in submitters):
-                for cost in (submitter.unaffordable for submitter in submitters):
-                    if self.budget and cost and not self.affords(cost):
-                        self.budget.has_room(cost)  # Stops the run, and says why.
+                for amount in (submitter.unaffordable for submitter in submitters):
+                    if self.budget and amount and not self.affords(amount):
+                        self.budget.has_room(amount)  # Stops the run, and says why.
             elif self.options.detach and all(submitter.settled for submitter in submitters):
                 raise RunStopped(
                     "detached",

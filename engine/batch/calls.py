@@ -17,7 +17,7 @@ from ..cache.rows import ReplyRow
 from ..cache.store import Cache, row_of
 from ..calls.adapting import Adapter, as_sent
 from ..calls.billing import may_be_billed
-from ..calls.budget import Budget
+from ..calls.budget import Budget, Spend, worst_case
 from ..calls.cache import look_up
 from ..calls.step import Job
 from ..limits.sizing import size_of
@@ -39,7 +39,7 @@ class BatchJob(Job, Protocol):
     budget: Budget | None
     say: Notice
 
-    def affords(self, cost: float) -> bool: ...
+    def affords(self, amount: Spend) -> bool: ...
 
 
 def key_in(id: str) -> bytes:
@@ -101,7 +101,7 @@ class Calls:
         """One direct attempt. False if another would be of no use."""
         job, route, size = self._job, self._route, size_of(call)
         price = self._route.direct_price
-        worst = price.at_most(size, cap) if job.budget else 0.0
+        worst = worst_case(price, size, cap)
         if not job.affords(worst):
             return False
         start = time.monotonic()
@@ -114,9 +114,7 @@ class Calls:
             return True
         except (Failure, TimeoutError) as error:
             if may_be_billed(error, time.monotonic() - start, latency=0):
-                job.totals.lost += 1
-                if job.budget:
-                    job.budget.charge(worst)
+                self.count_lost(worst)
             return False
         reply.cap, reply.adjusted, reply.quota = cap, (*reply.adjusted, *changes), None
         route.sizing.learn(call, size, reply, key)
@@ -147,6 +145,8 @@ class Calls:
         try:
             reply = remote.read(item.status, content, asked if wanted else None)
         except Failure as failure:
+            if item.status == 200:  # The model has answered, though it cannot be read.
+                self.count_lost(worst_case(self._route.price, sent.size, sent.cap))
             if wanted and not remote.adapt(item.status, content, asked) - set(changes):
                 self.failed(sent, failure, asked)
             return None
@@ -173,6 +173,12 @@ class Calls:
         if self._journal.fault(sent.key, failure.kind, failure.message, retries):
             self._job.totals.retries += 1
 
+    def count_lost(self, worst: Spend) -> None:
+        """Count calls that got no reply and may have been billed, at their worst case."""
+        self._job.totals.lost += worst.calls
+        if self._job.budget:
+            self._job.budget.charge(worst)
+
     def _charge(self, key: bytes, reply: Reply, price: Price) -> None:
         """Charge this price, and leave the direct one in the reply for direct runs to read."""
         job, direct = self._job, self._route.direct_price
@@ -183,4 +189,4 @@ class Calls:
         job.totals.paid(charged, price)
         self._journal.paid(key, charged)
         if job.budget:
-            job.budget.charge(charged.cost or 0.0)
+            job.budget.charge(Spend(charged.cost or 0.0, 1))

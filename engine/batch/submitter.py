@@ -6,12 +6,13 @@ import math
 import secrets
 import tempfile
 import time
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Iterable
 from typing import IO
 
 from ...providers.batches import BatchApi, Item, Missing, Status, Unread
 from ...records import CaseFailed, Failure, RunStopped, TryAgain
 from ..backoff import backoff
+from ..calls.budget import Spend, worst_case
 from ..routes import Route
 from .calls import BatchJob, Calls, key_in
 from .journal import PAGE, Batch, Journal, Sent
@@ -55,9 +56,10 @@ class BatchSubmitter:
         self.job, self.journal, self.route, self.api = job, job.journal, route, api
         self.calls = Calls(job, route, api)
         self.open: OpenBatches = {}
-        self.unaffordable = 0.0  # The worst cost of a call that the budget had no room for.
+        self.unaffordable = Spend()  # The worst case of a call that the budget had no room for.
         self.pause = job.options.poll  # The seconds to the next review.
         self._size = self._most = api.most_calls  # What the queue, and what one request, takes.
+        self._worst: dict[str, Spend] = {}  # The most that each batch can spend, by its name.
         self._missed: dict[str, float] = {}
         self._watched: set[str] = set()
         self._counted: set[str] = set()
@@ -76,12 +78,17 @@ class BatchSubmitter:
 
     async def collect_if_ended(self, batch: Batch) -> None:
         """Collect a batch that this run does not wait for, if it has ended and is affordable."""
-        if not self.job.affords(self._priced(batch).worst_cost):
+        self._price(batch)
+        if not self.job.affords(self.worst_of([batch.name])):
             return
         found = await locate(self.api, self.journal, batch)
         if found and found.ended:
             await self._collect(batch, found)
             self.job.say(f"Collected the batch {batch.id}, which another run had sent.")
+
+    def worst_of(self, names: Iterable[str]) -> Spend:
+        """The most that these batches can spend of the budget."""
+        return sum((self._worst.get(name, Spend()) for name in names), Spend())
 
     async def _attempt(self, step: Awaitable[None]) -> bool:
         try:
@@ -108,7 +115,8 @@ class BatchSubmitter:
 
     async def _review(self) -> None:
         still_open: OpenBatches = {}
-        for batch in map(self._priced, self.journal.needed(self.route.identity)):
+        for batch in self.journal.needed(self.route.identity):
+            self._price(batch)
             try:
                 found = await locate(self.api, self.journal, batch)
                 self._reached |= batch.state != "uploading"
@@ -138,22 +146,20 @@ class BatchSubmitter:
         if budget := self.job.budget:
             # Only the process that collected a batch knows its cost, so any other takes the worst.
             gone = self.open.keys() - still_open.keys() - self._counted
-            budget.charge(sum(self.open[name][0].worst_cost for name in gone))
+            budget.charge(self.worst_of(gone))
         self._queue_full &= self.open.keys() == still_open.keys()
         self.open = still_open
         if self.calls.stop:
             raise self.calls.stop
 
-    def _priced(self, batch: Batch) -> Batch:
-        """The batch with its worst cost at this run's price. Its sender may have had none."""
-        if batch.name in self.open:
-            batch.worst_cost = self.open[batch.name][0].worst_cost
-        elif self.job.budget:
-            batch.worst_cost = sum(map(self._at_most, self.journal.unanswered(batch)))
-        return batch
+    def _price(self, batch: Batch) -> None:
+        """Work out a batch's worst case at this run's price. Its sender may have had none."""
+        if self.job.budget and batch.name not in self.open:
+            pages = self.journal.unanswered(batch)
+            self._worst[batch.name] = sum(map(self._at_most, pages), Spend())
 
-    def _at_most(self, calls: list[Sent]) -> float:
-        return sum(self.route.price.at_most(sent.size, sent.cap) for sent in calls)
+    def _at_most(self, calls: list[Sent]) -> Spend:
+        return Spend.of([self.route.price.at_most(sent.size, sent.cap) for sent in calls])
 
     def _may_yet_appear(self, batch: Batch) -> bool:
         """The provider may still be at work on a request whose answer was lost.
@@ -192,9 +198,7 @@ class BatchSubmitter:
             error = error or TryAgain(kind, f"The batch {status.state} with no reply to this call.")
             for page in self.journal.unanswered(batch):
                 if status.state == "completed":  # So these were run, and may have been billed.
-                    self.job.totals.lost += len(page)
-                    if self.job.budget:
-                        self.job.budget.charge(self._at_most(page))
+                    self.calls.count_lost(self._at_most(page))
                 with self.journal.transaction():
                     for sent in page:
                         self.calls.failed(sent, error)
@@ -229,7 +233,7 @@ class BatchSubmitter:
         self.open.pop(batch.name, None)
 
     async def _submit(self) -> None:
-        self.unaffordable = 0.0
+        self.unaffordable = Spend()
         await self.calls.trial()
         # OpenAI checks the queue's cap as it validates, so the next batch waits to hear of that.
         while not self._queue_full and all(
@@ -248,31 +252,33 @@ class BatchSubmitter:
         """Fill a batch with unsent calls, and record it."""
         route, name = self.route, f"jl-{secrets.token_hex(8)}"
         calls: list[Sent] = []
-        worst = 0.0
+        worst = Spend()
         for count, (key, call) in enumerate(self.journal.unsent(route.model)):
             if count % PAGE == 0:
                 await asyncio.sleep(0)
             if not (written := self.calls.line(name, key, call)):
                 continue
             line, sent = written
-            cost = route.price.at_most(sent.size, sent.cap) if route.price.rates() else math.inf
+            amount = worst_case(route.price, sent.size, sent.cap)
             try:
-                self._check_size(line, cost)
+                self._check_size(line, amount.cost)
             except CaseFailed as failure:
                 self.journal.refuse(key, failure)
                 continue
             if len(calls) == self._size or lines.tell() + len(line) > self.api.most_bytes:
                 break
-            if not self.job.affords(worst + cost):
-                self.unaffordable = cost
+            if not self.job.affords(worst + amount):
+                self.unaffordable = amount
                 break
             lines.write(line)
             calls.append(sent)
-            worst += cost
+            worst += amount
         if not calls:
             return None
         lines.flush()
-        batch = Batch(name, route.model, route.identity, len(calls), worst, time.time())
+        self._worst[name] = worst
+        cost = worst.cost if route.price.rates() else math.inf
+        batch = Batch(name, route.model, route.identity, len(calls), cost, time.time())
         self.journal.begin(batch, calls)
         return batch
 
@@ -281,7 +287,7 @@ class BatchSubmitter:
         if len(line) > self.api.most_bytes:
             message = f"The call is larger than a whole batch of {self.route.model} may be."
             raise CaseFailed("too_large", message)
-        if (budget := self.job.budget) and cost > budget.limit:
+        if (budget := self.job.budget) and cost > budget.max_cost:
             message = f"One call of this case may cost ${cost:.4f}, over --max-cost."
             raise CaseFailed("too_large", message)
 

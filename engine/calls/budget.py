@@ -1,16 +1,45 @@
-"""The budget step, --max-cost: a call is sent only if the worst that it can cost still fits."""
+"""The budget step, --max-cost and --max-calls: a call is sent only if its worst case still fits."""
 
+import math
 from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
+from msgspec import Struct
 from msgspec.structs import replace
 
+from ...config.engine import EngineOptions
 from ...records import CaseFailed, Reply, RunStopped
 from ..limits.sizing import LARGEST_THINKING_CAP
 from ..prices import Price
 from .step import Handler, Request
 
 POLL = 0.25  # Seconds between checks of whether cheaper calls are still using the budget.
+# Of the calls that --max-calls has left, only this share is in flight, or this many if that is
+# more. The rest is for the later stages of the cases under way, which then finish.
+SHARE_IN_FLIGHT, FEWEST_IN_FLIGHT = 1 / 3, 4
+AFRESH = "Each run or session gets the whole cap again."
+
+
+class Spend(Struct, frozen=True):
+    """What a budget counts: US dollars, and attempts that are or may be billed."""
+
+    cost: float = 0.0
+    calls: int = 0
+
+    @classmethod
+    def of(cls, costs: Sequence[float]) -> "Spend":
+        """That of some attempts, from what each has cost."""
+        return cls(sum(costs), len(costs))
+
+    def __add__(self, other: "Spend") -> "Spend":
+        return Spend(self.cost + other.cost, self.calls + other.calls)
+
+    def __bool__(self) -> bool:
+        return bool(self.cost or self.calls)
+
+
+def worst_case(price: Price, size: int, cap: int) -> Spend:
+    return Spend(price.at_most(size, cap), 1)
 
 
 class Quote(NamedTuple):
@@ -32,16 +61,28 @@ def quote_for(price: Price, size: int, cap: int) -> Quote:
     return Quote(price.at_most(size, cap), uncapped)
 
 
-class Budget:
-    """A cap on spending. A job's budget lies `within` its session's, and both hold."""
+def budget_for(options: EngineOptions, within: "Budget | None" = None) -> "Budget | None":
+    """The budget that holds under these options, if any does."""
+    if not (options.max_cost or options.max_calls):
+        return within
+    return Budget(options.max_cost or math.inf, options.max_calls or math.inf, within)
 
-    def __init__(self, limit: float, within: "Budget | None" = None) -> None:
-        self.limit = limit
-        self.spent = 0.0
+
+class Budget:
+    """A cap on dollars and on calls. A job's budget lies `within` its session's, and both hold."""
+
+    def __init__(self, max_cost: float, max_calls: float, within: "Budget | None" = None) -> None:
+        self.max_cost: float = min(max_cost, within.max_cost) if within else max_cost
+        self.max_calls: float = min(max_calls, within.max_calls) if within else max_calls
+        self.spent = Spend()
         self._all: list[Budget] = [self, within] if within else [self]
         self._reserved = 0.0
         self._holders = self._uncapped_holders = 0
-        self._pledged: dict[Hashable, float] = {}
+        self._pledged: dict[Hashable, Spend] = {}
+
+    @property
+    def needs_prices(self) -> bool:
+        return self.max_cost < math.inf
 
     def admit(self, quote: Quote) -> bool:
         """Reserve the quote, or say that it must wait, as `has_room` does.
@@ -49,11 +90,13 @@ class Budget:
         Of the attempts that may run past their cap, one may always be out, or a small budget could
         never learn what a model costs. Others wait unless there is room for all of them.
         """
-        if quote.uncapped:
-            for budget in self._all:
-                if budget._uncapped_holders and not budget._fits(quote.most):
-                    return False
-        if not self.has_room(quote.worst):
+        for budget in self._all:
+            if budget._is_crowded():
+                return False
+            may_overrun = quote.uncapped and budget._uncapped_holders
+            if may_overrun and not budget._fits(Spend(quote.most, 1)):
+                return False
+        if not self.has_room(Spend(quote.worst, 1)):
             return False
         for budget in self._all:
             budget._reserved += quote.most
@@ -61,15 +104,15 @@ class Budget:
             budget._uncapped_holders += bool(quote.uncapped)
         return True
 
-    def has_room(self, amount: float) -> bool:
+    def has_room(self, amount: Spend) -> bool:
         """False if it must wait for a call in flight to settle. With none in flight, it raises."""
         for budget in self._all:
             if not budget._fits(amount):
                 return budget._refuse(amount)
         return True
 
-    def settle(self, quotes: Sequence[Quote], cost: float) -> None:
-        """Give back what was reserved for these attempts, which have cost so much in all."""
+    def settle(self, quotes: Sequence[Quote], spent: Spend) -> None:
+        """Give back what was reserved for these attempts, which have spent so much in all."""
         for budget in self._all:
             for quote in quotes:
                 budget._uncapped_holders -= bool(quote.uncapped)
@@ -77,38 +120,54 @@ class Budget:
             budget._holders -= len(quotes)
             if not budget._holders:
                 budget._reserved = 0.0
-            budget.spent += cost
+        self.charge(spent)
 
-    def charge(self, cost: float) -> None:
+    def charge(self, spent: Spend) -> None:
         for budget in self._all:
-            budget.spent += cost
+            budget.spent += spent
 
-    def pledge(self, owner: Hashable, amount: float) -> None:
-        """Set aside the most that a job's open batches can cost, in place of its last pledge."""
+    def pledge(self, owner: Hashable, amount: Spend) -> None:
+        """Set aside the most that a job's open batches can spend, in place of its last pledge."""
         for budget in self._all:
             budget._pledged.pop(owner, None)
             if amount:
                 budget._pledged[owner] = amount
 
-    def affords(self, amount: float) -> bool:
+    def affords(self, amount: Spend) -> bool:
         return all(budget._fits(amount) for budget in self._all)
 
-    def _fits(self, amount: float) -> bool:
-        return self.spent + self._reserved + sum(self._pledged.values()) + amount <= self.limit
+    def _committed(self) -> Spend:
+        return sum(self._pledged.values(), self.spent)
 
-    def _refuse(self, amount: float) -> bool:
-        worst = f"may cost ${amount:.4f}"
-        if amount > self.limit and (self._holders or self.spent):
+    def _fits(self, amount: Spend) -> bool:
+        committed = self._committed()
+        return (
+            committed.cost + self._reserved + amount.cost <= self.max_cost
+            and committed.calls + self._holders + amount.calls <= self.max_calls
+        )
+
+    def _is_crowded(self) -> bool:
+        calls_left = self.max_calls - self.spent.calls
+        return self._holders >= max(FEWEST_IN_FLIGHT, calls_left * SHARE_IN_FLIGHT)
+
+    def _refuse(self, amount: Spend) -> bool:
+        worst, committed = f"may cost ${amount.cost:.4f}", self._committed()
+        if amount.cost > self.max_cost and (self._holders or self.spent.cost):
             raise CaseFailed("too_large", f"One call of this case {worst}, over --max-cost.")
         if self._holders:
             return False
-        if amount > self.limit:
+        if committed.calls + amount.calls > self.max_calls:
+            raise RunStopped(
+                "budget",
+                f"--max-calls {self.max_calls} is spent on calls that were or may have been "
+                f"billed, and more are needed. {AFRESH}",
+            )
+        if amount.cost > self.max_cost:
             raise RunStopped("budget", f"The next call {worst}. Raise --max-cost above that.")
-        spent = self.spent + sum(self._pledged.values())
         raise RunStopped(
             "budget",
-            f"Of --max-cost {self.limit:g}, ${spent:.4f} is spent or may have been billed, "
-            f"and the next call {worst}. Each run or session gets the whole cap again.",
+            f"Of --max-cost {self.max_cost:g}, ${committed.cost:.4f} is spent or may have been "
+            f"billed, and the next call {worst}. {AFRESH}",
         )
 
 
@@ -127,7 +186,7 @@ async def yield_to_cheaper(inner: Handler[Request], request: Request) -> Reply:
 
 
 class BudgetStep:
-    """Reserves an attempt's worst cost at the moment of sending, and settles when it ends.
+    """Reserves an attempt's worst case at the moment of sending, and settles when it ends.
 
     A reservation made any earlier would tie up the budget in calls that only wait in the queue.
     `on_settled` tells the queues of all models, since what one call did not spend may free another.
@@ -152,5 +211,5 @@ class BudgetStep:
             return await inner(replace(request, gates=(*request.gates, gate), charge=costs.append))
         finally:
             if reserved is not None:
-                self._budget.settle([reserved], sum(costs))
+                self._budget.settle([reserved], Spend.of(costs))
                 self._on_settled()

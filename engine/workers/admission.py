@@ -13,7 +13,7 @@ from typing import Any, Protocol
 from ...records import Reply, RunStopped
 from ..cache.rows import ReplyRow
 from ..caller import Caller
-from ..calls.budget import Quote, quote_for
+from ..calls.budget import Quote, Spend, quote_for
 from ..calls.rate_limit import Ticket
 from ..calls.step import Handler, LookAgain, Request
 from ..client import Client
@@ -163,11 +163,11 @@ class Admission:
             for lease in queued:
                 lease.refuse(reason)
 
-    def end(self, leases: Sequence[Lease], cost: float = 0.0) -> None:
-        """End a run of leases, of one way and one endpoint, that has cost so much in all."""
+    def end(self, leases: Sequence[Lease], costs: Sequence[float] = ()) -> None:
+        """End a run of leases, of one way and one endpoint. Each that may be billed has a cost."""
         way, freed = leases[0].way, []
         if way.budget and (quotes := [lease.reserved for lease in leases if lease.reserved]):
-            way.budget.settle(quotes, cost)
+            way.budget.settle(quotes, Spend.of(costs))
             self._client.admit_soon()
         way.rate_limit.release(leases)
         for lease in leases:
@@ -205,13 +205,13 @@ class Admission:
             self._own_calls.remove(key)
             self._wake_followers([key])
 
-    def store(self, rows: list[ReplyRow], leases: list[Lease], cost: float) -> None:
+    def store(self, rows: list[ReplyRow], leases: list[Lease], costs: Sequence[float]) -> None:
         """Commit the replies to a run of leases, and then end it."""
 
         def committed(commit: asyncio.Future[None]) -> None:
             if isinstance(fault := commit.exception(), RunStopped):
                 leases[0].job.stop(fault)
-            self.end(leases, cost)
+            self.end(leases, costs)
 
         self.last_commit = self._client.cache.put_rows(rows)
         self.last_commit.add_done_callback(committed)

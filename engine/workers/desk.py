@@ -62,7 +62,7 @@ class Desk:
             lease.is_queued = False
             lease.job.totals.lost += lease.stamp is not None
         for lease in leases:
-            self.admission.end([lease], lease.reserved.worst if lease.reserved else 0.0)
+            self.admission.end([lease], [lease.reserved.worst] if lease.reserved else [])
 
     def grant(self, lease: Lease) -> None:
         """The answer is the number of an endpoint, whose provider the worker knows how to make."""
@@ -159,20 +159,20 @@ class Desk:
         for row in stored if way.budget else ():
             if reply := reply_of(row[0], *row[3:]):
                 way.route.price.of(reply)  # It learns how the provider bills, for later quotes.
-        self.admission.store(stored, leases, sum(costs))
+        self.admission.store(stored, leases, costs)
 
-    def _failed(self, number: int, error: Failure, cost: float) -> None:
+    def _failed(self, number: int, error: Failure, costs: list[float]) -> None:
         """The answer is what to raise, and what the worker needs in order to tell an outage."""
         lease = self.leases.pop(number)
         way, endpoint = lease.way, lease.endpoint
         assert endpoint
         instead = way.pool.failed(endpoint, lease.stamp, error, lease.faults, lease.setback)
-        self.admission.end([lease], cost)
+        self.admission.end([lease], costs)
         self._send("answer", number, (instead, way.outages.replies, way.outages.others_busy()))
 
-    def _dropped(self, number: int, cost: float) -> None:
+    def _dropped(self, number: int, costs: list[float]) -> None:
         if lease := self.leases.pop(number, None):
-            self.admission.end([lease], cost)
+            self.admission.end([lease], costs)
 
     def _totals(self, job: int, totals: Totals) -> None:
         self.admission.billed_to(job).totals.add(totals)

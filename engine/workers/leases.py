@@ -124,7 +124,7 @@ class Leases:
         try:
             endpoint, provider = await self._granted(number, attempt)
         except asyncio.CancelledError:
-            self._send("dropped", number, 0.0)
+            self._send("dropped", number, costs)
             raise
         lookahead.granted += 1
         model.rate_limit.admit_soon()
@@ -139,7 +139,7 @@ class Leases:
             charged = replace(request, charge=costs.append) if has_budget else request
             reply = await inner(replace(attempt, request=charged, endpoint=endpoint))
         except Failure as error:
-            report = self.ask("failed", portable(error), sum(costs), number=number)
+            report = self.ask("failed", portable(error), costs, number=number)
             instead, replies, others_busy = await report
             if replies > lookahead.replies_of_all:
                 model.outages.answered()
@@ -148,7 +148,7 @@ class Leases:
             lookahead.replies_of_all = replies
             raise instead from None
         except BaseException:
-            self._send("dropped", number, sum(costs))
+            self._send("dropped", number, costs)
             raise
         finally:
             lookahead.granted -= 1

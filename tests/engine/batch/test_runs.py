@@ -352,6 +352,17 @@ def test_the_budget_holds_at_batch_prices_and_the_next_run_goes_on(server, run):
     assert max(Counter(request.raw for request in server.billed).values()) == 1
 
 
+def test_a_budget_in_calls_is_used_to_the_last_and_the_next_run_goes_on(server, run):
+    with pytest.raises(RunStopped, match="--max-calls 7"):
+        run(PAIRS, max_calls=7)
+    assert len(server.billed) == 7
+
+    assert winners(run(PAIRS, max_calls=5)) == WINNERS
+    assert len(server.billed) == 12
+    with pytest.raises(UsageError, match="--max-calls holds for one run"):
+        run(PAIRS, max_calls=5, detach=True)
+
+
 @pytest.mark.parametrize(
     ("model", "price"),
     [("openai/gpt-4.1-mini", None), ("anthropic/claude-3-haiku", None), ("gemini/new", "1,2")],
