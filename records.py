@@ -17,6 +17,8 @@ RESULT_FIELDS = frozenset({"v", "judge", "status"})
 """A row that has all of these is taken for a result."""
 WRONG_LABELS = "wrong_labels"
 """The kind of error which says that the labels in the earlier results of its run were misread."""
+REWARD_PROVIDER = "vllm-reward"
+"""The provider whose models give a score for a conversation, and write no text."""
 PASSES = {"pass": 1, "yes": 1, "true": 1, "fail": 0, "no": 0, "false": 0}
 """Pass and fail as scores, in the words of judges and raters."""
 PROVIDER_TROUBLE = frozenset({
@@ -123,7 +125,7 @@ Part = Image | ToolCall | ToolResult
 class Message(Struct, frozen=True, omit_defaults=True, gc=False):
     """A turn of a conversation: its text, and the `parts` that are not text.
 
-    In a call the only parts are images, which go in front of the text.
+    Except to a reward model, a call's only parts are images, which go in front of the text.
     """
 
     role: str

@@ -35,7 +35,7 @@ def _in_another_category(rating: Judgment) -> bool:
 
 def labels_oppose_example(chosen: Judgment, min_score: float | None) -> bool:
     """For an output that was rated alone: its labels fail it, where the judge did not."""
-    if (score := labelled_score(chosen)) is None:
+    if (score := labelled_score(chosen)) is None or not chosen.kind.shares_scale_with_labels:
         return _in_another_category(chosen)
     if min_score is not None and compare_scores(score, min_score) < 0:
         return True
@@ -45,6 +45,9 @@ def labels_oppose_example(chosen: Judgment, min_score: float | None) -> bool:
 
 def labels_oppose_ratings(chosen: Judgment, rejected: Judgment, ties_count: bool) -> bool:
     """For two outputs that were rated alone. One that has no label keeps the judge's score."""
+    labelled = None not in (chosen.label(), rejected.label())
+    if not (labelled or chosen.kind.shares_scale_with_labels):
+        return False
     better, worse = (
         one.score if (score := labelled_score(one)) is None else score for one in (chosen, rejected)
     )

@@ -28,6 +28,7 @@ from ..strategies.kinds.base import Ends, Kind
 from ..strategies.kinds.categories import Met
 from ..strategies.kinds.questionnaire import Questionnaire
 from ..strategies.kinds.rubric import Rubric
+from ..strategies.kinds.unscaled import Unscaled
 from .older import inferred_parts, inferred_question
 from .served import ServedPairs, served_pairs
 from .texts import digest
@@ -253,10 +254,10 @@ class Judgment(Answer, gc=False):
         return self.kind.agreement(self.value, label, self.result)
 
     def reward(self) -> float | None:
-        """From 0 to 1, for an output that was judged alone. None if it got no score."""
+        """For an output that was judged alone: from 0 to 1, or a reward model's own score."""
         if self.score is None:
             return None
-        if not (self.scale or isinstance(self.kind, Rubric) or 0 <= self.score <= 1):
+        if not (self.scale or isinstance(self.kind, Rubric | Unscaled) or 0 <= self.score <= 1):
             raise UsageError(
                 f"{self.result.judge} scored {self.score:g}, and a reward runs from 0 to 1. Give "
                 "the range of its scores, such as scale='0-100'."

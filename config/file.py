@@ -10,7 +10,7 @@ from typing import Annotated, Any, TypeVar
 import msgspec
 from msgspec import Struct
 
-from ..records import UsageError
+from ..records import REWARD_PROVIDER, UsageError
 from .engine import Limits
 from .options import POSITIVE
 
@@ -87,6 +87,12 @@ class Config(Struct):
     providers: dict[str, ProviderTable] = {}
     models: dict[str, ModelTable] = {}
     measured: Measured | None = None
+
+    def is_reward_model(self, model: str) -> bool:
+        """By its provider, which may have a name of the user's."""
+        provider, slash, _ = model.partition("/")
+        kind = self.providers.get(provider, ProviderTable()).kind or provider
+        return bool(slash) and kind == REWARD_PROVIDER
 
     def model_params(self) -> dict[str, dict[str, Any]]:
         """What each model's table says to ask it for."""

@@ -1,5 +1,6 @@
 """The options of rewards, and of the server that gives them."""
 
+import math
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -40,13 +41,20 @@ class RewardOptions(OptionGroup, kw_only=True):
     def check(self) -> None:
         if self.on_failure not in ("mean", "raise"):
             try:
-                valid = 0 <= float(self.on_failure) <= 1
+                valid = math.isfinite(float(self.on_failure))
             except ValueError:
                 valid = False
             if not valid:
                 raise UsageError(
-                    f"--on-failure is mean, raise or a number from 0 to 1, not {self.on_failure!r}."
+                    f"--on-failure is mean, raise or a number, not {self.on_failure!r}."
                 )
+
+    def check_from_0_to_1(self) -> None:
+        """For rewards that run from 0 to 1, as all do but a reward model's own scores."""
+        if self.on_failure not in ("mean", "raise") and not 0 <= float(self.on_failure) <= 1:
+            raise UsageError(
+                f"--on-failure is from 0 to 1, as these rewards are, not {self.on_failure}."
+            )
 
 
 class TrainerOptions(OptionGroup, kw_only=True):

@@ -2,7 +2,19 @@
 
 from collections.abc import Sequence
 
-from ..records import Call, Case, CaseFailed, Image, Message, Notice, Reply, Scorer, UsageError
+from ..records import (
+    Call,
+    Case,
+    CaseFailed,
+    Image,
+    Message,
+    Notice,
+    Reply,
+    Scorer,
+    ToolCall,
+    ToolResult,
+    UsageError,
+)
 from .simulation import simulate
 
 
@@ -45,4 +57,10 @@ def _shown(message: Message) -> str:
         f"(Image {number}: {url.partition(',')[0] if url.startswith('data:') else url})\n"
         for number, url in enumerate(urls, 1)
     ]
-    return f"----- {message.role}\n{''.join(images)}{message.content}\n"
+    lines = [message.content] if message.content or len(images) == len(message.parts) else []
+    for part in message.parts:
+        if isinstance(part, ToolCall):
+            lines.append(f"(Tool call: {part.name}({part.arguments}))")
+        elif isinstance(part, ToolResult):
+            lines.append(f"(Tool result: {part.content})")
+    return f"----- {message.role}\n{''.join(images)}" + "\n".join(lines) + "\n"

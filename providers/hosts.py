@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
+from ..records import REWARD_PROVIDER
 from .base import PromptCache, Service
 
 AUTOMATIC = PromptCache()
@@ -52,7 +53,7 @@ class Host(Struct, frozen=True):
     url: str | None
     keys: tuple[str, ...]
     service: Service
-    protocol: Literal["openai", "responses", "anthropic", "gemini", "ollama"] = "openai"
+    protocol: Literal["openai", "responses", "anthropic", "gemini", "ollama", "classify"] = "openai"
     urls: tuple[str, ...] = ()
     version: str = ""
     tokens: tuple[str, ...] = ()
@@ -169,6 +170,7 @@ HOSTS = {
             urls=("OLLAMA_BASE_URL", "OLLAMA_HOST"),
         ),
         _own_server("vllm", 8000, "VLLM_API_KEY", Service(prompt_cache=OWN_SERVER)),
+        replace(_own_server(REWARD_PROVIDER, 8000, "VLLM_API_KEY", Service()), protocol="classify"),
         _own_server("llamacpp", 8080, "LLAMA_API_KEY", Service(slots=8, prompt_cache=PER_SLOT)),
         Host(
             "bedrock",

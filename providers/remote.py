@@ -23,6 +23,7 @@ from .http.transport import Post, Transport
 from .keys import Credentials
 from .ollama import Ollama
 from .openai import OpenAI
+from .pooling import Classify, Pooling
 from .responses import Responses
 from .urls import Address
 from .wire import Wire
@@ -33,6 +34,8 @@ WIRES: dict[str, type[Wire]] = {
     "ollama": Ollama,
     "anthropic": Anthropic,
     "gemini": Gemini,
+    "classify": Classify,
+    "pooling": Pooling,
 }
 LONGEST_MESSAGE = 500
 NO_HEADERS: Header = dict[str, str]().get
@@ -99,6 +102,8 @@ class Remote:
             try:
                 reply = self.read(status, content, call, header)
             except Failure as failure:
+                if status == 200 and self._changed_protocol(wire, content):
+                    continue
                 failure.status = status
                 raise
             reply.adjusted = adjustments
@@ -153,6 +158,14 @@ class Remote:
             return frozenset()
         self.wire.changes |= {change}
         return frozenset([change])
+
+    def _changed_protocol(self, used: Wire, content: bytes) -> bool:
+        """Some versions of vLLM say inside a 200 that a model does not have the route."""
+        fault = read_fault(200, content)
+        protocol = used.other_protocol(fault.status, fault.text)
+        if protocol and self.wire is used:
+            self.switch_protocol(protocol)
+        return bool(protocol)
 
     def switch_protocol(self, protocol: str) -> None:
         old = self.wire

@@ -72,6 +72,8 @@ def _parse(text: str, source: str, host: Host) -> Address:
     if port and port != {"http": 80, "https": 443}[parts.scheme]:
         place += f":{port}"
     path = CHAT_PATH.sub("", parts.path.rstrip("/"))
+    if host.protocol == "classify":
+        path = path.removesuffix("/classify").removesuffix("/pooling")
     if host.name == "azure":
         path = path.removesuffix("/openai")
     elif not VERSION.search(path):

@@ -10,6 +10,7 @@ import msgspec
 from ..records import (
     Call,
     CaseFailed,
+    Failure,
     Image,
     Message,
     ParameterRefused,
@@ -107,12 +108,15 @@ class Wire(ABC):
             envelope = msgspec.json.decode(content, type=self.shape, strict=False)
         except (ValueError, RecursionError):
             envelope = _decode_leniently(content, self.shape)
-        if envelope.error:
+        if self.holds_error(envelope):
             return None
         reply = self._reply(envelope)
         if envelope.model and isinstance(envelope.model, str):
             reply.served_by = envelope.model
         return reply
+
+    def holds_error(self, envelope: Any, /) -> bool:
+        return bool(envelope.error)
 
     @abstractmethod
     def _reply(self, envelope: Any, /) -> Reply: ...
@@ -123,6 +127,10 @@ class Wire(ABC):
 
     def other_protocol(self, status: int, complaint: str) -> str | None:
         """The protocol to use from now on, if the error says that this is the wrong one."""
+        return None
+
+    def own_failure(self, status: int, complaint: str, message: str) -> Failure | None:
+        """The failure, if the error is one that only this protocol has. `message` reports it."""
         return None
 
     def billed_tier(self, tier: str | None) -> str:
@@ -173,6 +181,10 @@ class Wire(ABC):
             cuts = [offset for place, offset in marks if place == index] if marks else ()
             content = self._parts(message, cuts) if cuts or message.parts else message.content
             turns.append({"role": message.role, "content": content})
+        return self.with_system_prompt(turns)
+
+    def with_system_prompt(self, turns: list[Body]) -> list[Body]:
+        """The turns, with the system prompt where the server takes it."""
         if self.changes and Change.SYSTEM_FOLDED in self.changes:
             return self._fold_system(turns)
         return turns

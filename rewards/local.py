@@ -9,6 +9,7 @@ from ..config.engine import EngineOptions
 from ..config.inputs import InputOptions
 from ..config.judging import JudgeOptions
 from ..config.run import StopOptions
+from ..config.service import RewardOptions
 from ..engine.portal import Portal
 from ..job import OnResults
 from ..readers.fields import parse_mapping
@@ -40,6 +41,9 @@ class LocalJudges:
                 "stopping, and the options that select or join cases, also in judgeline.toml."
             )
         check_template_has_scale(settings.of(JudgeOptions))
+        names = (one for one in settings.of(JudgeOptions).model if isinstance(one, str))
+        if settings.values.get("relative") or not any(map(settings.config.is_reward_model, names)):
+            settings.of(RewardOptions).check_from_0_to_1()
         # No method is cached: that cycle would keep a dropped reward's thread and sockets open.
         self._reader = functools.lru_cache(64)(functools.partial(_reader, session, trusted))
         self._reader(())

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from statistics import fmean
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ..analysis.judgment import Judgment
 from ..common.scores import with_exact_ties
@@ -13,6 +14,7 @@ from ..records import Problem, Result, StoredQuestion, UsageError, Vote
 from ..strategies.choosing import QuestionChooser
 from ..strategies.kinds.categories import Categories
 from ..strategies.kinds.claims import Supported
+from ..strategies.kinds.unscaled import Unscaled
 from .faults import Cause, Fault, faults_in
 
 NEUTRAL = 0.5
@@ -20,11 +22,15 @@ UNSCORED = Problem("unscored", "The judge's answer has no score.")
 
 
 class Mark(Struct):
-    """How one completion fared: its `reward`, or the `problem` and its `cause`."""
+    """How one completion fared: its `reward`, or the `problem` and its `cause`.
+
+    It is `unscaled` if its judge's rewards are raw scores, and do not run from 0 to 1.
+    """
 
     reward: float | None = None
     cause: Cause | None = None
     problem: Problem | None = None
+    unscaled: bool = False
 
 
 def failed(fault: Fault) -> Mark:
@@ -47,9 +53,14 @@ def check_scored(judging: JudgeOptions) -> None:
 
 def mark_of(result: Result) -> Mark:
     """For a completion that was judged alone."""
+    judgment = Judgment.of(result)
+    return replace(_mark(judgment), unscaled=isinstance(judgment.kind, Unscaled))
+
+
+def _mark(judgment: Judgment) -> Mark:
+    result = judgment.result
     if faults := faults_in(result, 1):
         return failed(faults[0])
-    judgment = Judgment.of(result)
     if _counts_claims(judgment.question):
         return Mark(_with_claims(judgment.question, result.votes))
     reward = judgment.reward()

@@ -33,10 +33,12 @@ from .brief import BOTH_ORDERS, Brief, Judge, Layer, Verdict, View, conclude, ro
 from .choosing import QuestionChooser
 from .judges import panels
 from .judges.llm import llm
+from .judges.reward import RewardModel
 from .kinds.best import Best
 from .kinds.categories import PassFail
 from .kinds.questionnaire import Questionnaire
 from .kinds.scale import ANY_SCORE, Scale
+from .kinds.unscaled import Unscaled
 from .layers import notes, tournaments
 from .layers.claims import claim_by_claim
 from .layers.questionnaires import each_question
@@ -45,6 +47,7 @@ from .names import Named, parse_judge
 from .plugins import bound, checked, limited, unless_simulated
 from .prompts.template import NEEDS_SCALE, Templates, templates
 from .questions import Question
+from .reward_models import RewardModels
 from .setup import given_options, judged_with, setup_of
 from .strategy import Strategy, name_of, strategies
 from .uses_ask import uses_ask
@@ -90,6 +93,7 @@ class Builder:
         judges: Mapping[str, Callable[[], Judge]],
         convention: Convention,
         concurrency: int | None = None,
+        is_reward_model: Callable[[str], bool] = lambda name: False,
     ) -> None:
         self._slots = asyncio.Semaphore(concurrency) if concurrency else None
         self.options, self.judges, self.convention = options, judges, convention
@@ -97,6 +101,7 @@ class Builder:
         self.templates = _templates(options, self.chooser)
         self.notice = functools.cache(logging.getLogger("judgeline").warning)  # Each line once.
         self.shows_reference = False
+        self.reward_models = RewardModels(is_reward_model, options, self.notice)
 
     def scorers(self) -> list[Scorer]:
         options = self.options
@@ -107,6 +112,8 @@ class Builder:
         for chosen in options.model:
             named = parse_judge(chosen) if isinstance(chosen, str) else Named(name_of(chosen))
             usual = self.convention.strategy if named.models and not self.templates else "plain"
+            if named.models and not self.reward_models.prompted(named):
+                usual = "default"  # A benchmark's own strategy is about prompts.
             for strategy, title in itertools.product(strategies(options, usual), rubrics):
                 name = f"{strategy.name}+rubric({title})" if len(rubrics) > 1 else strategy.name
                 scorer = self._scorer(chosen, named, strategy._replace(name=name), rubrics[title])
@@ -118,11 +125,17 @@ class Builder:
 
     def _scorer(self, chosen: Any, named: Named, strategy: Strategy, rubric: str | None) -> Scorer:
         # The scores of a user's judge have no known ends, unless an option gives them.
-        scaled = named.models or self.chooser.chosen or self.chooser.questionnaire
+        prompted, rewarding = self.reward_models.prompted(named), self.reward_models.among(named)
+        if rewarding:
+            self.reward_models.check(named, strategy, rubric)
+        scaled = prompted or self.chooser.chosen or self.chooser.questionnaire
         on_scale = bool(scaled) and named.name not in self.judges
-        judge = self._judge(chosen, named, strategy, rubric, on_scale)
-        few, many, by_question = self._stacks(strategy, judge, on_scale)
-        self.shows_reference |= bool(named.models) and self._shows_reference(strategy, rubric)
+        if rewarding and not named.members:
+            judge = self._reward_model(named, strategy)
+        else:
+            judge = self._judge(chosen, named, strategy, rubric, on_scale)
+        few, many, by_question = self._stacks(named, strategy, judge, on_scale)
+        self.shows_reference |= bool(prompted) and self._shows_reference(strategy, rubric)
         models = tuple(dict.fromkeys(named.models))
         judge_name, given = str(named), given_options(self.options, models, rubric)
         setup, recorded = setup_of(given), judged_with(given, self._own_code(chosen, strategy))
@@ -131,6 +144,11 @@ class Builder:
 
         @functools.lru_cache(QUESTIONS_KEPT)
         def stored(question: Question, outputs: int) -> StoredQuestion:
+            if rewarding and not prompted:
+                unscaled = Unscaled().stored()
+                return (
+                    unscaled if outputs == 1 else replace(Best(outputs).stored(), parts=(unscaled,))
+                )
             if not on_scale and isinstance(question.kind, Scale | PassFail):
                 question = Question(PassFail() if named.name in self.judges else ANY_SCORE)
             return self._stored(question, outputs, rubric)
@@ -147,7 +165,9 @@ class Builder:
                 result.labels = case.labels_on(result.question, setup)
                 if result.labels != case.labels:
                     self.notice(OTHER_QUESTION)
-            if case.reference and models and not (self.shows_reference or case.suite):
+            if rewarding:
+                self.reward_models.check_case(case, rewarding[0])
+            if case.reference and prompted and not (self.shows_reference or case.suite):
                 self.notice(UNSEEN_REFERENCE)
             case = self._as_read(case, result)
             views = rotations(outputs)
@@ -184,18 +204,22 @@ class Builder:
         return found
 
     def _stacks(
-        self, strategy: Strategy, judge: Judge, on_scale: bool
+        self, named: Named, strategy: Strategy, judge: Judge, on_scale: bool
     ) -> tuple[Judge, Judge, Judge]:
         """The judge under its outer layers: for one or two outputs, for more, and for questions
         that come several to a case."""
         rates = strategy.has(tournaments.rate)
         usual = tournaments.rate if rates else self.convention.tournament
+        rating: Layer = tournaments.rate
+        if self.reward_models.among(named):
+            usual, rating = self.reward_models.tournaments(named, usual)
+            strategy = self.reward_models.without_our_layers(named, strategy)
         outer = [use.ready(on_scale) for use in strategy.outer]
         if self.chooser.single.with_reference:
             outer.insert(0, notes.supplied_reference)
         few, many = stack(outer, judge), stack([*outer, strategy.tournament or usual], judge)
         if rated := self.convention.rated:
-            many = _either(rated, stack([*outer, tournaments.rate], judge), many)
+            many = _either(rated, stack([*outer, rating], judge), many)
         each = functools.partial(each_question, per_call=self.options.criteria_per_call or 1)
         return few, many, stack([tournaments.rate, each] if rates else [each], few)
 
@@ -225,6 +249,8 @@ class Builder:
         if named.members:
             members = [self._judge(None, one, strategy, rubric, on_scale) for one in named.members]
             return self._panel(named, members)
+        if self.reward_models.among(named):
+            return RewardModel(model_of(named.name, self.options), self.notice, in_panel=True)
         layers = [use.ready(on_scale and named.name not in self.judges) for use in strategy.inner]
         if rubric:
             layers.append(functools.partial(notes.rubric, text=rubric))
@@ -248,6 +274,12 @@ class Builder:
         own = limited(made, self._slots) if self._slots else made
         return stack(layers, unless_simulated(checked(named.name, own, on_scale), asks=asks))
 
+    def _reward_model(self, named: Named, strategy: Strategy) -> Judge:
+        """One that judges alone."""
+        own = self.reward_models.without_our_layers(named, strategy).inner
+        judge = RewardModel(model_of(named.name, self.options), self.notice, in_panel=False)
+        return stack([use.ready(on_scale=False) for use in own], judge)
+
     def _panel(self, named: Named, judges: list[Judge]) -> Judge:
         listed = list(zip(named.members, judges, strict=True))
         members = [panels.member(one.name, judge) for one, judge in listed]
@@ -261,7 +293,7 @@ class Builder:
             return panels.jury(members)
         weighted = self.options.logprobs or self.convention.logprobs
         tiers = [
-            panels.Tier(member, one.threshold, weighted or not one.models)
+            panels.Tier(member, one.threshold, weighted or not self.reward_models.prompted(one))
             for member, one in zip(members, named.members, strict=True)
         ]
         return panels.cascade(tiers)

@@ -21,11 +21,14 @@ class Named(NamedTuple):
         return self.name + members + ("" if self.threshold is None else f">={self.threshold}")
 
     @property
+    def judges(self) -> list["Named"]:
+        """Those in it that have no members."""
+        return [one for member in self.members for one in member.judges] or [self]
+
+    @property
     def models(self) -> list[str]:
-        """The language models in it, which are written PROVIDER/MODEL."""
-        if self.members:
-            return [model for member in self.members for model in member.models]
-        return [self.name] if len(split(self.name, "/")) > 1 else []
+        """The models in it, which are written PROVIDER/MODEL."""
+        return [one.name for one in self.judges if len(split(one.name, "/")) > 1]
 
 
 def parse_judge(text: str, within: str = "") -> Named:

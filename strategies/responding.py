@@ -14,13 +14,17 @@ Respond = Callable[[Case, Write], Awaitable[Case]]
 """Gives the case with one candidate's output added."""
 
 
-async def single_turn(case: Case, write: Write) -> Case:
-    """The candidate sees the input, with the context and the images in its last turn."""
+def conversation_of(case: Case) -> tuple[Message, ...]:
+    """What an output answers: the input, with the context and the images in its last turn."""
     *earlier, last = (Message("user", case.input),) if isinstance(case.input, str) else case.input
-    parts = (part for said in (*earlier, last) for part in said.parts)
+    context = f"{passages(case.context)}\n\n" if case.context else ""
+    return (*earlier, Message(last.role, context + last.content, (*case.images, *last.parts)))
+
+
+async def single_turn(case: Case, write: Write) -> Case:
+    conversation = conversation_of(case)
+    parts = (part for said in conversation for part in said.parts)
     if case.tools or not all(isinstance(part, Image) for part in parts):
         message = "A candidate cannot use tools. Run the agent yourself, and judge its transcript."
         raise CaseFailed("input", message)
-    context = f"{passages(case.context)}\n\n" if case.context else ""
-    last = Message(last.role, context + last.content, (*case.images, *last.parts))
-    return replace(case, outputs=(*case.outputs, await write((*earlier, last), 0.0, None)))
+    return replace(case, outputs=(*case.outputs, await write(conversation, 0.0, None)))

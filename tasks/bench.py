@@ -43,6 +43,10 @@ def of_benchmark(settings: Settings, name: str, responses: Sequence[str], data: 
     if benchmark.judge and judging.model not in ((), [benchmark.judge]):
         data.notice(f"-m replaces {name}'s own judge. To test a model, use --candidate instead.")
     paired = scorers(settings, benchmark.convention, benchmark.judge)
+    if benchmark.scale or benchmark.convention.question:
+        judges = (model for scorer in paired for model in scorer.models)
+        if model := next(filter(settings.config.is_reward_model, judges), None):
+            raise UsageError(f"{name} has grades of its own, which the reward model {model} lacks.")
     if benching.candidate:
         params = judging.model_params
         paired = [generating(one, benching.candidate, params, benchmark.respond) for one in paired]

@@ -99,7 +99,15 @@ def unchecked_scorers(
     judges = {"ifeval": _checks, "tests": lambda: functional.judge(chosen)}
     engine = settings.of(EngineOptions)
     concurrency = None if engine.batch else engine.concurrency  # A batch needs all calls at once.
-    built = build.Builder(chosen, judges, convention or build.Convention(), concurrency).scorers()
+    is_reward_model = settings.config.is_reward_model
+    for option in ("candidate", "writer"):
+        names = settings.values.get(option) or ()
+        if name := next(filter(is_reward_model, [names] if isinstance(names, str) else names), ""):
+            raise UsageError(
+                f"{name} is a reward model and writes no text, so it is no --{option}."
+            )
+    convention = convention or build.Convention()
+    built = build.Builder(chosen, judges, convention, concurrency, is_reward_model).scorers()
     return [
         replace(one, offline=(one.judge in judges and one.strategy == "plain")) for one in built
     ]

@@ -95,13 +95,13 @@ class ShownAnswer(Struct, frozen=True, omit_defaults=True, gc=False):
 
 def _shown(answer: Answer, ok: bool) -> ShownAnswer:
     kind, value, label = answer.kind, answer.value, answer.label()
-    distance = None
-    if answer.score is not None and isinstance(label, int | float):
+    distance, comparable = None, kind.shares_scale_with_labels and label is not None
+    if comparable and answer.score is not None and isinstance(label, int | float):
         distance = abs(answer.score - label)
     flags: tuple[str, ...] = ()
     if value is None and not ok:
         flags = ("failed",)
-    elif value is not None and label is not None and answer.agreement(label) < 0.5:
+    elif value is not None and comparable and answer.agreement(label) < 0.5:
         flags = ("wrong",)
     line = answer.rubric_line
     points, tags = (line.points, line.tags) if line else (None, ())

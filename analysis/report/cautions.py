@@ -8,7 +8,7 @@ from ..conclusion import NEGLIGIBLE
 from ..stats.correction import MIN_LABELS
 from ..stats.intervals import FEW, Array
 from ..stats.rows import ReportRow
-from .columns import PAIR, RATING, Table
+from .columns import PAIR, RATING, UNSCALED, Table
 from .coverage import shortfall
 from .figures import counts
 from .kinds import figures_of
@@ -44,7 +44,7 @@ def _coverage(table: Table, row: ReportRow) -> Iterator[str]:
             low, high = row["win_rate_bounds"]
             rest = "The rest and the missing cases" if "missing" in row else "The rest"
             text += f" {rest} could put the win rate anywhere from {low:.1%} to {high:.1%}."
-        elif "mean_score" in row and table.scale is None and table.key.kind == RATING:
+        elif "mean_score" in row and table.scale is None and table.key.kind in (RATING, UNSCALED):
             text += " The mean's bounds assume that the rest lie within the scores seen."
         if (
             row["unparsed"] > table.errors["abstained"]

@@ -18,8 +18,8 @@ from ..stats.rows import ReportRow
 from .coverage import Coverage, Plan
 
 STATUSES = ("ok", "unparsed", "error")
-UNREAD, RATING, PAIR = "unreadable", "ratings", "pairs"
-"""Three of the kinds of case. A row that could not be read may have been of any kind."""
+UNREAD, RATING, UNSCALED, PAIR = "unreadable", "ratings", "unscaled", "pairs"
+"""Four of the kinds of case. A row that could not be read may have been of any kind."""
 
 KEY_FIELDS = ("judge", "strategy", "candidate", "baseline", "suite", "setup")
 """The fields of a row that say what was judged, and how."""

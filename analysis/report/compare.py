@@ -17,7 +17,7 @@ from .catalogue import percent
 from .cautions import of_runs
 from .claims import of_difference
 from .collect import collect
-from .columns import Table
+from .columns import UNSCALED, Table
 from .differences import OF_JUDGES, Compared, Side, compared, judged_alike
 from .figures import counts, measures
 from .gates import check_percent, denied, overturned
@@ -219,6 +219,8 @@ def _check_alike(one: Table, other: Table) -> None:
         differ = "categories", *("/".join(side.key.categories) or "none" for side in (one, other))
     elif one.key.kind != other.key.kind:
         differ = "kinds of answer", one.key.kind, other.key.kind
+    elif one.key.kind == UNSCALED and one.key.judge != other.key.judge:
+        differ = "reward models, whose scores have no common scale,", one.key.judge, other.key.judge
     else:
         return
     raise UsageError("The sides' {} differ: {} and {}. Judge both in the same way.".format(*differ))

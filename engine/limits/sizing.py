@@ -12,7 +12,7 @@ from ...common.thinking import without_thinking
 from ...providers import Service
 from ...providers.base import BYTES_A_TOKEN
 from ...providers.images import image_tokens
-from ...records import Call, Reply
+from ...records import Call, Image, Reply
 from .caps import StartingCap
 from .token_bucket import Amounts
 
@@ -28,7 +28,7 @@ REFUSAL_LIFETIME = 600.0  # Seconds after which a cap that the model refused is 
 _parts_of = attrgetter("parts")
 
 
-def _has_images(call: Call) -> bool:
+def _has_parts(call: Call) -> bool:
     return any(map(_parts_of, call.messages))
 
 
@@ -41,12 +41,16 @@ def size_of(call: Call) -> int:
     for message in call.messages:
         text = message.content
         size += FRAMING + (len(text) if text.isascii() else len(text.encode()))
-    return size + image_tokens(call).most if _has_images(call) else size
+    if not _has_parts(call):
+        return size
+    parts = (part for message in call.messages for part in message.parts)
+    tool_use = sum(len(msgspec.json.encode(one)) for one in parts if not isinstance(one, Image))
+    return size + tool_use + image_tokens(call).most
 
 
 def tokens_in(call: Call, size: int, tokens_a_byte: float = TOKENS_A_BYTE) -> float:
     """The likely tokens of a call whose `size_of` is `size`."""
-    if not _has_images(call):
+    if not _has_parts(call):
         return size * tokens_a_byte
     images = image_tokens(call)
     return (size - images.most) * tokens_a_byte + images.likely
@@ -158,7 +162,7 @@ class Sizing:
             kind.start.fitted(row)
         kind.replies += 1
         weight = 1 / kind.replies if kind.replies < AVERAGED else 1 / AVERAGED
-        if not _has_images(call):  # An image's tokens say nothing of the tokenizer.
+        if not _has_parts(call):  # An image's tokens say nothing of the tokenizer.
             density = reply.input_tokens / size
             self._tokens_a_byte += (density - self._tokens_a_byte) * weight
             self._densest = density if density > self._densest else self._densest * FADING

@@ -120,6 +120,8 @@ def classify(
 ) -> Failure:
     """`message` is the sentence that reports the fault, and `key_fix` the advice on a bad key."""
     status, codes, text = fault.status, fault.codes, fault.text
+    if own := wire.own_failure(status, text, message):
+        return own
     crowded = "in_flight_budget_exhausted" in codes
     spent = NO_ALLOWANCE.search(text) if status in (403, 429) else None
     if status != 429 and not spent:

@@ -44,6 +44,9 @@ class Kind(Struct, frozen=True, kw_only=True, cache_hash=True):
     labelled_in_words: ClassVar[bool] = False
     """Whether labels are text that `read_label` reads, in the page and in the input too."""
 
+    shares_scale_with_labels: ClassVar[bool] = True
+    """Whether an answer can equal a label. If not, only their orders can be compared."""
+
     @classmethod
     def from_scale(cls, text: str) -> Self | None:
         """The kind that `--scale` names with this text, if it is this one."""

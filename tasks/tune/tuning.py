@@ -59,12 +59,15 @@ class Tuning:
         self._options, judging = settings.of(TuneOptions), settings.of(JudgeOptions)
         check_filled_in(settings)
         judge, *others = plan.unchecked_scorers(settings)
-        if others or not judge.models:
+        prompted = [name for name in judge.models if not settings.config.is_reward_model(name)]
+        if judge.models and not prompted:
+            raise UsageError(f"{judge.judge} reads no rubric, so there is nothing to tune.")
+        if others or not prompted:
             raise UsageError("tune takes one language model or panel, one strategy and one rubric.")
         if settings.of(StopOptions).wanted():
             raise UsageError("tune compares rubrics on the same cases, so it cannot stop early.")
         self._start, self._seed = next(iter(judging.rubrics().values()), None), judging.seed
-        self._writer = self._options.writer or judge.models[-1]
+        self._writer = self._options.writer or prompted[-1]
         found = labelled_cases(settings, labelled, notice)
         cases = found.random + found.picked
         self._classes, self._questions = Classes(cases), found.questions
