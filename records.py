@@ -448,6 +448,14 @@ class Shard(Struct, frozen=True, omit_defaults=True, cache_hash=True, gc=False):
     planned: int | None = None
 
 
+class StopRule(Struct, frozen=True, omit_defaults=True, cache_hash=True, gc=False):
+    """A run's `--stop-width` and `--stop-risk`, and whether a winner could stop it too."""
+
+    width: float
+    risk: float
+    when_decided: bool = False
+
+
 @functools.lru_cache(1024)
 def question_keys(question: StoredQuestion | None, setup: str) -> tuple[str, ...]:
     """Short names for a question, which are the same whichever judge or strategy was asked it.
@@ -532,6 +540,7 @@ class Result(Struct, kw_only=True, omit_defaults=True):
     judges: int = 0
     cases_read: int = 0
     judged_with: dict[str, Any] | None = None
+    stop_rule: StopRule | None = None
     proxy: bool = False
     kept: bool | None = None
     picked: Literal["doubt", "audit"] | None = None

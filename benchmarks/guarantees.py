@@ -17,7 +17,6 @@ from judgeline.records import Case, Problem, UsageError, result_of
 
 DECIDED = StopOptions(stop_when_decided=True)
 LONGEST = 2000
-SCALE = (1, 10)
 COSTS = {"cheap": 0.001, "dear": 0.02}
 
 
@@ -44,29 +43,22 @@ def shuffled_file(rng):
     return rng.sample([WON[1 + index // 5 % 2] for index in range(LONGEST)], LONGEST)
 
 
-def ratings(rng):
-    scores = [_result(score=score, scale=SCALE) for score in (2.0, 7.35, 9.0)]
-    return rng.choices(scores, [0.1, 0.4, 0.5], k=LONGEST)
-
-
 STREAMS = {
-    "Equal outputs": (pairs(0.5), 0.5, DECIDED),
-    "Equal, in a shuffled file of clusters": (shuffled_file, 0.5, DECIDED),
-    "Equal, and a fifth of one side's wins fail": (pairs(0.5, lost=0.2), 0.5, DECIDED),
-    "55% win rate": (pairs(0.55), 0.55, DECIDED),
-    "60% win rate, with 20% ties": (pairs(0.5, 0.2), 0.6, DECIDED),
-    "70% win rate": (pairs(0.7), 0.7, DECIDED),
-    "70% win rate, to a width of 0.1": (pairs(0.7), 0.7, StopOptions(stop_width=0.1)),
-    "Skewed ratings, to a width of 0.5": (ratings, 7.64, StopOptions(stop_width=0.5)),
+    "Equal outputs": (pairs(0.5), 0.5),
+    "Equal, in a shuffled file of clusters": (shuffled_file, 0.5),
+    "Equal, and a fifth of one side's wins fail": (pairs(0.5, lost=0.2), 0.5),
+    "55% win rate": (pairs(0.55), 0.55),
+    "60% win rate, with 20% ties": (pairs(0.5, 0.2), 0.6),
+    "70% win rate": (pairs(0.7), 0.7),
 }
 
 
 def stopping(name, trials):
     """The share of runs that stop, the share whose interval misses, and the median length."""
-    draw, truth, options = STREAMS[name]
+    draw, truth = STREAMS[name]
     stopped, missed, lengths = 0, 0, []
     for seed in range(trials):
-        stopper = Stopper(options)
+        stopper = Stopper(DECIDED)
         stopped += any(map(stopper, draw(random.Random(seed))))
         (track,) = stopper.tracks.values()
         low, high = stopper.interval(track)

@@ -9,6 +9,7 @@ from collections.abc import (
     Iterable,
     Sequence,
 )
+from typing import Protocol
 
 from ..common.spool import Spool
 from ..records import Case, Image, Message, Part, Result, Scorer, ToolCall
@@ -24,6 +25,16 @@ BURST = 128  # Cases started before replies and output get a turn.
 
 Indexed = tuple[int, Case]
 """A case after its index, which is its place in the run."""
+
+
+class Enough(Protocol):
+    """The rule by which a job may end before its input does."""
+
+    def __call__(self, result: Result) -> bool:
+        """Is given each result, in order. True ends the job."""
+
+    def ahead(self) -> int:
+        """How many results may be under way. Those that are at the end are paid for in vain."""
 
 
 class _Lane:
@@ -101,8 +112,8 @@ class Runner(TaskOwner):
 
     A result's *rank* is its place in the order of cases and scorers. A case keeps its place in the
     window until its result is taken, so that a slow reader, or a stalled case under `ordered`,
-    pauses the input. `enough` is asked after each result, in order, whether the job may end. The
-    window then stays a small part of what has been taken. `observe` sees each result that is taken.
+    pauses the input. `enough` is asked after each result, in order, whether the job may end, and
+    may narrow the window. `observe` sees each result that is taken.
 
     A worker has a runner for each chunk. It judges with the scorers at some `places`, and counts
     the results in `totals` of its own.
@@ -112,7 +123,7 @@ class Runner(TaskOwner):
         self,
         caller: Caller,
         cases: AsyncIterable[Indexed],
-        enough: Callable[[Result], bool] | None = None,
+        enough: Enough | None = None,
         observe: Callable[[Result], None] | None = None,
         *,
         places: list[int] | None = None,
@@ -130,7 +141,7 @@ class Runner(TaskOwner):
         self._waiting: deque[tuple[Scorer, int, Case, int, _Lane, int]] = deque()
         self._early: dict[int, tuple[Result, int, _Lane, int]] = {}
         self._done: deque[tuple[Result, int, _Lane, int]] = deque()
-        self._next_rank = self._taken = 0
+        self._next_rank = 0
         self._has_spare_worker = self._has_enough = False
 
         inputs = [caller.prepared(cases)]
@@ -164,7 +175,6 @@ class Runner(TaskOwner):
                 result.sequential, self._has_enough = True, self._enough(result)
         for lane in self._lanes:
             lane.room.set()
-        self._taken += len(taken)
         if self._has_enough:
             self.stop()
         return taken
@@ -188,7 +198,7 @@ class Runner(TaskOwner):
                     await asyncio.sleep(0)
 
     def _places(self) -> int:
-        return min(self._window, max(8, self._taken // 4)) if self._enough else self._window
+        return min(self._window, self._enough.ahead()) if self._enough else self._window
 
     def _add_worker(self) -> None:
         self._has_spare_worker = True

@@ -153,8 +153,9 @@ def rewritten(row: dict[str, Any]) -> Result:
         given.pop("step", None)
     if not (isinstance(shard := given.get("shard"), dict) and "whole" in shard):
         given.pop("shard", None)
-    if not isinstance(given.get("judged_with"), dict):
-        given.pop("judged_with", None)
+    for name in ("judged_with", "stop_rule"):
+        if not isinstance(given.get(name), dict):
+            given.pop(name, None)
     for name in ("judges", "cases_read"):
         if not isinstance(given.get(name), int | float):
             given.pop(name, None)

@@ -31,7 +31,7 @@ from .sides import as_judged
 from .suite import Suite, Suites, no_suites
 
 _OF_ONE_PAIRING = re.compile(
-    r"win_rate|^(wins|losses|ties|anytime_valid|sources|versions)$|^labels_"
+    r"win_rate|^(wins|losses|ties|anytime_valid|fixed_width|sources|versions)$|^labels_"
 )
 
 

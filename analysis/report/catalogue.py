@@ -88,8 +88,8 @@ class Figure(NamedTuple):
             return ""
         text = "[{}, {}]".format(*(self.shown(end, "") for end in ends))
         repeated = row.get("benchmark_metric") if self.key == "benchmark_score" else None
-        anytime_valid = row.get("anytime_valid") == (repeated or self.key)
-        return f"{text}*" if row.get("sequential") and not anytime_valid else text
+        allows = (repeated or self.key) in (row.get("anytime_valid"), row.get("fixed_width"))
+        return f"{text}*" if row.get("sequential") and not allows else text
 
     def bounds(self, row: ReportRow) -> str:
         """The worst and the best that the unscored cases could make it, if there are any."""

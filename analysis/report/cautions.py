@@ -20,12 +20,17 @@ CORRELATED = 0.2
 """A rank correlation of scores with length that is worth a warning, once it is shown."""
 
 
-def of_runs(table: Table, anytime_valid: str | None = None) -> Iterator[str]:
+def of_runs(table: Table, row: ReportRow | None = None) -> Iterator[str]:
     """Runs that were cut short or free to stop early."""
     yield from shortfall(table.plans)
-    if anytime_valid:
+    if row and (name := row.get("fixed_width")):
         yield (
-            f"The run could stop early. The {anytime_valid.replace('_', ' ')}'s interval is "
+            f"The run could stop at a width. The interval of the {name.replace('_', ' ')} allows "
+            "for that, and the other intervals (*) do not."
+        )
+    elif row and (name := row.get("anytime_valid")):
+        yield (
+            f"The run could stop early. The {name.replace('_', ' ')}'s interval is "
             "anytime-valid, so it allows for that. The other intervals (*) do not, and may be too "
             "narrow."
         )
@@ -217,7 +222,7 @@ def _labels(table: Table, row: ReportRow) -> Iterator[str]:
 
 def cautions(table: Table, row: ReportRow) -> list[str]:
     return [
-        *of_runs(table, row.get("anytime_valid")),
+        *of_runs(table, row),
         *_coverage(table, row),
         *_near_chance(table, row),
         *_position(table, row),

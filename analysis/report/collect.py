@@ -90,6 +90,8 @@ class _Growing:
         if result.run:
             table.runs.add(result.run)
         table.flags.add("sequential" if result.sequential else "fixed size")
+        if result.sequential:
+            table.stop_rules.add(result.stop_rule)
         if not result.custom_prompt:
             table.flags.add("our prompt")
         self.count += 1

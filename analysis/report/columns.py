@@ -11,7 +11,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol
 import msgspec
 import numpy as np
 
-from ...records import PAID, Usage
+from ...records import PAID, StopRule, Usage
 from ..served import Served
 from ..stats.intervals import Array
 from ..stats.rows import ReportRow
@@ -129,6 +129,7 @@ class Table:
     errors: Counter[str] = field(default_factory=Counter)
     flags: set[str] = field(default_factory=set)
     runs: set[str] = field(default_factory=set)
+    stop_rules: set[StopRule | None] = field(default_factory=set)
     plans: Counter[Plan] = field(default_factory=Counter)
     coverage: Coverage = field(default_factory=Coverage)
     members: Sequence[Key] = ()
@@ -225,6 +226,7 @@ def joined(key: Key, tables: Sequence[Table]) -> Table:
         whole.plans.update(table.plans)
         whole.flags |= table.flags
         whole.runs |= table.runs
+        whole.stop_rules |= table.stop_rules
         start += len(view)
     whole.by_layout = {layout: np.concatenate(parts) for layout, parts in by_layout.items()}
     return whole

@@ -11,13 +11,13 @@ from ...records import PAID
 from ..served import changes, versions
 from ..stats.intervals import Array, figure
 from ..stats.rows import ReportRow
-from ..stats.sequences import anytime_interval
 from .checks import check_figures, check_measures
-from .columns import SHARED, STATUSES, Table, repeated_cases
+from .columns import SHARED, STATUSES, Table
 from .coverage import missing_shards
 from .kinds import figures_of
 from .paired import Measure
 from .rewards import reward_figures
+from .stopped import with_stopping
 from .suite import Suite
 
 MOST_SOURCES = 100
@@ -116,31 +116,6 @@ def _with_missing(table: Table, row: ReportRow) -> ReportRow:
     return row
 
 
-def _with_stopping(table: Table, row: ReportRow) -> ReportRow:
-    """The figure that a run could stop on gets an interval that allows for stopping.
-
-    That takes cases drawn at random, each once, so a row joined from other runs gets none.
-    """
-    if "sequential" not in table.flags:
-        return row
-    row, kind = row | {"sequential": True}, figures_of(table.key.kind)
-    name = kind.headline
-    if "fixed size" in table.flags or repeated_cases(table.cases) or name not in row:
-        return row
-    low, high = (name == "mean_score" and table.scale) or (0, 1)
-    intervals, found = {}, kind.measures(table)
-    for part in row[name] if isinstance(row[name], Mapping) else [None]:
-        values = found[name if part is None else f"{name}.{part}"].values
-        shares = (values - low) / ((high - low) or 1)
-        if ((shares < 0) | (shares > 1)).any():
-            return row
-        ends = [low + end * (high - low) for end in anytime_interval(shares.tolist())]
-        # Where many cases share an instruction, the clustered interval can be the wider.
-        ends += row.get(f"{name}_ci", ()) if part is None else row[f"{name}_ci"][part]
-        intervals[part] = [float(min(ends)), float(max(ends))]
-    return row | {f"{name}_ci": intervals.get(None, intervals), "anytime_valid": name}
-
-
 def figures(table: Table, suite: Suite) -> ReportRow:
     row = table.key.row() | counts(table.cases)
     if labelled := int(table.cases["labelled"].sum()):
@@ -150,7 +125,7 @@ def figures(table: Table, suite: Suite) -> ReportRow:
     row |= _cost(table) | _served(table)
     for key in suite.breakdowns:
         row[key] = {name: _of_part(one, suite.part_figures(one)) for name, one in table.split(key)}
-    return _with_stopping(table, _with_missing(table, suite.figures(table, row)))
+    return with_stopping(table, _with_missing(table, suite.figures(table, row)))
 
 
 def measures(table: Table) -> dict[str, Measure]:

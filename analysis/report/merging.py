@@ -21,7 +21,9 @@ from .wording import counted
 
 _encode, _decode = msgspec.json.Encoder(enc_hook=str).encode, msgspec.json.Decoder(Result).decode
 _sorted = msgspec.json.Encoder(enc_hook=str, order="sorted").encode
-_OF_THE_RUN = ("run", "index", "planned", "cases_read", "shard", "judges", "sequential")
+_OF_THE_RUN = (
+    "run", "index", "planned", "cases_read", "shard", "judges", "sequential", "stop_rule",
+)  # fmt: skip
 
 # `key` is a hash of the case and its judge, and `stem` one that leaves out the case's texts. `run`
 # stands for a run's results by one judge, and `sample` tells the equal cases among them apart.

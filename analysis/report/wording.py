@@ -77,7 +77,7 @@ def correction(row: ReportRow, name: str, like: str | None = None) -> str:
 def as_rate(row: ReportRow, name: str) -> ReportRow:
     """The row with its mean score under another `name`: a mean of ones and zeros is a share."""
     renamed = {key.replace("mean_score", name): row[key] for key in row if key != "score_sd"}
-    for key in ("anytime_valid", "benchmark_metric"):
+    for key in ("anytime_valid", "fixed_width", "benchmark_metric"):
         if row.get(key) == "mean_score":
             renamed[key] = name
     return renamed

@@ -310,7 +310,7 @@ def test_a_run_of_categories_stops_on_the_first_and_the_report_allows_for_that()
 
     row = only(results[:seen])
     assert "The share of correct is" in stopper.summary()[0]
-    assert row["anytime_valid"] == "shares"
+    assert row["fixed_width"] == "shares"
     assert row["shares_ci"]["correct"] == pytest.approx(stopper.interval(*stopper.tracks.values()))
 
 

@@ -215,7 +215,7 @@ def test_after_stopping_early_the_report_gives_the_runs_own_interval_in_any_orde
     printed = stopper.interval(*stopper.tracks.values())
 
     for row in (only(results), only(results[::-1]), of_files(results[:20], results)):
-        assert (row["anytime_valid"], "missing" in row) == (name, False)
+        assert (row["fixed_width"], "missing" in row) == (name, False)
         assert row[f"{name}_ci"] == pytest.approx(printed)
 
 

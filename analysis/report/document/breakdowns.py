@@ -39,8 +39,9 @@ def _parts(wholes: Sequence[Line], breakdown: Breakdown, suites: Suites) -> Iter
 def _shares(wholes: Sequence[Line], named_after_whole: bool = False) -> Iterator[Line]:
     """A line for each category or model that a whole has a share for, in the whole's column."""
     for whole in wholes:
+        stopping = {key: whole.row.get(key) for key in ("anytime_valid", "fixed_width")}
         for name in whole.row.get("shares", ()):
-            figures = of_name(whole.row, name) | {"anytime_valid": whole.row.get("anytime_valid")}
+            figures = of_name(whole.row, name) | stopping
             title = f"{whole.name}: {name}" if named_after_whole else name
             yield _part(whole, title, figures, figures_of(whole.row["kind"]).cases_of_share(name))
 
