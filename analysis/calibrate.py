@@ -174,6 +174,11 @@ def _read(results: Iterable[Result], options: CalibrateOptions) -> tuple[str, di
                 "criterion. `judgeline report` gives each judge's accuracy on them."
             )
         judgment, scorer = Judgment.of(result), (result.strategy, result.judge)
+        if not judgment.kind.shares_scale_with_labels:
+            raise UsageError(
+                f"The scores of {result.judge} have no scale, so none can match a label. Calibrate "
+                "it on pairs."
+            )
         if judgment.kind.shows and (options.model or not result.judge.startswith("cascade(")):
             if scorer not in read:
                 read[scorer] = _Run(judgment)

@@ -75,8 +75,8 @@ class RewardModels(NamedTuple):
     def check_case(self, case: Case, model: str) -> None:
         if case.criteria:
             raise StackError(
-                f"{model} {WHAT_IT_IS}, so it cannot check a case's criteria. To score the outputs "
-                "without them, add --field criteria=none."
+                f"{model} {WHAT_IT_IS}, so it cannot check a case's criteria. Leave them out, or "
+                "judge with a language model."
             )
         if case.reference and not case.suite:
             self.notice(f"Cases have a reference, which the reward model {model} is not shown.")

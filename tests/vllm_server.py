@@ -24,6 +24,7 @@ class Vllm(FakeProvider):
         super().__init__(self._answer)
         self.version, self.task, self.labels, self.score = version, task, labels, score
         self.hidden_routes = ()  # As behind a gateway.
+        self.longest = LONGEST
 
     @property
     def scored(self):
@@ -58,7 +59,7 @@ class Vllm(FakeProvider):
         if not body["model"].startswith("rm"):
             return self._error(404, f"The model `{body['model']}` does not exist.")
         tokens = len(request.prompt.split()) + 2
-        if tokens > LONGEST:
+        if tokens > self.longest:
             return self._error(
                 400,
                 f"This model's maximum context length is {LONGEST} tokens. However, your prompt "

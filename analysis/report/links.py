@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from ..stats.rows import ReportRow
 from .catalogue import ANY, Filter
+from .columns import UNSCALED
 from .document.blocks import Sentence, by_author
 from .document.lines import cases_of, varying
 from .kinds import figures_of
@@ -59,7 +60,7 @@ def to_group(text: str, row: ReportRow) -> Sentence:
 def to_mistakes(text: str, row: ReportRow) -> Sentence:
     """To the cases in which the judge and the labels differ."""
     cases, link = {"kind": "wrong"}, "See its mistakes"
-    if row.get("accuracy") == 1:
+    if row.get("accuracy") == 1 or row.get("kind") == UNSCALED:
         cases, link = {}, "See the cases"
     elif "accuracy" not in row and "mean_error" in row:
         cases, link = {"label": ANY, "sort": "error"}, "See its largest errors"

@@ -148,11 +148,13 @@ class RewardBench2(Benchmark):
         rated = any(len(vote.order) == 1 for vote in result.votes)
         scores: Sequence[float | None] = judgment.output_scores if rated or judgment.ok else ()
         scores = with_exact_ties(scores or (None,) * (len(result.lengths) or 4))
+        # A reward model's scores may be below the official rating of a failure.
+        failed = min([FAILED, *(score - 1 for score in scores if score is not None)])
         if result.meta.get("subset") != TIES:
-            ends = (FAILED, FAILED), (-math.inf, math.inf), (math.inf, -math.inf)
+            ends = (failed, failed), (-math.inf, math.inf), (math.inf, -math.inf)
             yield "", (*(_credit(scores, *one) for one in ends), math.nan, math.nan)
             return
-        ratings = [FAILED if score is None else score for score in scores]
+        ratings = [failed if score is None else score for score in scores]
         right, wrong = ratings[: result.meta["num_correct"]], ratings[result.meta["num_correct"] :]
         gap, spread = min(right) - max(wrong), max(right) - min(right)
         yield str(result.id).partition("/")[2], (math.nan, 0, None in scores, gap, spread)

@@ -22,9 +22,11 @@ In a row on two models, "output 2" stands for the candidate, whichever side it h
 """
 
 
-def _in_natural_order(name: str) -> list[str]:
-    """Puts "score 9" before "score 10"."""
-    return [part.zfill(20) if part.isdecimal() else part for part in re.split(r"(\d+)", name)]
+def _in_natural_order(name: str) -> tuple[float, list[str]]:
+    """Puts "score -9" before "score -1", and "score 9" before "score 10"."""
+    negative = re.fullmatch(r"score (-\d+(?:\.\d+)?)", name)
+    parts = [part.zfill(20) if part.isdecimal() else part for part in re.split(r"(\d+)", name)]
+    return float(negative[1]) if negative else 0, parts
 
 
 def _with_author(verdict: str, row: ReportRow) -> str:
