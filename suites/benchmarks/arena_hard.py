@@ -252,10 +252,10 @@ class ArenaHard(Benchmark):
             return
         style = self._style(judgment)
         for vote in judgment.result.votes:
-            for game in vote.members if vote.order and vote.members else (vote,):
-                if game.winner:
-                    won = 0.5 if game.winner == "tie" else game.winner == 2
-                    yield "", (won, game.weight, *style)
+            jurors = [one for one in vote.members if one.winner] if vote.order else []
+            for game in jurors or [vote]:
+                won = 0.5 if game.winner == "tie" else game.winner == 2
+                yield "", (won, game.weight, *style)
 
     def _style(self, judgment: Judgment) -> list[float]:
         """Whether the tokens are estimated, and then the features."""
