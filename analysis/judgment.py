@@ -161,6 +161,12 @@ class Judgment(Answer, gc=False):
 
     # The answer
 
+    @property
+    def by_reward_models(self) -> bool:
+        """Whether several outputs were compared by reward models alone, which read no prompt."""
+        parts = self.question.parts
+        return bool(parts) and parts[0].kind == Unscaled.name
+
     def served(self) -> ServedPairs:
         """Each model that was asked, with the one that answered for it."""
         if self._served is None:  # The report and its leaderboard both ask.

@@ -124,7 +124,7 @@ class _RewardBase:
 
 
 class Reward(_RewardBase):
-    """Call it with `prompts`, `completions` and other columns, for one float from 0 to 1 each."""
+    """Call it with `prompts`, `completions` and other columns, for one float each."""
 
     def __call__(
         self, prompts: Sequence[Any], completions: Sequence[Any], **columns: Any

@@ -45,7 +45,7 @@ class RewardRequest(Struct):
 
 
 class RewardResponse(Struct):
-    """A reward from 0 to 1 for each query. `scores` repeats them, for dynamic filtering."""
+    """A reward for each query. `scores` repeats them, for dynamic filtering."""
 
     rewards: list[float]
     scores: list[float]

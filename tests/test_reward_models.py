@@ -120,7 +120,7 @@ def test_a_passing_fault_is_retried_and_the_score_is_cached(score, provider):
     assert len(provider.requests) == 2
 
 
-def test_a_conversation_goes_as_messages_with_its_tools(score, command, provider, jsonl):
+def test_a_conversation_goes_as_messages_with_its_tools(score, cli, provider, jsonl):
     function = {"name": "add", "arguments": '{"a": 1}'}
     asked = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Add."}]
     calls = [{"id": "c1", "type": "function", "function": function}]
@@ -134,7 +134,7 @@ def test_a_conversation_goes_as_messages_with_its_tools(score, command, provider
     body = provider.requests[0].body
     assert body["messages"] == [*asked, *steps]
     assert body["chat_template_kwargs"] == {"tools": [{"name": "add"}]}
-    shown = command("prompts", jsonl([row])).stdout
+    shown = cli("prompts", jsonl([row]), "-m", RM).stdout
     assert '(Tool call: add({"a": 1}))' in shown
     assert "(Tool result: 2)" in shown
 
@@ -281,8 +281,9 @@ def test_criteria_and_tuning_are_refused_before_any_call(cli, command, provider,
     done = command("run", with_criteria, "--field", "criteria=criteria")
     assert "cannot check a case's criteria" in done.stderr
     labelled = jsonl([pair(number, label=1) for number in range(60)], "labelled.jsonl")
-    assert "nothing to tune" in command("tune", labelled).stderr
-    assert "no --writer" in cli("tune", labelled, "-m", CHAT, "--writer", RM).stderr
+    assert "nothing to tune" in command("tune", labelled, "-o", "tuned.toml").stderr
+    done = cli("tune", labelled, "-m", CHAT, "--writer", RM, "-o", "tuned.toml", "--dry-run")
+    assert "no --writer" in done.stderr
     assert not provider.requests
 
 
@@ -314,6 +315,13 @@ def test_the_report_pretends_to_no_scale(cli, command, jsonl, values):
     assert "its mistakes" not in Path("page.html").read_text("utf-8")
     assert "Keep to one scale" in cli("review", "results.jsonl").stdout
     assert "none can match a label" in cli("calibrate", "results.jsonl").stderr
+
+
+def test_only_pairs_can_stop_early(command, jsonl):
+    done = command("run", jsonl([case(0.5)] * 3), "--stop-width", 0.1)
+    assert (done.returncode, "needs scores on a scale" in done.stderr) == (2, True)
+    pairs = jsonl(case(1, 2, task=f"Task {number}.") for number in range(300))
+    assert 0 < len(command("run", pairs, "--stop-when-decided").rows) < 300
 
 
 def test_two_models_scores_are_not_compared(cli, provider, jsonl):
@@ -393,6 +401,7 @@ def test_judgebench_gives_the_published_figures_from_recorded_scores(cli, provid
         (row,) = judgeline.report(cli("bench", "judgebench", "--data", folder.parent, *judge).rows)
         parts = [row["subsets"][one] for one in ("knowledge", "reasoning", "math", "coding")]
         assert [round(100 * one["benchmark_score"], 2) for one in (row, *parts)] == figures
+        assert "judgeline's prompts" not in " ".join(row["warnings"])
     assert len(provider.requests) == 2 * 700
 
 

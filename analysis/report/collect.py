@@ -93,7 +93,7 @@ class _Growing:
         if result.sequential:
             table.stop_rules.add(result.stop_rule)
         if not result.custom_prompt:
-            table.flags.add("our prompt")
+            table.flags.add("no prompt" if judgment.by_reward_models else "our prompt")
         self.count += 1
 
     def _add_usage(self, usage: Usage, cluster: int) -> None:

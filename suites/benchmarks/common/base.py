@@ -113,6 +113,8 @@ class Benchmark(Suite):
                 f"This was judged with judgeline's prompts, not {self.title}'s, so it is not a "
                 "leaderboard entry. For one, supply the official template and judge."
             )
+        elif "no prompt" in table.flags and not self.tests_judges:
+            yield f"This is not a leaderboard entry, since {self.title}'s judge is no reward model."
         if self.sizes and row["n"] not in self.sizes and not row["group"]:
             yield (
                 f"This row has {row['n']:,} cases, and {self.title}'s published scores are on "
