@@ -318,7 +318,7 @@ def export(results: Results, output: Out = None, **flags: Any) -> None:
     check_suffix(output, "csv" if options.format == "csv" else "jsonl")
     if options.format == "csv":
         check_replaceable(output, read_rows, sheets_only=False)
-        return with_results(lambda read: write_csv(flat(read), output), say, results)
+        return with_results(lambda read: write_csv(flat(read, say), output), say, results)
     with_results(lambda read: write_rows(output, Export(options).rows(read, say)), say, results)
 
 

@@ -23,6 +23,7 @@ from . import conclusion
 from .conclusion import Conclusion, Estimate, Evidence
 from .judgment import Judgment
 from .rebuilding import options_of_run, own_code_notes, rebuilt, sort_of
+from .report.coverage import Coverage
 from .report.random_labels import NEARLY_ALL
 from .report.reasons import Terms, advice
 from .report.wording import counted
@@ -72,6 +73,12 @@ class Calibration(Struct):
 
     def _promise(self) -> str:
         figures = self.figures
+        if "proxy" in figures:
+            return (
+                "Nothing is promised. The judge saw only the harder cases, which a proxy picked, "
+                f"and the {counted(figures['proxy'], 'labelled case')} that it settled are left "
+                "out. For a promise, calibrate on a run without a proxy."
+            )
         promise = (
             f"At least {100 * figures['target']:g}% of its answers match the label, with "
             f"{100 * (1 - figures['risk']):g}% confidence"
@@ -107,12 +114,14 @@ class _Run:
 
     `example` is a result that tells its options. `unlabelled` counts the cases with no random
     label, and `not_random` those of them that have another. `from_input` says whether any of the
-    labels came with the user's rows.
+    labels came with the user's rows. `settled` has the labelled cases that a proxy settled.
     """
 
     def __init__(self, first: Judgment) -> None:
         self.example = first
         self.cases: dict[str, Seen] = {}
+        self.settled: set[str] = set()
+        self.coverage = Coverage()
         self.sorts: set[str] = set()
         self.served = Served()
         self.setups: set[str] = set()
@@ -120,9 +129,13 @@ class _Run:
 
     def add(self, judgment: Judgment) -> None:
         result, label = judgment.result, judgment.label(random_only=True)
+        self.coverage.add(result)
         if label is None:
             self.unlabelled += 1
             self.not_random += judgment.label() is not None
+            return
+        if result.proxy:
+            self.settled.add(judgment.key())
             return
         if judgment.ok:
             self.example = judgment
@@ -138,6 +151,10 @@ class _Run:
             result.usage.full_cost,
             result.cluster or key,
         )
+
+    def is_biased(self) -> bool:
+        """Whether a proxy chose the cases that the judge saw."""
+        return any(self.coverage.is_biased(*judge) for judge in self.coverage.settled)
 
     def is_picked(self) -> bool:
         """Whether labels came with only some of the rows, which somebody may have chosen."""
@@ -161,6 +178,16 @@ def _left_out(not_random: int) -> str:
     return (
         f"The labels on {counted(not_random, 'case')} are not random, as those on doubtful cases "
         "are not, and do not count. `judgeline review` without --doubtful draws a sample."
+    )
+
+
+def _settled_left_out(settled: int) -> str:
+    """A sentence to end a refusal with, if it applies."""
+    if not settled:
+        return ""
+    return (
+        f" That leaves out {counted(settled, 'labelled case')} that a proxy settled, and the rest "
+        "are the harder ones."
     )
 
 
@@ -189,6 +216,8 @@ def _read(results: Iterable[Result], options: CalibrateOptions) -> tuple[str, di
             raise UsageError(f"{judge} judged with two setups. Give the results of one.")
         if run.cases:
             runs[strategy][judge] = run
+    if not runs and any(run.settled for run in read.values()):
+        raise UsageError("A proxy settled all labelled cases. Judge them without the proxy.")
     if not runs and (count := max((run.not_random for run in read.values()), default=0)):
         raise UsageError(f"Calibration needs a random sample of labels. {_left_out(count)}")
     if not runs:
@@ -273,7 +302,9 @@ class _Test:
         return UsageError(f"{text} {step or 'The labels are too few.'} Or lower --target.")
 
 
-def _check_enough(instructions: int, not_random: int, options: CalibrateOptions) -> None:
+def _check_enough(
+    instructions: int, not_random: int, settled: int, options: CalibrateOptions
+) -> None:
     target, risk = options.target, options.risk
     fewest = (3 * max(2, math.ceil(math.log(risk) / math.log(target))) - 1) // 2
     if instructions < max(fewest, 3):
@@ -282,6 +313,7 @@ def _check_enough(instructions: int, not_random: int, options: CalibrateOptions)
             f"labelled instructions even with a judge that never errs, and there are "
             f"{instructions:,}. Label more, or lower the target."
             + (f" {_left_out(not_random)}" if not_random else "")
+            + _settled_left_out(settled)
         )
 
 
@@ -296,6 +328,8 @@ def _file(
     }
     sorts = sorted({sort for run in used.values() for sort in run.sorts})
     measured = Measured("calibrate", sorts, options.target, options.risk, served_by)
+    if "proxy" in figures:
+        measured.target = measured.risk = None
     if source.measured:
         measured.tuned_to = source.measured.tuned_to
     text, notes = judge_file(judge, measured, source, options.base_url)
@@ -311,19 +345,24 @@ def calibrate(
     none passes, raises `UsageError`.
     """
     strategy, runs = _read(results, options)
-    table = {judge: run.cases for judge, run in runs.items()}
-    tiers = _tiers(table, options.model)
+    tiers = _tiers({judge: run.cases for judge, run in runs.items()}, options.model)
+    settled = {key for tier in tiers for key in runs[tier].settled}
+    table = {
+        tier: {key: seen for key, seen in runs[tier].cases.items() if key not in settled}
+        for tier in tiers
+    }
     first, cases = runs[tiers[0]], table[tiers[0]]
     if uneven := [tier for tier in tiers if table[tier].keys() != cases.keys()]:
         raise UsageError(f"{tiers[0]} and {uneven[0]} judged different cases. Run both on all.")
     instructions = len({seen.cluster for seen in cases.values()})
-    _check_enough(instructions, first.not_random, options)
+    _check_enough(instructions, first.not_random, len(settled), options)
     planned, tested = split(cases)
     line = line_up(Sample(table, tiers, planned), options.target)
     sample, test = Sample(table, tiers, tested), _Test({one: runs[one] for one in tiers}, options)
     passed = list(itertools.takewhile(test.passes, map(sample.run, line)))
     if not passed:
-        raise test.refusal(_name(tiers, line[0]), sample.run(line[0]))
+        refusal = test.refusal(_name(tiers, line[0]), sample.run(line[0]))
+        raise UsageError(f"{refusal}{_settled_left_out(len(settled))}")
     trial, chosen, priced = passed[-1], line[len(passed) - 1], is_priced(table, tiers)
     thresholds = {
         tier: None if threshold == ALWAYS else threshold
@@ -352,5 +391,7 @@ def calibrate(
         "last_tier": tiers[-1],
         "last_tier_cost": float(sample.cost[-1].mean()) if priced else None,
     }
+    if any(runs[tier].is_biased() for tier in tiers):
+        figures |= {"proxy": len(settled), "picked": True}
     text, notes = _file(figures, runs, options, source or Config())
     return Calibration(text, figures, notes, parse_judge(figures["model"]).models)

@@ -19,7 +19,9 @@ Numbers = Any
 
 Bias = Literal["position", "length"]
 Objection = Literal["labels", "changed_judge", "picked_labels", "unscored"] | Bias
-Action = Literal["judge_more", "label", "retry", "finish", "judge_again", "judge_both_orders"]
+Action = Literal[
+    "judge_more", "label", "retry", "finish", "judge_again", "judge_both_orders", "judge_settled"
+]
 
 ONE_SIDED = 0.9
 """The part of its margin that the worst case must clear, which leaves a risk of 4% on one side.
@@ -249,6 +251,7 @@ class Sample(NamedTuple):
     `width` is that of the figure's scale. `cost` and `calls` are those of one more case, with an
     empty cache, and `cost` is None if the price is unknown. A case has a result on each of `sides`.
     The results that were not scored `failed`, are `missing`, or were `abstained` on by a cascade.
+    A proxy `settled` some of those that count as scored.
     """
 
     scored: int
@@ -260,6 +263,7 @@ class Sample(NamedTuple):
     failed: int = 0
     missing: int = 0
     abstained: int = 0
+    settled: int = 0
 
 
 class Step(NamedTuple):
@@ -381,6 +385,8 @@ def _next_step(found: Conclusion, sample: Sample) -> Step | None:
         return _judging("judge_both_orders", sample.scored, sample)
     if found.overturned_by == "length" or found.hidden_by_length or evidence.labels_only_hint():
         return _first_labels(found, sample)
+    if sample.settled and not found.by_labels:
+        return _judging("judge_settled", sample.settled, sample)
     size = sample.labelled if found.by_labels else sample.scored
     if not (needed := _cases_to_settle(estimate, evidence.even, size, sample.width)):
         return None

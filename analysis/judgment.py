@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ..records import (
     WINS,
@@ -73,6 +74,9 @@ class Judgment(Answer, gc=False):
 
     Read from `result` only what means the same for every kind, such as the id, the judge, the
     votes and the usage.
+
+    `ok` says that the judge answered. So a case that a proxy settled is not `ok` and has no value,
+    though it did not fail. Whoever wants the proxy's answer must ask for it, with `as_settled`.
     """
 
     result: Result
@@ -85,13 +89,19 @@ class Judgment(Answer, gc=False):
     def of(cls, result: Result) -> Self:
         outputs = len(result.lengths) or len(result.output_scores)
         question = result.question or inferred_question(result, outputs)
-        kind, ok = _restored(question, outputs), result.status == "ok"
+        kind, ok = _restored(question, outputs), result.status == "ok" and not result.proxy
         value, score = (kind.value(result), result.score) if ok else (None, None)
         labels = result.labels and [one for one in result.labels if one.criterion is None]
         scale = result.scale or question.scale
         return cls(
             kind, None, value, score, scale, result.label, labels, None, result, question, ok
         )
+
+    def as_settled(self) -> Self:
+        """With the proxy's answer, if there is one, in the judge's place. `filter` stores none."""
+        if not self.result.proxy:
+            return self
+        return replace(self, value=self.kind.value(self.result), score=self.result.score, ok=True)
 
     # The case
 
@@ -206,12 +216,16 @@ class Judgment(Answer, gc=False):
     def best(self) -> tuple[int, ...]:
         """The numbers of the outputs at the top. A pair that is tied has none."""
         result = self.result
+        if result.proxy and not self.ok:
+            return ()
         return result.best or ((result.winner,) if isinstance(result.winner, int) else ())
 
     @property
     def preference(self) -> float | None:
         """The probability that output 2 of a pair is better, or else its share of the win."""
         result = self.result
+        if result.proxy and not self.ok:
+            return None
         if result.preference is None and result.winner:
             return WINS[result.winner]
         return result.preference

@@ -19,6 +19,7 @@ from .judgment import Judgment
 from .served import Served, change_sentence, changes, served_pairs
 
 _encode, _decode = msgspec.json.Encoder().encode, msgspec.json.Decoder(Result).decode
+_SETTLED = "rest on a proxy's answer, and not the judge's. Their field proxy is true."
 _WHY_NOTHING = {
     "failed": "The judging failed. See `judgeline report`, and run it again.",
     "inconsistent": "The verdict followed the order of the outputs. Try -s default+swap.",
@@ -29,6 +30,8 @@ _WHY_NOTHING = {
     "against their labels": "To follow the judge all the same, add --ignore-labels.",
     "judged both ways": "Other verdicts on the same two outputs say the opposite.",
     "scored as the judge changed": "Judge them again, with a new --cache.",
+    "only kept or dropped by a proxy": "Use the rows that `filter` kept, or `judgeline run`.",
+    "settled by a proxy": "A proxy is not sure enough to meet --min-margin and the like.",
     "below the margin": "Lower --min-margin.",
     "below the gap": "Lower --min-gap. The scores of a tournament run from 0 to 1.",
     "below the score": "Lower --min-score.",
@@ -56,6 +59,10 @@ class Extremes(NamedTuple):
     @property
     def gap(self) -> float:
         return self.best.score - self.worst.score
+
+    @property
+    def by_proxy(self) -> bool:
+        return self.best.judgment.result.proxy or self.worst.judgment.result.proxy
 
 
 class Candidate(msgspec.Struct, array_like=True, gc=False):
@@ -86,6 +93,7 @@ class Export:
         self._scorers: set[tuple[str, str, str]] = set()
         self._forms: set[type] = set()
         self._kept = 0
+        self._has_proxy = False
 
     def rows(self, results: Iterable[Result], notice: Notice) -> Iterator[Any]:
         """All results are read before the first row. At the end, `notice` hears what went."""
@@ -94,7 +102,8 @@ class Export:
             self._scorers.add(candidate.scorer)
             self._forms.add(type(candidate.row["prompt"]))
             self._doubts.update(candidate.doubts)
-            yield candidate.row
+            settled = _SETTLED in candidate.doubts
+            yield candidate.row | {"proxy": settled} if self._has_proxy else candidate.row
         for line in self._summary():
             notice(line)
 
@@ -126,7 +135,8 @@ class Export:
     def _all_extremes(self, results: Iterable[Result]) -> Iterator[Extremes]:
         """Ratings wait on disk, until all that share an instruction are known."""
         with Spool("the ratings", _encode, _decode) as ratings:
-            for judgment in map(Judgment.of, results):
+            for judgment in map(_judgment, results):
+                self._has_proxy |= judgment.result.proxy
                 self._served.add_pairs(judgment.served())
                 if flaw := _unusable(judgment):
                     self._left_out[flaw] += 1
@@ -148,6 +158,11 @@ class Export:
             level = judgment.value == "tie" if is_pair else equal
             if level or extremes.best.text == extremes.worst.text:
                 return "tied"
+        # A pair's score is a probability, so any limit on it asks how sure the answer is.
+        if extremes.by_proxy and (
+            self._min_margin or self._min_gap or (is_pair and self._min_score)
+        ):
+            return "settled by a proxy"
         if is_pair and _is_below(_margin(judgment), self._min_margin):
             return "below the margin"
         if self._min_gap and _is_below(extremes.gap, self._min_gap):
@@ -176,7 +191,9 @@ class Export:
         judgment = extremes.best.judgment
         if not self._heeds_labels and self._opposed(extremes):
             yield "contradict their label. The rows follow the judge all the same."
-        if judgment.kind.shows == 2 and judgment.result.consistent is None and not extremes.rated:
+        if extremes.by_proxy:
+            yield _SETTLED
+        elif judgment.kind.shows == 2 and judgment.result.consistent is None and not extremes.rated:
             yield "were judged in one order only, so position may have decided them."
         if extremes.size == 1 and self._min_score is None:
             yield "had no rival, and were kept at any score. See --min-score."
@@ -202,9 +219,16 @@ class Export:
             yield "Some rows are conversations and some plain text. TRL takes one form at a time."
 
 
+def _judgment(result: Result) -> Judgment:
+    """Training data is what a proxy is for, so its answers count here, and are marked."""
+    return Judgment.of(result).as_settled()
+
+
 def _unusable(judgment: Judgment) -> str | None:
     if not judgment.ok:
         return "failed"
+    if judgment.result.proxy and judgment.value is None:
+        return "only kept or dropped by a proxy"
     if judgment.value is None or set(judgment.output_scores) <= {None}:
         return "without a score"
     if judgment.result.consistent is False:
@@ -285,7 +309,7 @@ def _worse(first: Scored, second: Scored) -> Scored:
 
 def _among(ratings: Iterator[Result]) -> Extremes:
     """Those of the ratings of one instruction."""
-    entries = (_extremes(Judgment.of(result)).best for result in ratings)
+    entries = (_extremes(_judgment(result)).best for result in ratings)
     best = worst = next(entries)
     size = 1
     for entry in entries:
@@ -303,7 +327,8 @@ def _preference(extremes: Extremes) -> dict[str, Any]:
     best, worst, judgment = extremes.best, extremes.worst, extremes.best.judgment
     row = _texts(judgment.case(), chosen=best.text, rejected=worst.text)
     if judgment.kind.shows == 2:
-        row |= {"margin": _margin(judgment), "consistent": judgment.result.consistent}
+        margin = None if extremes.by_proxy else _margin(judgment)
+        row |= {"margin": margin, "consistent": judgment.result.consistent}
     if extremes.rated:
         row |= {"chosen_score": best.score, "rejected_score": worst.score}
     models = {"chosen_model": best.model, "rejected_model": worst.model}

@@ -159,12 +159,24 @@ def rewritten(row: dict[str, Any]) -> Result:
     for name in ("judges", "cases_read"):
         if not isinstance(given.get(name), int | float):
             given.pop(name, None)
+    _mend_proxy_fields(given)
     for name, value in given.items():
         if isinstance(value, float) and value.is_integer() and name != "label":
             given[name] = int(value)
     blank: dict[str, Any] = dict.fromkeys(("id", "winner", "score", "label", "error"))
     blank |= {"votes": (), "usage": {}, "meta": {}}
     return msgspec.convert(blank | given, Result, strict=False)
+
+
+def _mend_proxy_fields(given: dict[str, Any]) -> None:
+    """Drop the columns of these names that users added. pandas writes the stratum "1" as 1.0."""
+    for name in ("proxy", "kept"):
+        if str(given.get(name)).lower() not in ("true", "false", "1", "0", "1.0", "0.0"):
+            given.pop(name, None)
+    if given.get("picked") not in ("doubt", "audit"):
+        given.pop("picked", None)
+    if isinstance(stratum := given.pop("stratum", None), str | int | float):
+        given["stratum"] = stratum if isinstance(stratum, str) else f"{stratum:g}"
 
 
 def _unusual(

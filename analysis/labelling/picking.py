@@ -50,6 +50,8 @@ class Picker:
         """`key` is the judgment's own."""
         doubt, subject = 0.0, (key, asked.key)
         if self._options.doubtful:
+            if judgment.result.proxy:  # There is no verdict to doubt.
+                return
             answer = judgment.kind.nearest(judgment.value)
             disputed = self._answers.setdefault(hash(subject), answer) != answer
             doubt = _doubt(judgment.result, disputed)

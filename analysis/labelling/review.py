@@ -103,6 +103,11 @@ def _advice(cases: list[Blind]) -> Iterator[str]:
         yield "Each row asks about one criterion. Write yes if it is met, even if it is a fault."
     if any(LOST in wording_of(case.asked).guidance.values() for case in cases):
         yield LOST
+    if settled := sum(case.judgment.result.proxy for case in cases):
+        yield (
+            f"A proxy settled {settled:,} of these cases. They keep the sample random, so their "
+            "labels correct the figures, but they do not count towards the judge's accuracy."
+        )
     if any(map(_has_images, cases)):
         yield "A sheet cannot show images. To see them, label in the page of `report --html`."
 

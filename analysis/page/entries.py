@@ -75,8 +75,9 @@ def origin_fields(origin: Origin) -> dict[str, Any]:
 class ShownAnswer(Struct, frozen=True, omit_defaults=True, gc=False):
     """`verdict` and `label` are in words, and equal where the two agree.
 
-    `flags` holds those of wrong, inconsistent and failed that apply. `error` is the score's
+    `flags` holds those of wrong, inconsistent, failed and proxy that apply. `error` is the score's
     distance from a label that is a number. `best` has the numbers of the winning outputs.
+    `settled` is a proxy's answer, which is no verdict.
     `raters` has each rater's name and own label, after the case's own label, which has no name.
     """
 
@@ -91,6 +92,7 @@ class ShownAnswer(Struct, frozen=True, omit_defaults=True, gc=False):
     best: tuple[int, ...] = ()
     status: str = "ok"
     raters: tuple[tuple[str, str], ...] = ()
+    settled: str | None = None
 
 
 def _shown(answer: Answer, ok: bool) -> ShownAnswer:
@@ -125,9 +127,17 @@ def _raters(answer: Answer) -> tuple[tuple[str, str], ...]:
     return tuple(said)
 
 
+def _settled(judgment: Judgment) -> str:
+    if (value := judgment.as_settled().value) is not None:
+        return judgment.kind.in_words(value, judgment.scale)
+    return "kept" if judgment.result.kept else "dropped"
+
+
 def answers_of(judgment: Judgment) -> list[ShownAnswer]:
     """The answer on the whole case comes first. It is wrong if any of the others is."""
     whole, parts = _shown(judgment, judgment.ok), []
+    if judgment.result.proxy:
+        return [replace(whole, flags=("proxy",), settled=_settled(judgment))]
     wrong = "wrong" in whole.flags
     for part in judgment.parts():
         parts.append(shown := _shown(part, judgment.ok))

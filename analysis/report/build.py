@@ -45,7 +45,7 @@ def _entries(tables: Sequence[Table], suites: Suites) -> list[Entry]:
     by_suite: defaultdict[Suite, list[Entry]] = defaultdict(list)
     for table in tables:
         pooled = "pooled" in table.flags
-        suite = suites(None if pooled else table.key.suite)
+        suite = suites(None if pooled or table.is_biased else table.key.suite)
         row = figures(table, suite)
         if pooled:  # Output 2 is no one model, so only the judge's figures mean anything.
             row = {key: row[key] for key in row if not _OF_ONE_PAIRING.search(key)}
@@ -128,7 +128,7 @@ class Report:
         same = not options.by and len(whole) == len(tables)
         overall, recommendations = self._every_row if same else self._compared(whole)
         self.overall = [row for _, row in overall]
-        groups = () if overall[1:] else self._groups_of(whole[0])
+        groups = () if overall[1:] or whole[0].is_biased else self._groups_of(whole[0])
         self.opening = opening(overall, groups, self.leaderboards, recommendations)
         self.failures = []
         if gates := options.gates():

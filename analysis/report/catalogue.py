@@ -93,7 +93,8 @@ class Figure(NamedTuple):
 
     def bounds(self, row: ReportRow) -> str:
         """The worst and the best that the unscored cases could make it, if there are any."""
-        low, high = (self.is_in(row) and row.get(f"{self.key}_bounds")) or (0, 0)
+        bounds = (self.is_in(row) or "proxy" in row) and row.get(f"{self.key}_bounds")
+        low, high = bounds if isinstance(bounds, list) else (0, 0)
         return f"{self.shown(low, '')} to {self.shown(high, '')}" if high - low > 1e-12 else ""
 
 
@@ -161,7 +162,7 @@ def figures_in(rows: Iterable[ReportRow], *topics: Topic) -> list[Figure]:
 
 _WRONG, _INCONSISTENT, _FAILED = ({"kind": kind} for kind in ("wrong", "inconsistent", "failed"))
 _WON, _LOST, _TIED = ({"verdict": verdict} for verdict in ("output 2", "output 1", "tie"))
-_UNPARSED, _ERROR = {"status": "unparsed"}, {"status": "error"}
+_UNPARSED, _ERROR, _SETTLED = {"status": "unparsed"}, {"status": "error"}, {"kind": "proxy"}
 _LOWEST_FIRST, _FURTHEST_FIRST = {"sort": "lowest"}, {"sort": "error"}
 
 declare("benchmark_score", "benchmark score", percent, "benchmark")
@@ -222,6 +223,8 @@ declare("labelled", "labelled", count, "judge", cases={"label": ANY}, minor=True
 
 declare("n", "cases", count, "run")
 declare("ok", "scored", count, "run", cases={"status": "ok"}, counts=True)
+declare("proxy", "settled by a proxy", count, "run", cases=_SETTLED, counts=True, omit_zero=True)
+declare("audited", "audited", count, "run", cases=None, omit_zero=True)
 declare("unjudged", "unjudged", count, "run", cases=_FAILED, counts=True)
 declare("unparsed", "unparsed", count, "run", cases=_UNPARSED, counts=True, omit_zero=True)
 declare("error", "error", count, "run", cases=_ERROR, counts=True, omit_zero=True)

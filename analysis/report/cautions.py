@@ -12,6 +12,7 @@ from .columns import PAIR, RATING, UNSCALED, Table
 from .coverage import shortfall
 from .figures import counts
 from .kinds import figures_of
+from .proxied import proxy_cautions
 from .random_labels import answers_of
 
 MOSTLY = 0.7
@@ -111,7 +112,7 @@ def on_random_labels(table: Table, row: ReportRow) -> ReportRow:
 
 
 def _near_chance(table: Table, row: ReportRow) -> Iterator[str]:
-    if np.isnan(table.cases["truth"]).all() or not any(_chance(row)):
+    if np.isnan(table.cases["truth"]).all() or table.is_biased or not any(_chance(row)):
         return
     shown = on_random_labels(table, row)
     for text in _chance(shown):
@@ -192,7 +193,7 @@ def _labels(table: Table, row: ReportRow) -> Iterator[str]:
             "count towards the judge's accuracy, and correct no figure. If they are a random "
             "sample, add --random-labels."
         )
-    elif picked:
+    elif picked and "uneven labels" not in table.flags:
         yield (
             f"{picked:,} labelled cases were picked for being doubtful. They count against the "
             "judge's accuracy, which they understate, and do not feed the correction."
@@ -223,6 +224,7 @@ def _labels(table: Table, row: ReportRow) -> Iterator[str]:
 def cautions(table: Table, row: ReportRow) -> list[str]:
     return [
         *of_runs(table, row),
+        *proxy_cautions(table, row),
         *_coverage(table, row),
         *_near_chance(table, row),
         *_position(table, row),

@@ -14,6 +14,7 @@ from .checks import checks_of
 from .columns import (
     CASE,
     FINGERPRINT,
+    PROXIED,
     SHARED,
     STATUSES,
     Key,
@@ -28,6 +29,7 @@ from .coverage import Coverage
 from .groups import WHOLE, Groups
 from .kinds import figures_of
 from .kinds.base import Names
+from .proxied import drop_uneven_labels
 from .random_labels import keep_only_random_labels
 from .rewards import drop_users_columns, rewards_of
 from .sides import Sides, flipped
@@ -76,6 +78,10 @@ class _Growing:
             parts = [*parts, *checks_of(result, names)]
         if result.rewards or "step" in meta:
             parts = [*parts, *rewards_of(judgment, names)]
+        if result.proxy or result.picked:
+            # Each run, such as a shard, has its own proxy and its own rate of auditing.
+            stratum = names[result.run, result.stratum]
+            parts = [*parts, (PROXIED, stratum, result.picked == "audit", result.proxy)]
         if fingerprint:
             parts = [*parts, (FINGERPRINT, names[None], _fingerprint(judgment))]
         for layout, *fields in parts:
@@ -130,17 +136,22 @@ def _may_belong(failed: Key, home: Key) -> bool:
     )
 
 
+def _has_no_verdict(table: Table) -> bool:
+    return bool(table.errors.total() + table.settled.sum() == len(table.cases))
+
+
 def adopt_failures(tables: list[Table]) -> list[Table]:
     """A row that could not be read lacks its candidate, suite and kind, as may an older result.
 
     It counts in the one row of its run where it can belong, and otherwise keeps a row of its own.
+    So does a case that a proxy settled, which lacks a scale that only the judge's answers state.
     """
     relatives: defaultdict[Any, dict[Key, Table]] = defaultdict(dict)
     for table in tables:
         key = table.key
         relatives[key.judge, key.strategy, key.setup, key.group][key] = table
     for near in relatives.values():
-        failed = [key for key, table in near.items() if table.errors.total() == len(table.cases)]
+        failed = [key for key, table in near.items() if _has_no_verdict(table)]
         for key in sorted(failed, key=Key.order, reverse=True):  # Those that lack the least first.
             homes = [home for home in near if _may_belong(key, home)]
             homes = [home for home in homes if near[home].runs & near[key].runs] or homes
@@ -208,4 +219,5 @@ def collect(
     tables = adopt_failures(regrouped(tables))
     if not random_labels:
         keep_only_random_labels(tables)
+    drop_uneven_labels(tables)
     return tables

@@ -66,6 +66,9 @@ SHARED = part_layout(cost="d", tokens="q")
 FINGERPRINT = part_layout(value="q")
 """A number that is the same for cases with the same outputs, or 0 if that cannot be told."""
 
+PROXIED = part_layout(audited="?", settled="?")
+"""What became of a case in a run with a proxy. Its name is the run's and the stratum's."""
+
 
 class Key(NamedTuple):
     """Results that share a key may be pooled into one figure. `group` is a JSON object."""
@@ -149,6 +152,21 @@ class Table:
     def missing(self) -> float:
         """Its part of the cases that its runs never reached. Nothing tells which rows lack them."""
         return sum(plan.missing * count / plan.held for plan, count in self.plans.items())
+
+    @property
+    def settled(self) -> Array:
+        """A mask of the cases that a proxy settled. Their status is ok, and they have no value."""
+        parts, among = self.parts(PROXIED), np.zeros(len(self.cases), bool)
+        among[parts["of"]] = parts["settled"]
+        return among
+
+    @property
+    def is_biased(self) -> bool:
+        """Whether the judge saw only some of the cases, which a proxy chose: see `proxied.py`."""
+        if PROXIED in self.by_layout and self.by_layout[PROXIED]["settled"].any():
+            return True
+        judge = self.key.judge, self.key.strategy, self.key.setup or ""
+        return judge in self.coverage.settled and self.missing > 0
 
     @property
     def details(self) -> Array:

@@ -23,6 +23,7 @@ from .figures import counts, measures
 from .gates import check_percent, denied, overturned
 from .names import namer
 from .paired import MIN_OVERLAP, Measure, paired
+from .proxied import JUDGE_THE_REST
 from .sides import changes_sides, flipped
 from .suite import Suites, no_suites
 
@@ -226,6 +227,16 @@ def _check_alike(one: Table, other: Table) -> None:
     raise UsageError("The sides' {} differ: {} and {}. Judge both in the same way.".format(*differ))
 
 
+def _check_judged(one: Table, other: Table) -> None:
+    for side, table in (("first", one), ("second", other)):
+        if table.is_biased:
+            raise UsageError(
+                f"On the {side} side, the judge saw only the cases that a proxy picked, so the "
+                "sides cannot be compared case by case. `judgeline report` estimates each side's "
+                f"figure. To compare them: {JUDGE_THE_REST}"
+            )
+
+
 def _of_both(one: Table, other: Table) -> ReportRow:
     """What every row of the comparison says of its sides."""
     row: ReportRow = {"coverage": _coverage(one, other)}
@@ -253,6 +264,7 @@ def compare(
     firsts = read(map(Judgment.of, first))
     seconds = read(map(Judgment.of, second)) if second else None
     one, other = _sides(firsts, seconds, options.pick)
+    _check_judged(one, other)
     _check_alike(one, other)
     one, other = _aligned(one, other)
     ours, theirs = measures(one), measures(other)

@@ -4,6 +4,7 @@ Feed it results in which each case counts once, as `merging.py` gives them.
 """
 
 import itertools
+from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -67,9 +68,13 @@ class Plan:
 
 
 class Coverage:
-    """Counts a stream of results against the plans of their runs, in memory that does not grow."""
+    """Counts a stream of results against the plans of their runs, in memory that does not grow.
+
+    `settled` has each judge, strategy and setup that had a proxy, with the cases that it took.
+    """
 
     def __init__(self) -> None:
+        self.settled: Counter[tuple[str, str, str]] = Counter()
         self._plans: dict[tuple[Any, ...], Plan] = {}
         self._by_stamp: dict[tuple[Any, ...], Plan] = {}
         self._sizes: dict[str, _RunSize] = {}
@@ -78,6 +83,8 @@ class Coverage:
 
     def add(self, result: Result) -> Plan | None:
         """Returns the result's plan. A run that was free to stop, or has no size, has none."""
+        if result.proxy or result.picked:
+            self.settled[result.judge, result.strategy, result.setup] += result.proxy
         if result.sequential or not (result.planned or result.cases_read or result.shard):
             self._judges.add((result.judge, result.strategy, result.setup))
             return None
@@ -119,6 +126,11 @@ class Coverage:
         plans = [plan for key, plan in self._plans.items() if key[1] == (judge, strategy, setup)]
         missing = sum(plan.missing for plan in plans)
         return missing and missing / (missing + sum(plan.held for plan in plans))
+
+    def is_biased(self, judge: str, strategy: str, setup: str) -> bool:
+        """Whether this judge's results are on only some of the cases, which a proxy chose."""
+        scorer = judge, strategy, setup
+        return scorer in self.settled and bool(self.settled[scorer] or self.absent(*scorer))
 
     def warnings(self) -> list[str]:
         return [*shortfall(self._plans.values()), *self.absent_judges()]

@@ -15,6 +15,7 @@ from .columns import Table
 from .controls import controls
 from .kinds import figures_of
 from .paired import Measure
+from .proxied import with_pseudo_outcomes
 from .random_labels import answers_of, labels_all
 
 _CORRECTABLE = re.compile(r"(?:^|(?<=\.))(?:lc_|weighted_)?(?=win_rate$|mean_score$|shares\.)")
@@ -121,7 +122,8 @@ def evidence_on(table: Table, row: ReportRow, path: str) -> Evidence | None:
     is_the_judges = not path.startswith(("label", "corrected_", "rater_"))
     changed = is_the_judges and row.get("judge_changed", False)
     found = Evidence(judge, _even(row, path), labels, complete, changed_judge=changed)
-    if contrasts := figures_of(table.key.kind).contrasts(table, path):
+    controlled = with_pseudo_outcomes(table) if table.is_biased else table
+    if contrasts := figures_of(table.key.kind).contrasts(controlled, path):
         found = found._replace(controls=controls(contrasts, estimate_at(row, "lc_win_rate")))
     stopped_on_it = path == row.get("anytime_valid") == "win_rate"
     return _for_stopping(table, found) if stopped_on_it else found
@@ -130,8 +132,9 @@ def evidence_on(table: Table, row: ReportRow, path: str) -> Evidence | None:
 def sample_of(table: Table, scored: int, width: float = 1) -> Sample:
     """A sample of so many cases, each of which costs what one of the table's does."""
     cases, usage, abstained = table.cases, table.usage, table.errors["abstained"]
-    judged = max(int((cases["status"] < 2).sum()), 1)
-    cost = float(cases["full_cost"].sum()) / judged
+    settled = table.settled
+    judged = max(int((cases["status"] < 2).sum() - settled.sum()), 1)
+    cost = float(cases["full_cost"][~settled].sum()) / judged
     return Sample(
         scored,
         labelled=min(int((~np.isnan(cases["truth"])).sum()), scored),
@@ -141,6 +144,7 @@ def sample_of(table: Table, scored: int, width: float = 1) -> Sample:
         failed=max(int((cases["status"] > 0).sum()) - abstained, 0),
         missing=round(table.missing),
         abstained=abstained,
+        settled=int(settled.sum()),
     )
 
 

@@ -16,6 +16,7 @@ from .columns import SHARED, STATUSES, Table
 from .coverage import missing_shards
 from .kinds import figures_of
 from .paired import Measure
+from .proxied import estimates, proxied_figures
 from .rewards import reward_figures
 from .stopped import with_stopping
 from .suite import Suite
@@ -48,7 +49,9 @@ def _cost(table: Table) -> ReportRow:
 
 def _of_part(part: Table, own: ReportRow | None = None) -> ReportRow:
     """The part's counts, with a suite's `own` figures or else its kind's headline."""
-    return counts(part.cases) | (figures_of(part.key.kind).main(part) if own is None else own)
+    if own is None:
+        own = estimates(part) if part.is_biased else figures_of(part.key.kind).main(part)
+    return counts(part.cases) | own
 
 
 def _sources(table: Table) -> ReportRow:
@@ -65,6 +68,8 @@ def _served(table: Table) -> ReportRow:
     row: ReportRow = {"served_by": known} if (known := served.counts()) else {}
     if not (changed := changes(served)):
         return row
+    if table.is_biased:
+        return row | {"judge_changed": True}
     codes = defaultdict(list)
     for code in np.unique(table.cases["served"]).tolist():
         for asked, name in versions(table.names[code]).items():
@@ -118,8 +123,11 @@ def _with_missing(table: Table, row: ReportRow) -> ReportRow:
 
 def figures(table: Table, suite: Suite) -> ReportRow:
     row = table.key.row() | counts(table.cases)
-    if labelled := int(table.cases["labelled"].sum()):
+    if labelled := int(table.cases["labelled"][~table.settled].sum()):
         row["labelled"] = labelled
+    if table.is_biased:
+        row |= proxied_figures(table) | _sources(table) | _cost(table) | _served(table)
+        return _with_missing(table, row)
     row |= figures_of(table.key.kind).figures(table)
     row |= _extremes(table) | _sources(table) | check_figures(table) | reward_figures(table)
     row |= _cost(table) | _served(table)
@@ -130,6 +138,8 @@ def figures(table: Table, suite: Suite) -> ReportRow:
 
 def measures(table: Table) -> dict[str, Measure]:
     """The figures that can be compared case by case. Checks have their own for the mean score."""
+    if table.is_biased:
+        return {}
     found = figures_of(table.key.kind).measures(table)
     if checks := check_measures(table):
         found = checks | {name: one for name, one in found.items() if name != "mean_score"}

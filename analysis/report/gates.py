@@ -1,12 +1,13 @@
 """Gates: a figure must meet its limit, and no better evidence may say that it does not."""
 
-from ...config.conditions import Requirement, figure_at
+from ...config.conditions import INEQUALITIES, Requirement, figure_at
 from ...records import UsageError
-from ..conclusion import Conclusion, Evidence, Sample, conclude
+from ..conclusion import Conclusion, Estimate, Evidence, Sample, conclude
 from ..stats.rows import ReportRow
 from .catalogue import count, declared, dollars
 from .columns import Table
 from .evidence import evidence_on, scale_at
+from .proxied import ESTIMATED, JUDGE_THE_REST
 from .reasons import Terms, objection
 
 _ON_THE_SCALE = ("mean_score", "mean_error", "score_sd")
@@ -61,6 +62,22 @@ def _width(row: ReportRow, path: str) -> float:
     return max(abs(figure_at(row, path) or 0), 1)
 
 
+def _unsupported(gate: Requirement, path: str, end: str, judge: Estimate, terms: Terms) -> str:
+    """Why a gate that a row meets does not stand, where a proxy chose the judge's cases."""
+    wanted = f"{gate.figure} must be {gate.sign} {gate.limit:g}"
+    if declared(path.partition(".")[0]).about == "judge" and not path.startswith(
+        ("label", "rater")
+    ):
+        return f"{wanted}, but is known only on the cases that a proxy picked. {JUDGE_THE_REST}"
+    worst = judge.low if gate.sign.startswith(">") else judge.high
+    if ESTIMATED.match(path) and not end and not INEQUALITIES[gate.sign](worst, gate.limit):
+        return (
+            f"{wanted}. A proxy settled some cases, so it is only an estimate, "
+            f"{terms.estimate(judge)}, and its whole interval must meet that"
+        )
+    return ""
+
+
 def unmet(gate: Requirement, table: Table, row: ReportRow, changed_judge: bool) -> str | None:
     """Why a row of a report fails the gate, if it does. Its judge may have changed between rows."""
     path, end = gate.target(row)
@@ -75,4 +92,6 @@ def unmet(gate: Requirement, table: Table, row: ReportRow, changed_judge: bool) 
         )
     if why or declared(name).about == "run":
         return why
+    if table.is_biased and (why := _unsupported(gate, path, end, evidence.judge, terms)):
+        return why.removesuffix(".")
     return overturned(gate, end, evidence, terms)

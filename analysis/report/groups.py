@@ -21,6 +21,8 @@ _OWN_FIELDS = (
 _UNLESS_IN_CASE = ("source", "choice", "run")
 """Fields of a result whose names cases often use for fields of their own, which come first."""
 
+_OF_THE_VERDICT = ("winner", "score", "choice", "consistent", "served_by")
+
 _encode = msgspec.json.Encoder(enc_hook=str).encode
 _sorted = msgspec.json.Encoder(enc_hook=str, order="sorted").encode
 
@@ -40,6 +42,11 @@ def _field(judgment: Judgment, name: str) -> Any:
         return judgment.result.step  # The trainer's. A column of that name is `meta.step`.
     if name in meta:
         return meta[name]
+    if judgment.result.proxy and name in _OF_THE_VERDICT and _entry(meta, name) is None:
+        raise UsageError(
+            f"--by {name} goes by the judge's answer, and a proxy settled some of these cases. "
+            "Use a field of the cases."
+        )
     if name in _OWN_FIELDS:
         return judgment.field(name)
     value: Any = meta

@@ -10,6 +10,7 @@ from .columns import Table
 from .document.blocks import Sentence
 from .extremes import of_benchmark
 from .names import judge_name, namer
+from .proxied import on_accuracy
 from .wording import MOST, with_interval
 
 
@@ -29,6 +30,8 @@ def _against_labels(row: ReportRow) -> str | None:
 
 
 def _on_picked_labels(table: Table) -> str:
+    if table.is_biased:
+        return f" {on_accuracy(table)}"
     if "picked labels" in table.flags:
         return " Those labels may have been picked by hand, and so say little of the rest."
     if not (picked := int(not_at_random(table.cases).sum())):
@@ -58,10 +61,11 @@ def of_judges(entries: Sequence[Entry], recommendations: Sequence[str]) -> Itera
             named = len(rows) > 1 and "candidate" in row
             where = f" on the outputs of {row['candidate']}" if named else ""
             doubt = _on_picked_labels(table)
-            if unfit(row) and unfit(on_random_labels(table, row)):
+            if not table.is_biased and unfit(row) and unfit(on_random_labels(table, row)):
                 doubt += " It is not shown to be better than chance."
             yield links.to_mistakes(f"The judge {judge_name(row)} {said}{where}.{doubt}", row)
-    if not labelled and any(row["ok"] and "suite" not in row for row in rows):
+    on_settled = any(table.cases["labelled"][table.settled].any() for table, _ in entries)
+    if not (labelled or on_settled) and any(row["ok"] and "suite" not in row for row in rows):
         yield Sentence(
             "judge",
             "No label checks the judge, so these figures include any bias that it has. "

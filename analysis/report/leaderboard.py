@@ -110,9 +110,17 @@ class Contests:
                 keyed[Key._make((*judged, min(contest.kinds), None, (), spelling))] = contest
         boards = []
         for key in sorted(keyed, key=lambda key: (key.group != WHOLE, key.order())):
-            if len(keyed[key].names) >= fewest:
-                absent = coverage.absent(key.judge, key.strategy, key.setup or "")
-                boards.append(leaderboard(keyed[key], key.row(), absent=absent))
+            if len(keyed[key].names) < fewest:
+                continue
+            judge = key.judge, key.strategy, key.setup or ""
+            if not coverage.is_biased(*judge):
+                boards.append(leaderboard(keyed[key], key.row(), absent=coverage.absent(*judge)))
+            elif key.group == WHOLE:
+                why = (
+                    f"There is no leaderboard by {key.judge}, since a proxy chose the cases that "
+                    "it saw. `report --json` has an estimate for each model or pairing."
+                )
+                boards.append(Leaderboard(key.row(), [], [why]))
         return [board for board in boards if board.models or board.warnings]
 
     def close(self) -> None:

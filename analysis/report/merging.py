@@ -120,11 +120,14 @@ def _rater(label: Label) -> tuple[object, ...]:
 
 
 def _folded(results: Sequence[Result]) -> Result:
-    """The last that was scored, with the labels and the bills of all."""
+    """The last that was scored, with the labels and the bills of all. A proxy's comes last."""
     best = min(
         reversed(results),
-        key=lambda one: (one.status != "ok", one.status == "error", one.input is None),
+        key=lambda one: (one.proxy, one.status != "ok", one.status == "error", one.input is None),
     )
+    if not best.proxy and (proxied := [one for one in results if one.proxy or one.picked]):
+        # Whichever run judged the case, it stays in the population of the last run's audit.
+        best = replace(best, picked=proxied[-1].picked or "doubt", stratum=proxied[-1].stratum)
     known = [one.label for one in (*results, best) if one.label is not None]
     raters = {_rater(label): one for one in results for label in one.labels}
     return replace(

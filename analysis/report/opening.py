@@ -22,6 +22,7 @@ from .kinds import figures_of
 from .leaderboard import Leaderboard
 from .names import namer
 from .paired import paired
+from .proxied import lacks_estimate, of_bounds, of_proxy
 from .reasons import Terms, explanation
 from .wording import MOST, counted, listed, main_figure, shown, with_interval
 
@@ -31,6 +32,8 @@ def _duel(entries: Sequence[tuple[Table, str]], rows: Sequence[ReportRow]) -> It
 
     The `rows` that they stand in get the conclusion.
     """
+    if any(table.is_biased for table, _ in entries):
+        return
     name, title, _ = main_figure(rows[0])
     key = f"shares.{next(iter(rows[0]['shares']))}" if name == "shares" else "mean_score"
     sides = {own: Side(table, one) for table, own in entries if (one := measures(table).get(key))}
@@ -82,6 +85,8 @@ def _of_row(table: Table, row: ReportRow) -> Iterator[Sentence]:
         yield from _duel(files, [row])
     if not row["ok"]:
         yield links.to_outputs(f"None of the {counted(row['n'], 'case')} could be scored.", row)
+    elif lacks_estimate(row):
+        yield links.to_outputs(of_bounds(row), row)
     elif "mean_reward" in row:
         rewarded = counted(row["completions"], "completion")
         text = f"The mean reward is {with_interval(row, 'mean_reward')} over {rewarded}."
@@ -158,6 +163,8 @@ def opening(
             models.append(sentence._replace(text=prefix + sentence.text))
     if len(overall) == 1:
         models += of_groups(overall[0][1], groups)
+    if settled := of_proxy([row for _, row in overall]):
+        models.append(Sentence("outputs", settled, {"kind": "proxy"}, "See the proxy's cases"))
     judge = list(of_judges(overall, recommendations))
     # A sweep of judges over outputs that have no authors is there to choose a judge.
     unnamed = not boards and not any("candidate" in row for _, row in overall)

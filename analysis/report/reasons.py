@@ -120,6 +120,8 @@ def advice(found: Conclusion, terms: Terms) -> str:
         return f"To settle it, judge the {cases} again with one fixed version of the model{price}."
     if step.action == "judge_both_orders":
         return f"To settle it, judge the {cases} with --orders both{price}."
+    if step.action == "judge_settled":
+        return f"To narrow the interval, judge the {cases} that the proxy settled{price}."
     if step.action == "label" and not found.by_labels:
         further = terms.counted(step.cases, "more ") if found.evidence.labels else cases
         return (

@@ -94,6 +94,8 @@ def main_figure(row: ReportRow, like: ReportRow | None = None) -> tuple[str, str
             return name, declared(name).title, row
     if "passed" in like:
         return "pass_rate", declared("pass_rate").title, as_rate(row, "pass_rate")
+    if "proxy" in like:  # It may have only the bounds of its figures.
+        like = {key.removesuffix("_bounds"): value for key, value in like.items()}
     if "shares" in like and "mean_score" not in like:
         first = next(iter(like["shares"]))
         rest = {key: value for key, value in row.items() if not key.startswith("shares")}

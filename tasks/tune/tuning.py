@@ -35,6 +35,10 @@ PICKED = (
     "Too few of these labels are known to be a random sample, so the test can show no gain. If "
     "those that came with only some of the rows were drawn at random, add --random-labels."
 )
+PICKED_BY_PROXY = (
+    "The judge saw only the harder cases, which a proxy picked. They are no random sample, so the "
+    "test can show no gain. For that, tune on labelled cases from a run without a proxy."
+)
 
 Run = Callable[[Plan], Awaitable[list[Result]]]
 
@@ -75,7 +79,7 @@ class Tuning:
             found, self._classes, judging.seed
         )
         if self._picked:
-            notice(PICKED)
+            notice(PICKED_BY_PROXY if found.by_proxy else PICKED)
         self._sorts = {
             sort_of_case(len(one.outputs), has_criteria=bool(one.criteria)) for one in cases
         }

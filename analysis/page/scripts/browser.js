@@ -2,7 +2,13 @@
 
 const PAGE = 12;
 const MOST_OPTIONS = 300;
-const KINDS = { "": "All", wrong: "Wrong", inconsistent: "Inconsistent", failed: "Unjudged" };
+const KINDS = {
+  "": "All",
+  wrong: "Wrong",
+  inconsistent: "Inconsistent",
+  failed: "Unjudged",
+  proxy: "Settled by a proxy",
+};
 
 const narrow = (change) =>
   changeAddress({ view: "cases", ...withDependents(address, change), case: "", result: "" });

@@ -6,7 +6,8 @@ const badges = (answer) =>
   answer.flags.map((flag) => badge(flag, flag === "failed" ? "unjudged" : flag));
 
 // The words of a verdict give only a score's class, so the score itself is shown.
-function verdictOf({ verdict, score, flags }) {
+function verdictOf({ verdict, score, flags, settled }) {
+  if (settled) return `${settled}, by the proxy`;
   if (!verdict) return flags.includes("failed") ? "no verdict" : "no score";
   return verdict.startsWith("score ") && known(score) ? `score ${rounded(score)}` : verdict;
 }
@@ -157,6 +158,7 @@ function ownLabel(item) {
 
 function caseView(item, filter) {
   const [answer] = item.answers;
+  const seen = answer.settled ? "Settled by a proxy, and never seen by" : "Judged by";
   const fields = Object.entries(item.meta ?? {}).map(([name, value]) => `${name}: ${plain(value)}`);
   return [
     heading(html("h4", `Case ${item.id}`, badges(answer)), markdownSwitch()),
@@ -165,7 +167,7 @@ function caseView(item, filter) {
       html("b", `Verdict: ${withAuthor(item, verdictOf(answer))}`),
       labelsOf(item, answer) && ` · Label: ${labelsOf(item, answer)}`,
     ),
-    caption(dotted(`Judged by ${nameBy(["judge", "strategy"], item)}`, groupOf(item), item.source)),
+    caption(dotted(`${seen} ${nameBy(["judge", "strategy"], item)}`, groupOf(item), item.source)),
     item.error && fault(`${item.error.kind}: ${item.error.message}`),
     caseTexts(item, (place) => judgedTitle(item, place)),
     claimsView(item),

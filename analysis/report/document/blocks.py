@@ -68,9 +68,13 @@ class Line(NamedTuple):
     badge: str = ""
 
     def texts(self, figure: Figure) -> tuple[str, str, str]:
-        """The figure's value, its interval and its bounds. Those that it lacks are empty."""
+        """The figure's value, its interval and its bounds. Those that it lacks are empty.
+
+        Where a proxy left only bounds, they stand in the place of the interval.
+        """
         if not figure.is_in(self.row):
-            return "", "", ""
+            bounds = figure.bounds(self.row)
+            return "", bounds and f"only bounds: {bounds}", ""
         value = figure.shown(self.row[figure.key])
         return value, figure.interval(self.row), figure.bounds(self.row)
 

@@ -25,6 +25,8 @@ def _pooled(lines: Sequence[Line], figures: Sequence[Figure]) -> Line:
     pooled: ReportRow = {key: sum(row[key] for row in rows) for key in ("n", "unjudged")}
     for figure in figures:
         key, size = figure.key, figure.mean_over
+        if any("proxy" in row and key not in row for row in rows):
+            continue  # The groups that have it are those that the proxy doubted.
         if known := [row for row in rows if key in row and row.get(size)]:
             pooled[key] = fmean([row[key] for row in known], [row[size] for row in known])
     return Line(" to ".join(dict.fromkeys([lines[0].name, lines[-1].name])), pooled)

@@ -33,6 +33,8 @@ def _basis(rows: Sequence[ReportRow]) -> str:
     planned = round(sum(row["ok"] / row["coverage"] if row["ok"] else row["n"] for row in rows))
     unit = "planned cases" if planned > results else "results"
     judges = listed(list(dict.fromkeys(map(judge_name, rows))), most=3)
+    if settled := sum(row.get("proxy", 0) for row in rows):
+        scored, judges = scored - settled, f"{judges}, and {settled:,} settled by a proxy"
     return f"{scored:,} of {planned:,} {unit} scored by {judges}"
 
 
@@ -40,9 +42,9 @@ def _compared(title: str, lines: Sequence[Line], figures: Sequence[Figure]) -> C
     """Several lines side by side on each figure, from the highest down."""
     found = []
     for figure in figures:
-        having = [line for line in lines if figure.is_in(line.row)]
-        having.sort(key=lambda line: -line.row[figure.key])
         if len(lines) > 1 and not figure.minor:
+            having = [line for line in lines if figure.is_in(line.row)]
+            having.sort(key=lambda line: -line.row[figure.key])
             found.append(Plot(figure.title, "intervals", having, [figure]))
     return Chart(title, found)
 

@@ -47,7 +47,10 @@ def _shares(counts: Counter[str]) -> dict[str, float]:
 
 
 def verdict_chart(lines: Sequence[Line], count: CountAnswers) -> Chart:
-    """Rows of categories and of several models have their shares instead."""
+    """Rows of categories and of several models have their shares instead.
+
+    Where a proxy chose the cases, the counts would be biased.
+    """
     found = []
     for line in _recommended_first(lines):
         counts: Counter[str] = Counter()
@@ -63,7 +66,7 @@ def verdict_chart(lines: Sequence[Line], count: CountAnswers) -> Chart:
             )
             for verdict in sorted(counts, key=_in_natural_order)
         ]
-        if not bars or "shares" in line.row:
+        if not bars or "shares" in line.row or "proxy" in line.row:
             continue
         caption = ""
         if unjudged := line.row["n"] - line.row["ok"]:

@@ -61,7 +61,8 @@ class Pairs(KindFigures):
             if len(order := vote.order) == 2 and vote.winner in (1, 2):
                 decided += 1
                 first += vote.winner == order[0]
-        if result.status != "error" and not (result.error and result.error.kind == "abstained"):
+        abstained = result.error and result.error.kind == "abstained"
+        if not (result.status == "error" or abstained or result.proxy):
             if not isnan(label):
                 right = judgment.agreement(_WINNERS[label])
             if result.consistent is not None or len(result.votes) > 1:
