@@ -354,7 +354,8 @@ class Vote(Struct, frozen=True, omit_defaults=True, gc=False):
     its `members`; one that compares ratings has no order. A vote with an `error` has no answer:
     `failed` tells a call that got no reply from a reply that held no verdict. `choice` names a
     category. `follow_up` is the judge's second reply, if its first left a doubt. A tournament's
-    vote has `output_scores`, one for each output of the case.
+    vote has `output_scores`, one for each output of the case. A vote `by_majority` has only the
+    members that it took to decide it, so they are no fair sample of the jury.
     """
 
     order: tuple[int, ...]
@@ -375,6 +376,7 @@ class Vote(Struct, frozen=True, omit_defaults=True, gc=False):
     follow_up: str | None = None
     output_scores: tuple[float | None, ...] = ()
     served_by: str | None = None
+    by_majority: bool = False
 
 
 PAID = ("calls", "cache_hits", "input_tokens", "output_tokens")

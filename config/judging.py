@@ -25,8 +25,8 @@ class JudgeOptions(OptionGroup, kw_only=True):
     model: Annotated[
         Sequence[Any],
         Flag(
-            "The judge: PROVIDER/MODEL, jury(A,B,C), cascade(A>=0.9,B), ifeval, tests or "
-            "module:name. Repeat it to try several.",
+            "The judge: PROVIDER/MODEL, jury(A,B,C), majority(A,B,C), cascade(A>=0.9,B), "
+            "ifeval, tests or module:name. Repeat it to try several.",
             "JUDGE",
             "-m",
             takes=list[str],

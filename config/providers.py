@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from ..records import UsageError
 from .file import ProviderTable
-from .syntax import parse_call, split
+from .syntax import PANELS, parse_call, split
 
 # Credentials do not change a reply, so they stay out of the cache key.
 CREDENTIAL = re.compile(r"(^|_)(api_?key|(access|auth|api)_token|password|secret)$", re.IGNORECASE)
@@ -50,7 +50,7 @@ def with_named_providers(judge: str, providers: dict[str, ProviderTable]) -> str
         return judge
     head, *model = split(split(judge, ">=")[0], "/")
     name, arguments = parse_call(head)
-    if not model and name in ("jury", "cascade"):
+    if not model and name in PANELS:
         for member in split(head[head.index("(") + 1 : -1], ","):
             judge = judge.replace(member, with_named_providers(member, providers))
     elif model and arguments is not None and head not in providers:

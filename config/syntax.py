@@ -10,6 +10,8 @@ _CALL = re.compile(r"([^(]*?)\s*\((.*)\)", re.DOTALL)
 _KEYWORD = re.compile(r"([^\W\d]\w*)\s*=\s*(.*)", re.DOTALL)
 _NESTING = r"""(?<!\w)(?:"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')|[()\[\]{}]"""
 DEEPEST = 8
+PANELS = ("jury", "majority", "cascade")
+"""The judges that are made of judges, as in `jury(A,B,C)`."""
 
 
 class Arguments(NamedTuple):

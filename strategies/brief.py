@@ -201,20 +201,26 @@ def stages_of(verdicts: Sequence[Verdict]) -> tuple[tuple[Vote, ...], ...]:
     return tuple(stage for verdict in verdicts for stage in verdict.stages)
 
 
-def pool(verdicts: Sequence[Verdict], kind: Kind) -> Verdict:
-    """One vote for each view, with the verdicts' votes on that view as its members."""
-    views: dict[tuple[int, ...], list[Vote]] = {}
+def by_view(verdicts: Sequence[Verdict]) -> dict[View, list[Vote]]:
+    views: dict[View, list[Vote]] = {}
     for verdict in verdicts:
         for vote in verdict.votes:
             views.setdefault(vote.order, []).append(vote)
-    return Verdict(tuple(map(kind.pool, views.values())), stages_of(verdicts))
+    return views
+
+
+def pool(verdicts: Sequence[Verdict], kind: Kind) -> Verdict:
+    """One vote for each view, with the verdicts' votes on that view as its members."""
+    return Verdict(tuple(map(kind.pool, by_view(verdicts).values())), stages_of(verdicts))
 
 
 def confidence_of(verdict: Verdict) -> float | None:
-    """How sure sound votes are of their common answer. One plain vote cannot tell."""
+    """How sure sound votes are of their answer. Neither one plain vote nor a majority can tell."""
     if verdict.confidence is not None:
         return verdict.confidence
     votes = verdict.votes
+    if votes[0].by_majority:
+        return None
     winner = votes[0].winner
     if len(votes) == 1:
         return votes[0].confidence

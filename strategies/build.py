@@ -33,6 +33,7 @@ from .brief import BOTH_ORDERS, Brief, Judge, Layer, Verdict, View, conclude, ro
 from .choosing import QuestionChooser
 from .judges import panels
 from .judges.llm import llm
+from .judges.majority import Juror, majority
 from .judges.reward import RewardModel
 from .kinds.best import Best
 from .kinds.categories import PassFail
@@ -248,7 +249,7 @@ class Builder:
         """Layers go inside each member of a panel, so that each judges as it would alone."""
         if named.members:
             members = [self._judge(None, one, strategy, rubric, on_scale) for one in named.members]
-            return self._panel(named, members)
+            return self._panel(named, members, strategy)
         if self.reward_models.among(named):
             return RewardModel(model_of(named.name, self.options), self.notice, in_panel=True)
         layers = [use.ready(on_scale and named.name not in self.judges) for use in strategy.inner]
@@ -280,17 +281,21 @@ class Builder:
         judge = RewardModel(model_of(named.name, self.options), self.notice, in_panel=False)
         return stack([use.ready(on_scale=False) for use in own], judge)
 
-    def _panel(self, named: Named, judges: list[Judge]) -> Judge:
+    def _panel(self, named: Named, judges: list[Judge], strategy: Strategy) -> Judge:
         listed = list(zip(named.members, judges, strict=True))
         members = [panels.member(one.name, judge) for one, judge in listed]
         tested = [one.name in self.judges for one in named.members]
         scaled = self.chooser.chosen or named.models
         if any(tested) and not all(tested) and scaled and self.chooser.single.kind.ends != (0, 1):
             members = [stack([_pairs_only], member) for member in members]
+        if named.name != "cascade" and len(set(named.members)) < len(members):
+            raise UsageError("A jury names one judge twice. For several draws, use --samples.")
         if named.name == "jury":
-            if len(set(named.members)) < len(members):
-                raise UsageError("A jury names one judge twice. For several draws, use --samples.")
             return panels.jury(members)
+        if named.name == "majority":
+            per_view = [one.votes_per_view and not strategy.has(None) for one in named.members]
+            strong = ">>" in f"{self.options.template} {self.options.system}"
+            return majority(list(map(Juror, members, per_view)), strong_verdicts=strong)
         weighted = self.options.logprobs or self.convention.logprobs
         tiers = [
             panels.Tier(member, one.threshold, weighted or not self.reward_models.prompted(one))

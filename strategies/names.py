@@ -3,14 +3,14 @@
 import re
 from typing import NamedTuple
 
-from ..config.syntax import split
+from ..config.syntax import PANELS, split
 from ..records import UsageError
 
-_PANEL = re.compile(r"(jury|cascade)\s*\((.*)\)", re.DOTALL)
+_PANEL = re.compile(rf"({'|'.join(PANELS)})\s*\((.*)\)", re.DOTALL)
 
 
 class Named(NamedTuple):
-    """A model or another judge, or with `members` a jury or cascade."""
+    """A model or another judge, or with `members` a jury, majority or cascade."""
 
     name: str
     members: tuple["Named", ...] = ()
@@ -30,6 +30,13 @@ class Named(NamedTuple):
         """The models in it, which are written PROVIDER/MODEL."""
         return [one.name for one in self.judges if len(split(one.name, "/")) > 1]
 
+    @property
+    def votes_per_view(self) -> bool:
+        """Whether it judges each order by itself. A cascade does not, and a plugin may not."""
+        if self.members:
+            return self.name != "cascade" and all(one.votes_per_view for one in self.members)
+        return bool(self.models)
+
 
 def parse_judge(text: str, within: str = "") -> Named:
     (text, *bounds), threshold = split(text, ">="), None
@@ -46,4 +53,9 @@ def parse_judge(text: str, within: str = "") -> Named:
     if not (panel := _PANEL.fullmatch(text)):
         return Named(text, (), threshold)
     members = tuple(parse_judge(part, panel[1]) for part in split(panel[2], ","))
+    if panel[1] == "majority" and threshold is not None:
+        raise UsageError(
+            "A majority does not ask every member, so it has no confidence to reach a threshold. "
+            f"Remove >={threshold:g}, or use a jury."
+        )
     return Named(panel[1], members, threshold)

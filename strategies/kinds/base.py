@@ -4,6 +4,7 @@ import math
 import re
 import statistics
 import zlib
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
@@ -176,6 +177,29 @@ class Kind(Struct, frozen=True, kw_only=True, cache_hash=True):
             vote, score=statistics.fmean(scores), confidence=agreeing / len(vote.members)
         )
 
+    def majority(self, members: Sequence[Vote], unasked: int) -> Vote | None:
+        """The vote of a jury with `unasked` more members, or None while they could change it.
+
+        A member that got no reply is as unknown as they are, so it fails only a vote that it could
+        change. There is no confidence or preference, since those would take every member's vote.
+        """
+        size = len(members) + unasked
+        sound = [member for member in members if not member.error]
+        if 2 * len(sound) > size:
+            first, unknown = members[0], unasked + sum(member.failed for member in members)
+            vote = Vote(first.order, criterion=first.criterion, members=tuple(members))
+            if len(sound) < size:
+                vote = replace(vote, note=f"{len(sound)} of {size} members decided it")
+            if decided := self.decided(vote, sound, unknown):
+                return replace(decided, confidence=None, preference=None, by_majority=True)
+        if unasked and 2 * (len(sound) + unasked) > size:
+            return None
+        return self.pool(members)  # Too few gave a verdict, and this has the reason.
+
+    def decided(self, vote: Vote, sound: Sequence[Vote], unknown: int) -> Vote | None:
+        """As `pooled`, if the answer stands whatever `unknown` more members say. Otherwise None."""
+        return None if unknown else self.pooled(vote, sound)
+
     # Writing a result
 
     def conclude(self, result: Result, votes: Sequence[Vote]) -> None:
@@ -245,7 +269,7 @@ class Kind(Struct, frozen=True, kw_only=True, cache_hash=True):
         if not (isinstance(value, int | float) and isinstance(label, int | float)):
             return float(value is not None and str(value).casefold() == str(label).casefold())
         if self.ends == (0, 1):
-            value, label = _side(value), _side(label)
+            value, label = side_of(value), side_of(label)
         distance = round(abs(value - label), 9)
         return 0.5 if distance == 0.5 else float(distance < 0.5)
 
@@ -282,7 +306,7 @@ class Unasked(Kind, frozen=True):
         return math.nan
 
 
-def _side(share: float) -> float:
+def side_of(share: float) -> float:
     """1 above a half and 0 below it. A half stays undecided."""
     return 0.5 if round(share, 9) == 0.5 else float(share > 0.5)
 
@@ -307,6 +331,21 @@ def gathered(members: Sequence[Vote], order: tuple[int, ...] = ()) -> Vote:
     vote = Vote(order, members=tuple(members))
     unsound = problem_of(members)
     return replace(vote, error=unsound.error, failed=unsound.failed) if unsound else vote
+
+
+def lead_of(tally: Counter[Any]) -> int:
+    """How many more votes the commonest answer has than the next."""
+    most, second, *_ = sorted([*tally.values(), 0], reverse=True)
+    return most - second
+
+
+def by_median(vote: Vote, sound: Sequence[Vote], unknown: int) -> Vote | None:
+    """`vote` with the median score, unless `unknown` more scores could move that."""
+    scores = [member.score for member in sound if member.score is not None]
+    if not scores:
+        return None if unknown else vote
+    low, high = (statistics.median(scores + [end] * unknown) for end in (-math.inf, math.inf))
+    return replace(vote, score=low) if low == high else None
 
 
 def mean_of(values: Sequence[float | None]) -> float | None:

@@ -10,11 +10,21 @@ from msgspec.structs import replace
 
 from ...common.scores import compare_scores, with_exact_ties
 from ...records import WINS, Reply, Result, StoredQuestion, Text, Value, Vote
-from ..parsing.answers import LETTERS, Pick, labels
+from ..parsing.answers import LETTERS, STRONG, Pick, labels
 from ..parsing.labels import letter, output_in
 from ..parsing.logprobs import alternatives, are_whole
 from ..parsing.reader import Found
-from .base import NO_ANSWER, PLAIN_ANSWER, Ends, Kind, any_of, either, one_of, unless_in_doubt
+from .base import (
+    NO_ANSWER,
+    PLAIN_ANSWER,
+    Ends,
+    Kind,
+    any_of,
+    either,
+    lead_of,
+    one_of,
+    unless_in_doubt,
+)
 
 MatchWinner = int | Literal["tie"]
 """The number of an output of the case, or a tie."""
@@ -165,9 +175,7 @@ class Best(Kind, frozen=True):
         if any(member.output_scores for member in sound):
             return ranked(vote, self._scores(sound))
         preference = _preference(sound) if self.count == 2 else None
-        (leader, most), *others = Counter(
-            member.winner for member in sound for _ in range(member.weight)
-        ).most_common()
+        (leader, most), *others = _tally(sound).most_common()
         winner = leader or "tie"
         if others and others[0][1] == most:
             lean = 0 if preference is None else compare_scores(preference, 0.5)
@@ -181,6 +189,16 @@ class Best(Kind, frozen=True):
             preference=preference,
             confidence=support if agreed else 0.5,
         )
+
+    def decided(self, vote: Vote, sound: Sequence[Vote], unknown: int) -> Vote | None:
+        """Scores for each output are averaged, and so is a tie among many, which takes them all."""
+        if unknown:
+            allowed = STRONG if self._markers == "five" else 1
+            heaviest, tally = max(allowed, *(member.weight for member in sound)), _tally(sound)
+            averaged = any(one.output_scores for one in sound) or (self.count > 2 and tally["tie"])
+            if averaged or lead_of(tally) <= unknown * heaviest:
+                return None
+        return self.pooled(vote, sound)
 
     def _support(self, vote: Vote, winner: MatchWinner) -> float:
         """The probability that this vote gives to `winner`."""
@@ -298,6 +316,10 @@ def ranked(vote: Vote, scores: Sequence[float | None]) -> Vote:
         return vote
     first, *others = _top(scores)
     return replace(vote, winner="tie" if others else first)
+
+
+def _tally(votes: Sequence[Vote]) -> Counter[MatchWinner | None]:
+    return Counter(vote.winner for vote in votes for _ in range(vote.weight))
 
 
 def _top(scores: Sequence[float | None]) -> tuple[int, ...]:

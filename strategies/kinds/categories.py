@@ -4,6 +4,7 @@ import contextlib
 import functools
 import math
 import re
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
@@ -23,9 +24,12 @@ from .base import (
     Kind,
     any_of,
     arbitrary_share,
+    by_median,
     either,
+    lead_of,
     mean_of,
     one_of,
+    side_of,
     unless_in_doubt,
 )
 
@@ -203,6 +207,11 @@ class Categories(Named, frozen=True):
         vote = replace(vote, text=backing[leader][0].text, confidence=support)
         return self._chose(vote, leader, {leader: 1.0})
 
+    def decided(self, vote: Vote, sound: Sequence[Vote], unknown: int) -> Vote | None:
+        if unknown and lead_of(Counter(member.choice for member in sound)) <= unknown:
+            return None
+        return self.pooled(vote, sound)
+
     def conclude(self, result: Result, votes: Sequence[Vote]) -> None:
         super().conclude(result, votes)
         result.categories, result.choice = self.names, None if result.error else votes[0].choice
@@ -252,6 +261,9 @@ class Grades(Named, frozen=True):
             raise ValueError(f"{vote.score:g} is off the scale 0-1")
         return vote
 
+    def decided(self, vote: Vote, sound: Sequence[Vote], unknown: int) -> Vote | None:
+        return by_median(vote, sound, unknown)
+
     @classmethod
     def restored(cls, stored: StoredQuestion, outputs: int) -> Kind:
         """A rater passes or fails the output, or gives a number between."""
@@ -293,6 +305,12 @@ class PassFail(Grades, frozen=True):
     def answer(self, value: Any, explained: bool = False) -> str:
         word = self.code(value).upper()
         return f"Verdict: {word}" if explained else word
+
+    def decided(self, vote: Vote, sound: Sequence[Vote], unknown: int) -> Vote | None:
+        """The side of a half on which the whole jury's mean lies, also with log-probabilities."""
+        passes, size = math.fsum(member.score or 0 for member in sound), len(sound) + unknown
+        low, high = side_of(passes / size), side_of((passes + unknown) / size)
+        return replace(vote, score=low) if low == high else None
 
     def in_words(self, value: Value, scale: Ends | None) -> str:
         if value in (0, 1):

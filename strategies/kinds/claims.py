@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from ...records import Claim, Result, Vote
-from .base import mean_of
+from .base import Kind, mean_of
 from .scale import Scale
 
 
@@ -15,6 +15,8 @@ class Supported(Scale, frozen=True):
     high: float = 1
 
     name = "claims"
+
+    decided = Kind.decided  # Each member lists claims of its own, so a majority hears them all.
 
     def check(self, vote: Vote) -> Vote:
         return vote if vote.score is None and vote.note else super().check(vote)

@@ -1,7 +1,7 @@
 """One answer for each of several questions, and a score for them all."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
@@ -56,8 +56,16 @@ class Questionnaire(Kind, frozen=True):
 
     def pool(self, members: Sequence[Vote]) -> Vote:
         """Question by question, so that one member's missing answer costs no other."""
-        columns = zip(self.questions, zip(*map(self.members, members), strict=True), strict=True)
-        return self.total([question.kind.pool(column) for question, column in columns])
+        return self.total([kind.pool(votes) for kind, votes in self._by_question(members)])
+
+    def majority(self, members: Sequence[Vote], unasked: int) -> Vote | None:
+        answers = [kind.majority(votes, unasked) for kind, votes in self._by_question(members)]
+        decided = [answer for answer in answers if answer]
+        return self.total(decided) if len(decided) == len(answers) else None
+
+    def _by_question(self, members: Sequence[Vote]) -> Iterator[tuple[Kind, Sequence[Vote]]]:
+        kinds = [question.kind for question in self.questions]
+        return zip(kinds, zip(*map(self.members, members), strict=True), strict=True)
 
     def total(self, members: Sequence[Vote]) -> Vote:
         """The vote on the whole. Questions on different scales each count from 0 to 1."""

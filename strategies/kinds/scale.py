@@ -11,7 +11,7 @@ from ...records import Reply, StoredQuestion, Text, Vote
 from ..parsing.answers import numbers
 from ..parsing.logprobs import alternatives, are_whole
 from ..parsing.reader import Found, Unreadable
-from .base import NO_ANSWER, PLAIN_ANSWER, Ends, Kind, arbitrary_share, unless_in_doubt
+from .base import NO_ANSWER, PLAIN_ANSWER, Ends, Kind, arbitrary_share, by_median, unless_in_doubt
 from .categories import PassFail
 
 _RANGE = re.compile(r"(-?\d+(?:\.\d+)?) ?(?:-|–|to|\.\.) ?(-?\d+(?:\.\d+)?)")
@@ -126,6 +126,9 @@ class Scale(Kind, frozen=True):
         if not self.low - 1e-9 <= vote.score <= self.high + 1e-9:
             raise ValueError(f"{vote.score:g} is off the scale {self.low:g}-{self.high:g}")
         return vote
+
+    def decided(self, vote: Vote, sound: Sequence[Vote], unknown: int) -> Vote | None:
+        return by_median(vote, sound, unknown)
 
     def options(self) -> tuple[str, ...]:
         """The scores of a scale that is short enough to have a button for each."""

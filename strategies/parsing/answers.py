@@ -10,6 +10,7 @@ from .statements import COMMA, PAD, PADDING, SENTENCE_END, Grammar
 
 T = TypeVar("T")
 LETTERS = "abcdefghijklmnopqrstuvwxyz"
+STRONG = 3  # The weight of "much better".
 _LETTER = r"[^\W\u2e80-\uffff]"  # Chinese and Japanese put no space around a label or a number.
 
 
@@ -24,8 +25,8 @@ _PAIR_CODES = {
     **dict.fromkeys(("a>b", "b<a"), Pick("a")),
     **dict.fromkeys(("b>a", "a<b"), Pick("b")),
     **dict.fromkeys(("c", "a=b", "b=a"), Pick("tie")),
-    **dict.fromkeys(("a>>b", "b<<a"), Pick("a", 3)),
-    **dict.fromkeys(("b>>a", "a<<b"), Pick("b", 3)),
+    **dict.fromkeys(("a>>b", "b<<a"), Pick("a", STRONG)),
+    **dict.fromkeys(("b>>a", "a<<b"), Pick("b", STRONG)),
 }
 _COMPARISON = r"a ?(?:>>?|<<?|=) ?b|b ?(?:>>?|<<?|=) ?a"
 _CONCLUDING = "therefore|thus|hence|overall|so|in conclusion|based on|considering"

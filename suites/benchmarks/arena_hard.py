@@ -252,7 +252,8 @@ class ArenaHard(Benchmark):
             return
         style = self._style(judgment)
         for vote in judgment.result.votes:
-            jurors = [one for one in vote.members if one.winner] if vote.order else []
+            is_whole_jury = vote.order and not vote.by_majority
+            jurors = [one for one in vote.members if one.winner] if is_whole_jury else []
             for game in jurors or [vote]:
                 won = 0.5 if game.winner == "tie" else game.winner == 2
                 yield "", (won, game.weight, *style)

@@ -75,6 +75,15 @@ def test_a_jobs_cap_holds_within_its_sessions(provider):
     assert len(provider.requests) == 20
 
 
+def test_it_holds_over_all_the_steps_of_a_reward(provider):
+    options = {"model": "openai/judge", "base_url": provider.url, "max_calls": 3, "hedge": 0}
+    with judgeline.reward(**options) as reward:
+        assert reward(prompts=["Write."] * 2, completions=["<q=1>", "<q=10>"]) == [0, 1]
+        with pytest.raises(RunStopped, match="--max-calls 3"):
+            reward(prompts=["Write."] * 2, completions=["<q=2>", "<q=3>"])
+    assert len(provider.requests) == 3
+
+
 def test_a_dry_run_says_when_they_are_too_few(cli, jsonl, tmp_path):
     def says(calls):
         (tmp_path / "judgeline.toml").write_text(f"[run]\nmax_calls = {calls}")

@@ -73,7 +73,7 @@ class KindFigures:
         kind, labels = answer.kind, answer.labels
         known = kind.number(answer.known)
         panel = raters = _NOBODY
-        if votes and votes[0].members and votes[0].order:
+        if votes and votes[0].members and votes[0].order and not votes[0].by_majority:
             panel = self.summed(_numbers(kind, map(kind.value, votes[0].members)))
         if labels and (given := _numbers(kind, (one.value for one in labels))):
             raters = self.summed(given)
