@@ -205,6 +205,15 @@ def test_filter_keeps_what_the_majority_passes(cli, provider, jsonl):
     assert cli("filter", jsonl(cases), *target, "--keep", "score=pass").rows == cases[:1]
 
 
+def test_a_judges_file_holds_a_majority_and_asks_nothing_new(cli, provider, jsonl):
+    cases = jsonl(single("PASS", "PASS", "FAIL", f"{n}", label=1) for n in range(60))
+    target = ["--base-url", provider.url, "--price", "1,1"]
+    cli("run", cases, "-m", panel("majority"), "--scale", "pass/fail", *target, "-o", "out")
+    assert cli("calibrate", "out", "--target", 0.7, "-o", "judge.toml").returncode == 0
+    rows = cli("run", cases, "--config", "judge.toml", *target).rows
+    assert ({row["judge"] for row in rows}, len(provider.requests)) == ({panel("majority")}, 120)
+
+
 def test_a_reward_is_the_majoritys_verdict(provider):
     prompts = [single("PASS", "FAIL", "PASS")["input"], single("FAIL", "FAIL", "PASS")["input"]]
     options = {"base_url": provider.url, "scale": "pass/fail"}
