@@ -202,7 +202,7 @@ def test_rank_scores_each_output_once(command, provider, jsonl):
 # Panels
 
 
-@pytest.mark.parametrize("panel", ["jury"])
+@pytest.mark.parametrize("panel", ["jury", "majority"])
 def test_a_panel_counts_votes_however_large_one_members_scores_are(score, provider, panel):
     usual = provider.score
     provider.score = lambda request: usual(request) * (-1000 if request.model == "rm-2" else 1)
@@ -214,6 +214,11 @@ def test_a_panel_counts_votes_however_large_one_members_scores_are(score, provid
     assert len(provider.scored) == 2 * 5
     (many,) = score(cases[1:], model=f"{panel}({RM},{OTHER},vllm-reward/rm-3)")
     assert many.output_scores == (0, 1, 0.5)
+
+
+def test_a_majority_of_reward_models_spares_the_chat_judge(score, provider):
+    (result,) = score([pair(0, 2, 8)], model=f"majority({RM},{OTHER},{CHAT})")
+    assert (result.winner, len(provider.requests), len(provider.scored)) == (2, 4, 4)
 
 
 def test_a_cascade_passes_on_the_pairs_with_a_small_gap(score, provider):
@@ -263,6 +268,8 @@ def test_a_mixed_panel_says_what_only_its_chat_judges_follow(cli, provider, json
         ({"scale": "1-5", "model": f"jury({RM},{CHAT})"}, "Leave out --scale"),
         ({"model": f"jury({RM},{CHAT})"}, "cannot pool them"),
         ({"model": f"jury({RM},{OTHER})"}, "cannot pool them"),
+        ({"model": f"majority({RM},{OTHER},{CHAT})"}, "cannot pool them"),
+        ({"model": f"cascade({CHAT}>=0.9,{RM})", "logprobs": True}, "cannot pool them"),
         ({"model": f"cascade({RM}>=0.9,{CHAT})"}, "cannot pool them"),
         ({"model": f"cascade({RM},{CHAT})"}, "Give it a threshold"),
         ({"model_params": {RM: {"effort": "low"}}}, "Remove effort"),
