@@ -159,9 +159,8 @@ class Export:
             if level or extremes.best.text == extremes.worst.text:
                 return "tied"
         # A pair's score is a probability, so any limit on it asks how sure the answer is.
-        if extremes.by_proxy and (
-            self._min_margin or self._min_gap or (is_pair and self._min_score)
-        ):
+        must_be_sure = self._min_margin or self._min_gap or (is_pair and self._min_score)
+        if extremes.by_proxy and must_be_sure:
             return "settled by a proxy"
         if is_pair and _is_below(_margin(judgment), self._min_margin):
             return "below the margin"

@@ -7,7 +7,7 @@ from ..stats.rows import ReportRow
 from .catalogue import count, declared, dollars
 from .columns import Table
 from .evidence import evidence_on, scale_at
-from .proxied import ESTIMATED, JUDGE_THE_REST
+from .proxied import AGAINST_LABELS, ESTIMATED, JUDGE_THE_REST
 from .reasons import Terms, objection
 
 _ON_THE_SCALE = ("mean_score", "mean_error", "score_sd")
@@ -65,9 +65,7 @@ def _width(row: ReportRow, path: str) -> float:
 def _unsupported(gate: Requirement, path: str, end: str, judge: Estimate, terms: Terms) -> str:
     """Why a gate that a row meets does not stand, where a proxy chose the judge's cases."""
     wanted = f"{gate.figure} must be {gate.sign} {gate.limit:g}"
-    if declared(path.partition(".")[0]).about == "judge" and not path.startswith(
-        ("label", "rater")
-    ):
+    if AGAINST_LABELS.match(path.partition(".")[0]):
         return f"{wanted}, but is known only on the cases that a proxy picked. {JUDGE_THE_REST}"
     worst = judge.low if gate.sign.startswith(">") else judge.high
     if ESTIMATED.match(path) and not end and not INEQUALITIES[gate.sign](worst, gate.limit):

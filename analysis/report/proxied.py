@@ -29,7 +29,7 @@ ESTIMATED = re.compile(r"win_rate$|mean_score$|shares\.")
 _UNBIASED = re.compile(r"corrected_|label_(win_rate|mean_score|shares)|labels_|rater_|mean_length$")
 """Figures of all cases that need no verdict on the settled ones."""
 
-_AGAINST_LABELS = re.compile(
+AGAINST_LABELS = re.compile(
     r"(accuracy|mean_error|kappa|precision|recall|kendall_tau|spearman|confusion)(_ci)?$"
 )
 """Figures of the judged cases alone, which are given with a warning."""
@@ -99,7 +99,7 @@ def estimates(table: Table) -> ReportRow:
 def proxied_figures(table: Table) -> ReportRow:
     """What takes the place of the figures of the table's kind. How many `passed` is unknown."""
     plain = figures_of(table.key.kind).figures(table)
-    row = {key: plain[key] for key in plain if _UNBIASED.match(key) or _AGAINST_LABELS.match(key)}
+    row = {key: plain[key] for key in plain if _UNBIASED.match(key) or AGAINST_LABELS.match(key)}
     return estimates(table) | row | ({"passed": None} if "passed" in plain else {})
 
 
@@ -192,5 +192,5 @@ def proxy_cautions(table: Table, row: ReportRow) -> Iterator[str]:
         if table.missing_share() > MANY_UNSCORED or not row["proxy"]:
             why = "cases that the proxy did not pick are missing"
         yield f"There is no estimate of the judge's figure, since {why}."
-    if any(map(_AGAINST_LABELS.match, row)):
+    if any(map(AGAINST_LABELS.match, row)):
         yield f"The judge may do better against the labels than is shown. {on_accuracy(table)}"
