@@ -43,5 +43,5 @@ $(VENV)/.demo: pyproject.toml constraints.txt | $(BIN)/pip
 	@touch $@
 
 $(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/pip
-	$(BIN)/pip install -q -c constraints.txt -e '.[dev,local,parquet,ray,serve]'
+	$(BIN)/pip install -q -c constraints.txt -e '.[dev,local,parquet,proxy,ray,serve]'
 	@touch $@

@@ -112,7 +112,6 @@ def rank(
     files: Sequence[_Path],
     *,
     top: int | None = None,
-    risk: float | None = None,
     tolerance: float | None = None,
     progress: OnProgress = False,
     **options: Unpack[Options],
@@ -120,7 +119,7 @@ def rank(
     """The pair results that settle the order of models, each with a file of outputs."""
     from .tasks.rank.ranking import Ranking
 
-    own = {"top": top, "risk": risk, "tolerance": tolerance, "all_pairs": True}
+    own = {"top": top, "tolerance": tolerance, "all_pairs": True}
     settings = Settings({**options, **own}, (*JUDGING, RankOptions))
     ranking = Ranking(settings, [os.fspath(file) for file in files], log.warning)
     with Session.of(settings, log.warning, shared=False) as session:

@@ -18,6 +18,7 @@ from .config.file import load_config
 from .config.flags import command
 from .config.inputs import BenchOptions, CandidateOptions, DataOptions, InputOptions
 from .config.judging import JudgeOptions
+from .config.proxy import ProxyOptions
 from .config.run import OutputOptions, StopOptions, destination
 from .config.service import RewardOptions, ServeOptions
 from .config.settings import ConfigOptions, Settings
@@ -92,6 +93,7 @@ def _settings(flags: dict[str, Any], *more: type[Struct]) -> Settings:
     "run pairs.jsonl -m openai/gpt-6-luna -s default+swap -o results.jsonl",
     *_RUN,
     CandidateOptions,
+    ProxyOptions,
 )
 def run(
     inputs: Annotated[
@@ -101,15 +103,16 @@ def run(
     **flags: Any,
 ) -> None:
     """Judge cases, and write one result a line. To resume, run the same command again."""
-    settings = _settings(flags | {"inputs": inputs or None}, CandidateOptions)
+    settings = _settings(flags | {"inputs": inputs or None}, CandidateOptions, ProxyOptions)
     planned = plan.of_files(settings, settings.of(OutputOptions).inputs)
-    raise typer.Exit(commands.run(settings, planned))
+    raise typer.Exit(commands.run(settings, plan.with_proxy(settings, planned)))
 
 
 @command(
     app,
     "filter answers.jsonl -m openai/gpt-6-luna --keep 'score>=7' -o kept.jsonl",
     FilterOptions,
+    ProxyOptions,
     JudgeOptions,
     InputOptions,
     EngineOptions,

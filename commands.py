@@ -13,7 +13,7 @@ from .console.output import Output, RowsOutput, RunOutput, check_output, write_r
 from .console.process import run_process
 from .console.progress import ProgressBar, estimate_lines, say
 from .engine.usage import Progress
-from .records import Result
+from .records import Result, Unproved
 from .session import Session
 from .tasks.plan import Plan
 
@@ -40,8 +40,14 @@ def run(settings: Settings, plan: Plan, kept: list[Result] | None = None) -> int
                 bar.clear()
             await output.send_results(results)
 
-        totals = run_process(_judge(settings, plan, bar, output, write, encoded=encoded))
-    return 1 if totals.statuses["error"] else 0
+        totals, is_proved = run_process(_judge(settings, plan, bar, output, write, encoded=encoded))
+    return _status(totals.statuses["error"], is_proved)
+
+
+def _status(failed: int, is_proved: bool) -> int:
+    if not is_proved:
+        return 3
+    return 1 if failed else 0
 
 
 def filter_rows(settings: Settings, path: str, options: FilterOptions) -> int:
@@ -53,14 +59,17 @@ def filter_rows(settings: Settings, path: str, options: FilterOptions) -> int:
     with Filter(settings, path, options) as rows:
         if options.dry_run:
             run_process(_estimate(settings, rows.plan))
-        else:
-            run_process(_write_sorted(settings, rows, options))
-            say(*rows.summary())
-    return 1 if rows.counts["unjudged"] else 0
+            return 0
+        is_proved = run_process(_write_sorted(settings, rows, options))
+        say(*rows.summary())
+    return _status(rows.counts["unjudged"], is_proved)
 
 
-async def _write_sorted(settings: Settings, rows: "Filter", options: FilterOptions) -> None:
-    """Write each row to the file for its fate, and its result to the file for results."""
+async def _write_sorted(settings: Settings, rows: "Filter", options: FilterOptions) -> bool:
+    """Write each row to the file for its fate, and its result to the file for results.
+
+    False if a proxy's promise was not proved.
+    """
     bar = ProgressBar(options.quiet)
     with contextlib.ExitStack() as stack:
         targets = options.targets().items()
@@ -80,11 +89,12 @@ async def _write_sorted(settings: Settings, rows: "Filter", options: FilterOptio
                 if fate in files:
                     await write_to(fate, content)
 
-        totals = await _judge(settings, rows.plan, bar, files["kept"], write)
+        totals, is_proved = await _judge(settings, rows.plan, bar, files["kept"], write)
         # A run in which no row could be judged leaves the files of judged rows as they were.
         if totals.statuses["ok"]:
             for fate in files.keys() - headed:
                 await write_to(fate, b"")
+    return is_proved
 
 
 def tune(settings: Settings, labelled: Sequence[str], output: Path, *, dry_run: bool) -> None:
@@ -132,10 +142,11 @@ async def _judge(
     write: Callable[[list[Any]], Awaitable[None]],
     *,
     encoded: bool = False,
-) -> Progress:
+) -> tuple[Progress, bool]:
     """Hand the plan's results to `write` as they come, for as long as `output` has a reader.
 
-    If they may be `encoded`, those that workers have judged come as `Lines`.
+    If they may be `encoded`, those that workers have judged come as `Lines`. Returns the totals,
+    and whether any promise was proved. The output is whole even if it was not.
     """
 
     def on_progress(progress: Progress) -> None:
@@ -143,6 +154,7 @@ async def _judge(
         if output.is_abandoned():
             job.stop(BrokenPipeError(errno.EPIPE, "The reader has left"), grace=1)
 
+    shortfall: list[str] = []
     async with Session.of(settings, bar.say, shared=False) as session:
         job = session.stream(plan, progress=on_progress)
         job.for_a_file, take = encoded, job.take_for_file if encoded else job.take
@@ -151,10 +163,12 @@ async def _judge(
                 try:
                     while results := await take():
                         await write(results)
+                except Unproved as unproved:
+                    shortfall.append(unproved.message)
                 except BaseException:
                     await job.wind_down(PARTING_GRACE)  # A second interrupt ends this wait.
                     raise
         finally:
             bar.summary(job.progress)
-    say(*job.conclusions)
-    return job.progress
+    say(*job.conclusions, *shortfall)
+    return job.progress, not shortfall

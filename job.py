@@ -14,6 +14,8 @@ from collections.abc import (
 )
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
+from msgspec.structs import replace
+
 from .config.engine import EngineOptions
 from .config.inputs import InputOptions
 from .config.run import StopOptions
@@ -24,6 +26,7 @@ from .engine.estimate import DryRun
 from .engine.portal import Errands
 from .engine.runner import Indexed, InputCount, Runner, as_async, checked
 from .engine.source import RunOn, from_loop, threaded
+from .engine.task_owner import TaskOwner
 from .engine.usage import Progress, Totals
 from .records import Case, Problem, Result, RunStopped, UsageError
 from .tasks.extent import Extent, encoding
@@ -31,6 +34,10 @@ from .tasks.plan import Plan, run_name, shard_of
 
 if TYPE_CHECKING:
     from .engine.workers.dealer import Dealer
+    from .tasks.proxy.run import ProxyRun
+    from .tasks.proxy.runner import ProxyRunner
+
+    AnyRunner = Runner | Dealer | ProxyRunner
 
 T = TypeVar("T")
 ReportProgress = Callable[[Progress], object]
@@ -39,6 +46,7 @@ OnResults = Callable[[list[Result]], Awaitable[None]]
 TICK = 0.1  # Seconds between reports of progress.
 WIND_UP = 0.5  # Seconds in which a reward's cases conclude, once their late calls have failed.
 CHUNK = 256  # The most results that are taken at once.
+EVERY_ROW = "These are the figures of every row. What a proxy saves depends on the judge's answers."
 
 
 def overdue(seconds: float) -> Problem:
@@ -81,7 +89,8 @@ class Job:
         self._cases = plan.cases(engine.notice)
         self._totals, self._count = Totals(), InputCount()
         self._caller: Caller | None = None
-        self._runner: Runner | Dealer | None = None
+        self._runner: AnyRunner | None = None
+        self._proxy: ProxyRun | None = None
         self._ready: deque[Result] = deque()
         self._opened = contextlib.AsyncExitStack()
         self._closing: asyncio.Task[None] | None = None
@@ -147,7 +156,7 @@ class Job:
     async def take_for_file(self) -> list[Any]:
         """As `take`, but what workers have judged comes encoded, as `Lines`."""
         runner = self._started()
-        if isinstance(runner, Runner) or not self._encodes_ahead():
+        if not (self._encodes_ahead() and hasattr(runner, "take_packed")):
             return await self.take()
         return await self._portal.acall(runner.take_packed, CHUNK)
 
@@ -169,6 +178,8 @@ class Job:
         progress.add(self._totals)
         if self._caller:
             progress.in_flight, progress.held_by = self._caller.waiting()
+        if self._proxy:
+            self._proxy.describe(progress)
         if self._on_progress:  # Counting a file's cases means reading it.
             size = self.size()
             progress.total = size and size * len(self._plan.scorers)
@@ -176,7 +187,9 @@ class Job:
 
     @property
     def conclusions(self) -> list[str]:
-        """What a job that may stop early has shown, in a sentence for each judge and strategy."""
+        """What a job has shown, in sentences, if it may stop early or has a proxy."""
+        if self._proxy:
+            return self._proxy.conclusions
         return self._stopper.summary() if self._stopper else []
 
     # In place of entering a job, a session may run it whole in one of these two ways.
@@ -213,8 +226,11 @@ class Job:
     def _open(self) -> Caller:
         if self._caller:
             raise UsageError("A job runs once. Start another with session.stream().")
-        scorers, config = self._plan.scorers, self._settings.config
-        self._caller = caller = self._engine.new_caller(scorers, self._options, config, self._close)
+        plan, options, config = self._plan, self._options, self._settings.config
+        scorers = [*plan.scorers, plan.cheap] if plan.cheap else plan.scorers
+        if plan.goal:  # It asks in an order of its own, and puts the results back in order itself.
+            options = replace(options, ordered=False)
+        self._caller = caller = self._engine.new_caller(scorers, options, config, self._close)
         self._opened.push_async_callback(self._engine.close_caller, caller)
         caller.totals, caller.for_rewards = self._totals, self.for_rewards
         if self.party is not None:
@@ -230,19 +246,21 @@ class Job:
             self._stopper.check(case)
 
     def _checked_cases(self) -> AsyncIterator[Indexed]:
+        assert self._caller
         cases = self._cases
         if not isinstance(cases, AsyncIterable):
             cases = threaded(cases, self._read_on) if self._plan.may_block else as_async(cases)
-        return checked(cases, self._plan.scorers, self._on_first, self._count)
+        return checked(cases, self._caller.scorers, self._on_first, self._count)
 
     def _encodes_ahead(self) -> bool:
         """Where the size is unknown, each result says how far the input was read when it left."""
         return self.for_a_file and self.size() is not None
 
-    def _new_runner(self, caller: Caller) -> "Runner | Dealer":
+    def _new_runner(self, caller: Caller) -> "AnyRunner":
         plan, fleet = self._plan, self._engine.fleet
-        if fleet and self._stopper:
-            caller.say("A run that may stop early is judged in this process, and not by workers.")
+        if fleet and (self._stopper or plan.goal):
+            run = "with a proxy" if plan.goal else "that may stop early"
+            caller.say(f"A run {run} is judged in this process, and not by workers.")
         elif fleet and not self._options.batch:
             from .engine.workers import chunking, dealer
 
@@ -256,6 +274,13 @@ class Job:
                     chunks = functools.partial(chunking.gathered, self._checked_cases())
                 new_pack = (lambda: encoding(self._extent())) if self._encodes_ahead() else None
                 return dealer.Dealer(caller, fleet, scorers, chunks, plan.observe, new_pack)
+        if plan.goal:
+            from .tasks.proxy.runner import ProxyRunner
+
+            ordered = self._options.ordered or bool(plan.goal.conditions)
+            runner = ProxyRunner(caller, self._checked_cases(), plan.goal, ordered)
+            self._proxy = runner.run
+            return runner
         return Runner(caller, self._checked_cases(), self._stopper, plan.observe)
 
     async def _start(self) -> None:
@@ -274,7 +299,7 @@ class Job:
             await self._close()
             raise
 
-    def _started(self) -> "Runner | Dealer":
+    def _started(self) -> "AnyRunner":
         if not self._runner:
             raise UsageError("Enter the job first: `with session.stream(cases) as job`.")
         return self._runner
@@ -313,11 +338,14 @@ class Job:
                     if not (deadline and waiting.expired()):
                         raise
                     assert isinstance(self._cases, list)
+                    assert isinstance(runner, TaskOwner)
                     taken = await runner.give_up(self._cases, by_rank, overdue(deadline))
                 by_rank |= taken
                 if on_results and taken:
                     await on_results(list(taken.values()))
                 if waiting.expired() or not taken:
+                    if self._proxy:  # A report must know if the settled rows are taken out.
+                        self._extent().note_in(by_rank.values())
                     return _in_order(by_rank)
         except RunStopped as stop:
             stop.results = _in_order(by_rank)
@@ -328,6 +356,8 @@ class Job:
 
     async def _estimate(self) -> dict[str, Any]:
         try:
+            if self._plan.goal:
+                self._engine.notice(EVERY_ROW)
             return await DryRun(self._open()).over(self._checked_cases())
         finally:
             await self._close()

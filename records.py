@@ -91,6 +91,10 @@ class RunStopped(Failure):
     results: Sequence["Result"] = ()
 
 
+class Unproved(RunStopped):
+    """Every case has its result, but the budget was too small to prove what the proxy promised."""
+
+
 class ParameterRefused(RunStopped):
     """The model does not take the field of `Params` that `kind` names."""
 

@@ -113,7 +113,7 @@ class Session:
         settings = self.settings.overridden(options)
         if not isinstance(cases, Plan):
             scorers = plan.scorers(settings) if options else self.scorers
-            cases = plan.of_values(settings, cases, scorers, self.say)
+            cases = plan.with_proxy(settings, plan.of_values(settings, cases, scorers, self.say))
         inherited = {"max_cost", "max_calls"} - options.keys()  # The session's budget holds those.
         calling = replace(settings.of(EngineOptions), **dict.fromkeys(inherited))
         on_progress = on_end = progress if callable(progress) else None

@@ -1,6 +1,7 @@
 """Temporary storage on disk, which keeps memory flat however large the input is."""
 
 import contextlib
+import mmap
 import pickle
 import sqlite3
 import tempfile
@@ -71,6 +72,22 @@ class Spool(Generic[T]):
             except OSError as error:
                 raise _no_room(self._what, error) from error
         return self._decode(content), position + _HEADER + len(content)
+
+    def mapped(self, position: int) -> memoryview:
+        """The bytes of the item at a position, which are read from disk only as they are used."""
+        with self._lock:
+            self._at_end = False
+            try:
+                file = self._file.fileno()
+                self._file.flush()
+                self._file.seek(position)
+                length = int.from_bytes(self._file.read(_HEADER))
+                page, skipped = divmod(position + _HEADER, mmap.ALLOCATIONGRANULARITY)
+                start = page * mmap.ALLOCATIONGRANULARITY
+                pages = mmap.mmap(file, skipped + length, access=mmap.ACCESS_READ, offset=start)
+            except OSError as error:
+                raise _no_room(self._what, error) from error
+        return memoryview(pages)[skipped:]
 
     def popleft(self) -> T:
         """Take the oldest item, as from a queue. Once all are taken, their space is used again."""

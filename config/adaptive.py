@@ -5,16 +5,14 @@ from typing import Annotated
 from .analysis import RANDOM_LABELS
 from .options import COUNT, Flag, OptionGroup, Range, between
 
+RISK = Range("above 0 and at most 0.5", lambda risk: 1e-9 <= risk <= 0.5)
+
 
 class RankOptions(OptionGroup, kw_only=True):
     """Ranking"""
 
     top: Annotated[int | None, Flag("Settle only the best K, and their order.", "K"), COUNT] = None
-    risk: Annotated[
-        float,
-        Flag("The chance that any claim is wrong.", "SHARE"),
-        Range("above 0 and at most 0.5", lambda risk: 1e-9 <= risk <= 0.5),
-    ] = 0.05
+    risk: Annotated[float, Flag("The chance that any claim is wrong.", "SHARE"), RISK] = 0.05
     tolerance: Annotated[
         float,
         Flag("Leave two models tied once their win rate is this near to 0.5.", "SHARE"),

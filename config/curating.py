@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 from ..records import UsageError
 from .options import SHARE, Flag, OptionGroup, at_least
+from .proxy import PROMISED
 from .run import destination
 
 
@@ -16,6 +17,16 @@ class FilterOptions(OptionGroup, kw_only=True):
         Sequence[str],
         Flag("Keep rows that meet this, such as 'score>=7'. Repeat it for more.", "CONDITION"),
     ] = ()
+    precision: Annotated[
+        float | None,
+        Flag("Use a proxy, and prove that the judge would keep this share of those kept.", "SHARE"),
+        PROMISED,
+    ] = None
+    recall: Annotated[
+        float | None,
+        Flag("Use a proxy, and keep this share of the rows that the judge would keep.", "SHARE"),
+        PROMISED,
+    ] = None
     output: Annotated[
         Path | None, Flag("Write the kept rows here, not to standard output.", "FILE", "-o")
     ] = None

@@ -87,6 +87,10 @@ class Options(TypedDict, total=False):
     config: str | PathLike[str] | None
     sweep: str | None
     candidate: str | Sequence[str] | None
+    agreement: float | None
+    risk: float | None
+    proxy_feature: str | Sequence[str] | None
+    proxy_judge: Any
 
 
 class RewardKeywords(Options, total=False):

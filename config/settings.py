@@ -17,6 +17,7 @@ from .inputs import BenchOptions, CandidateOptions, DataOptions, InputOptions
 from .judging import Document, JudgeOptions
 from .options import Flag, Option, OptionGroup, options_of
 from .providers import with_named_providers
+from .proxy import ProxyOptions
 from .run import OutputOptions, StopOptions
 from .service import RewardOptions, ServeOptions
 
@@ -33,7 +34,7 @@ class ConfigOptions(OptionGroup, kw_only=True):
 JUDGING = (JudgeOptions, InputOptions, EngineOptions, StopOptions, ConfigOptions)
 """The options of any function that judges outputs."""
 
-KEYWORDS = (*JUDGING, CandidateOptions)
+KEYWORDS = (*JUDGING, CandidateOptions, ProxyOptions)
 """The options that a program may give to a session or a job."""
 
 _IN_FILE = (
@@ -148,7 +149,7 @@ class Settings:
                 return list(map(named, value))
             return with_named_providers(value, providers) if isinstance(value, str) else value
 
-        for name in self.values.keys() & {"model", "candidate", "writer"}:
+        for name in self.values.keys() & {"model", "candidate", "writer", "proxy_judge"}:
             self.values[name] = named(self.values[name])
         self.config = msgspec.structs.replace(self.config, providers=providers)
 
@@ -169,6 +170,8 @@ class Settings:
         if OutputOptions not in self._shapes or RankOptions in self._shapes:
             checked.pop("stop_when_decided", None)
             checked.pop("stop_width", None)
+        if ProxyOptions not in self._shapes:
+            checked.pop("agreement", None)
         if BenchOptions not in self._shapes:
             checked.pop("candidate", None)  # The file's candidates are for benchmarks alone.
         return checked

@@ -90,7 +90,11 @@ class ProgressBar:
         done, (then, before) = totals.done, self._history[0]
         rate = (done - before) / max(self._history[-1][0] - then, 1e-3)
         first = [f"{done:,}{f'/{totals.total:,}' if totals.total else ''} done", f"{rate:,.1f}/s"]
-        if totals.total and rate and done <= totals.total:
+        if totals.stage:
+            first.append(totals.stage)
+        if totals.saving:
+            first.append(f"saving about {totals.saving:.0%}")
+        elif totals.total and rate and done <= totals.total:
             first.append(f"{_duration((totals.total - done) / rate)} left")
         first.append(_spend(totals))
         second = [f"held by {limit}" for limit in dict.fromkeys(totals.held_by.values())]

@@ -151,7 +151,7 @@ class Caller:
                 FOR_REWARDS.set(self.for_rewards)
             try:
                 result = await scorer.decide(case, functools.partial(self.ask, rank, meter))
-                return self._finish(result, scorer, meter)
+                return self.finish(result, meter)
             except StackError as error:
                 problem = Problem("strategy", str(error))
             except CaseFailed as error:
@@ -165,14 +165,15 @@ class Caller:
                 at = traceback.extract_tb(error.__traceback__)[-1]
                 where = f"{os.path.basename(at.filename)}:{at.lineno}"
                 problem = Problem("exception", f"{type(error).__name__}: {error} ({where})")
-        return self._finish(scorer.failed(case, problem), scorer, meter)
+        return self.finish(scorer.failed(case, problem), meter)
 
     def _retry_own_code(
         self, function: Hashable, attempt: Callable[[], Awaitable[Any]]
     ) -> Awaitable[Any]:
         return self.client.own_code.retry(self, function, attempt)
 
-    def _finish(self, result: Result, scorer: Scorer, meter: UsageMeter) -> Result:
+    def finish(self, result: Result, meter: UsageMeter) -> Result:
+        """Add what every result of the job says, and take out any texts that it may not hold."""
         result.usage, result.adjusted = meter.usage, meter.adjusted
         result.run, result.shard = self.run, self.shard
         if self.options.no_texts:

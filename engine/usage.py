@@ -111,12 +111,15 @@ class Progress(Totals):
     """The totals at one moment.
 
     `total` is the number of results to come in all, where that is known. `held_by` names the limit
-    that each model's calls are waiting for.
+    that each model's calls are waiting for. A job with a proxy says what `stage` it is at, and
+    the `saving`: the share of its rows that the judge will probably not be asked about.
     """
 
     total: int | None = None
     in_flight: int = 0
     held_by: dict[str, str] = {}
+    stage: str = ""
+    saving: float | None = None
 
     @property
     def done(self) -> int:

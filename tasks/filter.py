@@ -41,6 +41,7 @@ class Filter:
             raise UsageError(
                 "filter takes one judge and one strategy. To hear several, use -m 'jury(A,B,C)'."
             )
+        self.plan = plan.with_proxy(settings, self.plan, filtering, self._conditions)
         self.counts: Counter[Fate] = Counter()
         self._verbatim = Verbatim()
         # Rows wait on disk for their verdicts, so that one slow call holds up no others.
@@ -98,6 +99,8 @@ class Filter:
         return {fate: b"".join(written) for fate, written in rows.items()}
 
     def _fate(self, result: Result) -> tuple[Fate, str]:
+        if result.proxy:
+            return "kept" if result.kept else "dropped", ""
         if result.status != "ok":
             why = result.error.message[:300] if result.error else "The reply held no verdict."
             return "unjudged", f"id {result.id}: {why}"

@@ -13,6 +13,7 @@ import msgspec
 from msgspec.structs import asdict, replace
 
 from ..common.chunks import Chunk, MostRows
+from ..config.curating import FilterOptions
 from ..config.engine import EngineOptions
 from ..config.inputs import CandidateOptions, InputOptions
 from ..config.judging import JudgeOptions
@@ -27,8 +28,10 @@ from ..records import Case, Notice, Result, Scorer, Shard, UsageError, no_notice
 from ..strategies import build
 from ..strategies.brief import Judge
 from ..suites import functional
+from .conditions import Condition
 from .generate import Matchups, generating
 from .measured import as_measured
+from .proxy.goal import Goal, goal_of
 
 HASHED_MEGABYTES = 256  # Of each input file, for the name of a run.
 
@@ -50,7 +53,8 @@ class Plan(NamedTuple):
     `size` is None where only judging the cases would tell. They are read on a thread if that
     `may_block`. `observe` is given each result as it is taken. Under --shard, `size_of_whole` is
     that of all shards. Where the input allows it, `chunks` gives the same cases for workers to
-    read, so change a plan's cases only through `with_cases`.
+    read, so change a plan's cases only through `with_cases`. With a `goal`, a proxy settles some of
+    the cases, and may learn from the verdicts of a `cheap` judge.
     """
 
     scorers: list[Scorer]
@@ -63,6 +67,8 @@ class Plan(NamedTuple):
     size_of_whole: Callable[[], int | None] = lambda: None
     thread_bound: bool = False  # Only the thread that gave the cases may read them.
     chunks: Callable[[Notice, MostRows], Iterator[Chunk]] | None = None
+    goal: Goal | None = None
+    cheap: Scorer | None = None
 
     def with_cases(self, cases: Cases) -> "Plan":
         return self._replace(cases=cases, chunks=None)
@@ -111,6 +117,21 @@ def unchecked_scorers(
     return [
         replace(one, offline=(one.judge in judges and one.strategy == "plain")) for one in built
     ]
+
+
+def with_proxy(
+    settings: Settings,
+    plan: Plan,
+    filtering: FilterOptions | None = None,
+    conditions: Sequence[Condition] = (),
+) -> Plan:
+    """The plan with any promise that the options make."""
+    if not (goal := goal_of(settings, plan.scorers, filtering, conditions)):
+        return plan
+    if not (judge := goal.options.proxy_judge):
+        return plan._replace(goal=goal)
+    (cheap,) = unchecked_scorers(settings.overridden({"model": judge}))
+    return plan._replace(goal=goal, cheap=cheap)
 
 
 def _examples(chosen: JudgeOptions, reading: InputOptions) -> Iterator[Case]:

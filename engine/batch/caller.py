@@ -149,6 +149,8 @@ class BatchCaller(Caller):
     ) -> AsyncIterator[tuple[int, Case]]:
         """The cases, once the cache can answer them. A run that stops gives those that it can."""
         awaited = {place: b"" for place, scorer in enumerate(self.scorers) if not scorer.offline}
+        self._cases.close()  # A job may bring its cases in rounds.
+        self._cases = Spool("the cases")
         async for index, case in cases:
             self._cases.append((index, case, {} if case.problem else awaited))
             await asyncio.sleep(0)

@@ -1,0 +1,81 @@
+"""What a run promises, in terms of the errors that its unjudged rows may keep."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Rows = NDArray[np.intp]
+"""Places in the table, or a class for each of some rows."""
+
+UNKNOWN, FAILED = -1, -2
+"""In place of a class: the judge has not answered yet, or gave no verdict."""
+DROPPED, KEPT = 0, 1
+"""The classes of a filter."""
+
+
+def _whole(errors: float) -> int:
+    return math.floor(errors + 1e-9)  # (1 - 0.9) * 1000 is just under 100 in floating point.
+
+
+class Agreement(NamedTuple):
+    """At least this `share` of the rows get the judge's answer. Failed rows do not count."""
+
+    share: float
+    risk: float
+
+    @property
+    def asked(self) -> dict[str, float]:
+        return {"agreement": self.share}
+
+    @property
+    def risk_of_a_pool(self) -> float:
+        return self.risk
+
+    def pools(self, rows: Rows, answers: Rows) -> list[Rows]:
+        """The sets of rows whose errors are bounded apart."""
+        return [rows]
+
+    def allowed(self, answers: Rows, changes: Sequence[float] = ()) -> list[int]:
+        """The errors that each pool may keep, once so many of its answers have been changed."""
+        return [_whole((1 - self.share) * np.count_nonzero(answers != FAILED))]
+
+    def proved(self, answers: Rows, bounds: Sequence[int]) -> dict[str, float]:
+        return {"agreement": 1 - bounds[0] / max(1, int((answers != FAILED).sum()))}
+
+
+class PrecisionAndRecall(NamedTuple):
+    """Of the kept rows, and of those that the judge would keep. Each pool takes half the risk."""
+
+    precision: float
+    recall: float
+    risk: float
+
+    @property
+    def asked(self) -> dict[str, float]:
+        return {"precision": self.precision, "recall": self.recall}
+
+    @property
+    def risk_of_a_pool(self) -> float:
+        return self.risk / 2
+
+    def pools(self, rows: Rows, answers: Rows) -> list[Rows]:
+        return [rows[answers[rows] == KEPT], rows[answers[rows] != KEPT]]
+
+    def allowed(self, answers: Rows, changes: Sequence[float] = (0, 0)) -> list[int]:
+        kept = np.count_nonzero(answers == KEPT) - changes[0] + changes[1]
+        wrongly_kept = _whole((1 - self.precision) * kept)
+        return [wrongly_kept, _whole((1 - self.recall) / self.recall * (kept - wrongly_kept))]
+
+    def proved(self, answers: Rows, bounds: Sequence[int]) -> dict[str, float]:
+        kept, (wrongly_kept, missed) = np.count_nonzero(answers == KEPT), bounds
+        rightly_kept = kept - wrongly_kept
+        return {
+            "precision": rightly_kept / kept if wrongly_kept else 1.0,
+            "recall": rightly_kept / (rightly_kept + missed) if missed else 1.0,
+        }
+
+
+Promise = Agreement | PrecisionAndRecall
