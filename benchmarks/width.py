@@ -146,7 +146,8 @@ def marked(scene, index, prompt, value):
 def calls_of_a_run(scene, seed, server):
     from harness import judgeline_run, write_cases
 
-    rows = list(scene.draws(random.Random(seed)))
+    # With the command's own seed, a row's value would go with its place in the shuffled order.
+    rows = list(scene.draws(random.Random(f"file {seed}")))
     options = ["--stop-width", scene.width, "--stop-risk", scene.risk, "--seed", seed]
     options += ["--stop-when-decided"] * scene.decided
     for number in range(1, scene.judges):
