@@ -94,7 +94,7 @@ class Replay(asyncio.Protocol):
         row = int(request["messages"][-1]["content"].rpartition("row=")[2].split()[0])
         replies = self._table.cheap if request["model"] == "cheap" else self._table.replies
         self._calls.append((request["model"], row))
-        message = {"role": "assistant", "content": replies[row % len(replies)]}
+        message = {"role": "assistant", "content": replies[row]}
         usage = {"prompt_tokens": len(body) // 4, "completion_tokens": 2}
         choices = [{"message": message, "finish_reason": "stop"}]
         reply = json.dumps({"choices": choices, "usage": usage}).encode()

@@ -38,6 +38,8 @@ class Proxy:
         self._record = np.zeros((0, 3))
         self._slope, self._floor = 1.0, 0.01
         self._skill = self._variance = 0.0
+        self.has_skill = False
+        """Whether the features have been shown to say anything about the answer."""
 
     def is_worth_refitting(self, labelled: int) -> bool:
         """A fit reads the whole table, and gains ever less."""
@@ -108,7 +110,7 @@ class Proxy:
         kept = checked[:: math.ceil(4 * len(checked) / MOST_CALIBRATION_ROWS)]
         self._record = np.vstack([self._record, kept])[-MOST_CALIBRATION_ROWS:]
         self._calibrate()
-        if at_random.any():
+        if at_random.any() and not self.has_skill:
             self._test_skill(rows[at_random], labels[at_random])
 
     def _calibrate(self) -> None:
@@ -131,11 +133,7 @@ class Proxy:
         hits -= hits.mean(axis=0)
         self._skill += (chances * hits).sum()
         self._variance += ((chances.T @ chances) * (hits.T @ hits)).sum() / max(1, len(rows) - 1)
-
-    @property
-    def has_skill(self) -> bool:
-        """Whether the features are shown to say anything about the answer."""
-        return self._skill > SKILL * math.sqrt(self._variance) + 1e-6
+        self.has_skill = self._skill > SKILL * math.sqrt(self._variance) + 1e-6
 
 
 def _doubts(log_odds: Chances, slope: float, floor: float) -> Chances:

@@ -14,6 +14,10 @@ UNKNOWN, FAILED = -1, -2
 """In place of a class: the judge has not answered yet, or gave no verdict."""
 DROPPED, KEPT = 0, 1
 """The classes of a filter."""
+SPENT = 0.75
+"""The audits take this share of the risk. They are exact, so against the worst proxy they use all
+that they get. The rest is a margin for the lesser bound of a run whose budget ends early, which
+is exact only if the place where it ends owes nothing to the audit's sample."""
 
 
 def _whole(errors: float) -> int:
@@ -32,7 +36,7 @@ class Agreement(NamedTuple):
 
     @property
     def risk_of_a_pool(self) -> float:
-        return self.risk
+        return SPENT * self.risk
 
     def pools(self, rows: Rows, answers: Rows) -> list[Rows]:
         """The sets of rows whose errors are bounded apart."""
@@ -59,7 +63,7 @@ class PrecisionAndRecall(NamedTuple):
 
     @property
     def risk_of_a_pool(self) -> float:
-        return self.risk / 2
+        return SPENT * self.risk / 2
 
     def pools(self, rows: Rows, answers: Rows) -> list[Rows]:
         return [rows[answers[rows] == KEPT], rows[answers[rows] != KEPT]]

@@ -17,8 +17,7 @@ from .model import Proxy
 from .promise import UNKNOWN, Promise, Rows
 
 FEWEST_FIRST, FEWEST_IN_A_ROUND = 100, 20
-SCOUTS = 0.1  # The share of a round that is picked at random, to keep the doubts calibrated.
-EARLY = 0.25  # The audit begins when the doubtful rows that are left are this share of its size.
+SCOUTS = 0.05  # The share of a round that is picked at random, to keep the doubts calibrated.
 SPARE = 0.25  # A budget keeps this share of a finish in hand, since forecasts are rough.
 WORTH_IT = 0.75  # A table is too small if even a proxy that is never wrong needs this share.
 PATIENCE = 300  # The fewest random rows on which a proxy is given up. Large tables get more.
@@ -32,16 +31,18 @@ _NO_ROWS: Rows = np.zeros(0, np.intp)
 class Pace(NamedTuple):
     """The size of rounds: the `first` as a share of the table, then the `growth` of those asked.
 
-    If it `overlaps`, a round is with the judge while the next is chosen.
+    If it `overlaps`, a round is with the judge while the next is chosen. The audit begins when the
+    doubtful rows that are left are `early` times those asked.
     """
 
     first: float
     growth: float
     overlaps: bool
+    early: float
 
 
-DIRECT = Pace(first=0.001, growth=0.12, overlaps=True)
-BATCHES = Pace(first=0.02, growth=1.0, overlaps=False)
+DIRECT = Pace(first=0.001, growth=0.12, overlaps=True, early=0.05)
+BATCHES = Pace(first=0.02, growth=1.0, overlaps=False, early=0.4)
 """A round of batches may take a day, so there are few."""
 
 
@@ -178,7 +179,7 @@ class Settling:
     def _least_cost(self) -> float:
         """The rows that it takes to learn and to prove a proxy that is never wrong."""
         allowed = sum(self.promise.allowed(np.arange(self._size) % 2))
-        forecast = Forecast(np.zeros(self._size), self.promise.risk)
+        forecast = Forecast(np.zeros(self._size), self.promise.risk_of_a_pool)
         return 2 * FEWEST_FIRST + forecast.cheapest(allowed).cost
 
     def _teach(self, rows: Rows) -> None:
@@ -214,8 +215,7 @@ class Settling:
             self._teach(np.flatnonzero(self._is_asked))
             pools = self._plan((self._room() + len(self.under_way)) / (1 + SPARE))
             doubtful = sum(pool.finish.doubtful for pool in pools) - len(self.under_way)
-            audited = sum(pool.finish.audited for pool in pools)
-            if self.is_trained and doubtful <= EARLY * audited:
+            if self.is_trained and doubtful <= self._pace.early * self.asked:
                 self._freeze(pools)
                 return
             step = min(self._step(), max(FEWEST_IN_A_ROUND, int(doubtful)))

@@ -1,6 +1,7 @@
 """What the proxy predicts: the judge's answer in `run`, and whether a row is kept in `filter`."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from ...analysis.judgment import Judgment
 from ...records import Case, Result, Scorer, UsageError, Value, result_of
@@ -18,12 +19,18 @@ def unjudged(scorer: Scorer, case: Case) -> Result:
     return result
 
 
+class _Answer(NamedTuple):
+    words: str
+    score: float | None
+    example: Result  # The first that had it.
+
+
 class Answers:
     """Each answer that the judge gives is a class, numbered as it is first seen."""
 
     def __init__(self) -> None:
         self._classes: dict[Value, int] = {}
-        self._examples: list[Result] = []
+        self._answers: list[_Answer] = []
 
     def check(self, blank: Result) -> None:
         """Refuse a question whose answers are not a few classes."""
@@ -47,18 +54,18 @@ class Answers:
         if isinstance(value, float) and judgment.agreement(round(value)) == 1:
             value = float(round(value))
         if value not in self._classes:
-            self._classes[value] = len(self._examples)
-            self._examples.append(result)
+            self._classes[value] = len(self._answers)
+            score = value if isinstance(value, float) else result.score
+            words = judgment.kind.in_words(value, judgment.scale)
+            self._answers.append(_Answer(words, score, result))
         return self._classes[value]
 
     def name(self, label: int) -> str:
-        value = [*self._classes][label]
-        return f"{value:g}" if isinstance(value, float) else str(value)
+        return self._answers[label].words
 
     def fill(self, blank: Result, label: int) -> None:
-        example, value = self._examples[label], [*self._classes][label]
+        _, blank.score, example = self._answers[label]
         blank.winner, blank.choice = example.winner, example.choice
-        blank.score = value if isinstance(value, float) else example.score
         blank.scale, blank.categories = example.scale, example.categories
 
 
@@ -97,7 +104,7 @@ class Fates:
         return "kept" if label == KEPT else "dropped"
 
     def fill(self, blank: Result, label: int) -> None:
-        blank.kept = label == KEPT
+        blank.kept = bool(label == KEPT)
 
 
 Target = Answers | Fates
