@@ -94,7 +94,7 @@ class ProgressBar:
             first.append(totals.stage)
         if totals.saving:
             first.append(f"saving about {totals.saving:.0%}")
-        elif totals.total and rate and done <= totals.total:
+        if totals.total and rate and done <= totals.total and not totals.stage:
             first.append(f"{_duration((totals.total - done) / rate)} left")
         first.append(_spend(totals))
         second = [f"held by {limit}" for limit in dict.fromkeys(totals.held_by.values())]

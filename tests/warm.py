@@ -24,7 +24,8 @@ from pathlib import Path
 PRELOADED = """
     judgeline.cli judgeline.analysis.page judgeline.analysis.report.build judgeline.console.report
     judgeline.analysis.labelling.readback judgeline.analysis.labelling.review judgeline.tasks.report
-    anyio._backends._asyncio genai_prices.data scipy.optimize scipy.stats sklearn.linear_model uvloop
+    anyio._backends._asyncio genai_prices.data scipy.optimize scipy.stats uvloop
+    sklearn.linear_model
 """
 # Built-in modules only: importing socket and json would triple the time that it takes.
 CALLER = """#!{python} -IS

@@ -50,11 +50,9 @@ class Allowance:
         self._cost -= result.usage.full_cost or 0
 
     @property
-    def cost_of_a_row(self) -> float:
-        return self._cost_of_rows / self._rows if self._rows else self._guess[1]
-
-    @property
     def rows(self) -> float:
-        calls = self._calls_of_rows / self._rows if self._rows else self._guess[0]
-        limits = (self._calls, calls), (self._cost, self.cost_of_a_row)
+        calls, cost = self._guess
+        if self._rows:
+            calls, cost = self._calls_of_rows / self._rows, self._cost_of_rows / self._rows
+        limits = (self._calls, calls), (self._cost, cost)
         return min(max(0, left) / each if each else math.inf for left, each in limits)

@@ -19,7 +19,7 @@ from ...common.thinking import as_read
 from ...records import Case, Text, ToolCall, ToolResult
 
 BITS = 19
-BLOCK = 1024  # Rows.
+BLOCK = 1024  # Rows. A row's number and a column's fit in 31 bits together.
 HEAD, TAIL, BODY, OF_INPUT = 400, 200, 2000, 200  # The characters that are read.
 
 _SPACE, _LETTER, _SIGN = range(3)
@@ -68,10 +68,11 @@ def _character_kinds() -> NDArray[np.uint8]:
 def _matrix(name: str, rows: Any, hashes: Any, count: int) -> Matrix:
     """A 1 for each hash in its row. The same hash under another `name` has another column."""
     columns = (np.asarray(hashes, np.uint32) ^ np.uint32(checksum(name))) * _MIX >> (32 - BITS)
-    places = np.asarray(rows, np.int32), columns.astype(np.int32)
-    matrix = Matrix((np.ones(len(columns), np.float32), places), shape=(count, 2**BITS))
-    matrix.data[:] = 1
-    return matrix
+    cells = np.sort(np.asarray(rows, np.int32) << BITS | columns.astype(np.int32))
+    cells = cells[np.diff(cells, prepend=-1) > 0]  # Several times quicker than scipy's way.
+    starts = np.searchsorted(cells >> BITS, np.arange(count + 1)).astype(np.int32)
+    ones = np.ones(len(cells), np.float32)
+    return Matrix((ones, cells & (2**BITS - 1), starts), shape=(count, 2**BITS))
 
 
 def _words(name: str, texts: Iterable[str], pairs: bool = True) -> Matrix:

@@ -11,12 +11,13 @@ from scipy.special import expit, logit
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
+from .features import Matrix
 from .forecast import Chances
 from .promise import Rows
 from .store import Features
 
 MOST_CLASSES = 12  # Rarer answers are never given.
-MOST_TRAINING_ROWS = 25_000  # Each takes about 15 kB during a fit.
+MOST_TRAINING_ROWS = 30_000  # Each takes about 15 kB during a fit.
 MOST_CALIBRATION_ROWS = 5_000
 REGULARISATION = 5.0  # scikit-learn's C.
 SKILL = 3.0  # Standard errors by which forecasts must go with the answers.
@@ -42,14 +43,15 @@ class Proxy:
         """Whether the features have been shown to say anything about the answer."""
 
     def is_worth_refitting(self, labelled: int) -> bool:
-        """A fit reads the whole table, and gains ever less."""
-        growth = 1.05 + min(0.45, self._trained_on / MOST_TRAINING_ROWS)
-        return labelled > growth * self._trained_on
+        """A fit reads the whole table, and gains ever less. So large ones are further apart."""
+        effort = self._trained_on / MOST_TRAINING_ROWS + self._features.size / 1e6
+        growth = 1.05 + 0.25 * min(2, effort)
+        return self._trained_on < MOST_TRAINING_ROWS and labelled > growth * self._trained_on
 
     def fit(self, rows: Rows, labels: Rows) -> None:
-        """Learn from these rows, or from the last of them if they are many."""
+        """Learn from these rows, or from the first of them. The last alone are all doubtful."""
+        rows, labels = rows[:MOST_TRAINING_ROWS], labels[:MOST_TRAINING_ROWS]
         self._trained_on = len(rows)
-        rows, labels = rows[-MOST_TRAINING_ROWS:], labels[-MOST_TRAINING_ROWS:]
         classes, counts = np.unique(labels, return_counts=True)
         self._classes = classes[np.argsort(-counts, kind="stable")[:MOST_CLASSES]]
         if len(classes) == 1:
@@ -62,11 +64,12 @@ class Proxy:
         """The coefficients and intercepts of each class against the rest."""
         label_of = np.full(self._features.size, -1)
         label_of[rows] = labels
-        chosen, matrices = [], []
-        for block, matrix in self._features:
+
+        def labelled(block: Rows, matrix: Matrix) -> tuple[Rows, Matrix]:
             places = np.flatnonzero(label_of[block] >= 0)
-            chosen.append(label_of[block[places]])
-            matrices.append(matrix[places])
+            return label_of[block[places]], matrix[places]
+
+        chosen, matrices = zip(*self._features.map(labelled), strict=True)
         labels, training = np.concatenate(chosen), sparse.vstack(matrices, "csr")
         del matrices
         fitted = []
@@ -76,15 +79,19 @@ class Proxy:
             )
             with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
                 fitted.append(model.fit(training, labels == one))
-        weights = np.column_stack([model.coef_[0].astype(np.float32) for model in fitted])
+        weights = [model.coef_[0].astype(np.float32) for model in fitted]
         return weights, np.concatenate([model.intercept_ for model in fitted])
 
     def _predict(self, weights: Any, intercepts: Any) -> Any:
         chances = np.empty((self._features.size, len(self._classes)), np.float32)
-        for block, matrix in self._features:
-            own = expit(matrix @ weights + intercepts)
+
+        def predict(block: Rows, matrix: Matrix) -> None:
+            # A product for each class is twice as quick as one for all.
+            own = expit(np.column_stack([matrix @ one for one in weights]) + intercepts)
             own = np.hstack([own, 1 - own]) if len(intercepts) == 1 else own + 1e-12
             chances[block] = own / own.sum(axis=1, keepdims=True)
+
+        self._features.map(predict)
         return chances
 
     def _log_odds(self, rows: Rows, answers: Rows) -> Chances:

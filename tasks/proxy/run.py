@@ -45,6 +45,7 @@ class ProxyRun:
         self._table, self._allowance = Table(goal.options.proxy_feature), Allowance(caller)
         self._cheap: CheapJudge | None = None
         self._settling: Settling | None = None
+        self._audited_costs: list[float] = []  # These rows are like those that are settled.
         self._stage = "reading"
         self._thread: asyncio.Future[Any] | None = None
         self.purchases: list[Purchases] = []
@@ -111,10 +112,10 @@ class ProxyRun:
             await self._allowance.check_room(self._caller.scorers[1], case, len(self._rows))
             self._cheap = CheapJudge(self._purchases(1, Totals()))
             await self._cheap.ask(self._rows, self._allowance.set_aside)
-        self._stage = "working out features"
+        self._stage = "features of 0 rows"
         steps = self._table.featurise(self._rows, self._cheap.verdict if self._cheap else None)
-        while not self._has_stopped() and await self._in_thread(next, steps, None):
-            pass
+        while not self._has_stopped() and (done := await self._in_thread(next, steps, None)):
+            self._stage = f"features of {done:,} rows"
         self._raise_any_error()
         pace = BATCHES if self._caller.options.batch else DIRECT
         proxy = Proxy(self._table.features)
@@ -150,8 +151,11 @@ class ProxyRun:
     async def _recorded(self, settling: Settling, places: Rows) -> Chunks:
         async for results in self._judge.answered(self._rows[places]):
             for result in results:
-                settling.labels[self._places[result.index]] = self._target.label(result)
+                place = self._places[result.index]
+                settling.labels[place] = self._target.label(result)
                 self._allowance.count(result)
+                if settling.is_audited[place]:
+                    self._audited_costs.append(result.usage.full_cost or 0)
             for chunk in self._finished(results):
                 yield chunk
 
@@ -189,7 +193,7 @@ class ProxyRun:
                 yield [*map(self._result, rest[start : start + CHUNK].tolist())]
             await asyncio.sleep(0)
         if settling:
-            self.conclusions = summary(settling, self._target.name, self._allowance.cost_of_a_row)
+            self.conclusions = summary(settling, self._target.name, self._audited_costs)
             if not settling.is_kept():
                 raise Unproved("budget", self.conclusions.pop())
 

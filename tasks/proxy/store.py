@@ -1,12 +1,24 @@
 """Keeps a table's features on disk, since those of a million rows take gigabytes."""
 
-from collections.abc import Iterator
+import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
 
 import numpy as np
 
 from ...common.spool import Spool
 from .features import BITS, Matrix
 from .promise import Rows
+
+S, T = TypeVar("S"), TypeVar("T")
+MOST_THREADS = 4
+
+
+def in_parallel(work: Callable[[S], T], items: Iterable[S]) -> list[T]:
+    """On threads, since numpy and scipy release the GIL."""
+    with ThreadPoolExecutor(min(MOST_THREADS, os.cpu_count() or 1)) as threads:
+        return list(threads.map(work, items))
 
 
 class Features:
@@ -23,11 +35,16 @@ class Features:
         self._blocks.append((rows, matrix.indptr.astype(np.int32), values, columns))
         self.size += len(rows)
 
-    def __iter__(self) -> Iterator[tuple[Rows, Matrix]]:
-        for rows, starts, values, columns in self._blocks:
+    def map(self, work: Callable[[Rows, Matrix], T]) -> list[T]:
+        """What `work` gives for each block's rows and their features."""
+
+        def on(block: tuple[Rows, Rows, int, int]) -> T:
+            rows, starts, values, columns = block
             data = np.frombuffer(self._spool.mapped(values), np.float32)
             indices = np.frombuffer(self._spool.mapped(columns), np.int32)
-            yield rows, Matrix((data, indices, starts), shape=(len(rows), 2**BITS))
+            return work(rows, Matrix((data, indices, starts), shape=(len(rows), 2**BITS)))
+
+        return in_parallel(on, self._blocks)
 
     def close(self) -> None:
         self._spool.close()

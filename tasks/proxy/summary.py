@@ -1,10 +1,11 @@
 """What a run with a proxy saved, and what it proved."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from ...strategies.kinds.base import mean_of
 from .promise import UNKNOWN
 from .settling import Settling
 
@@ -14,13 +15,13 @@ def _at_least(share: float) -> str:
     return f"{math.floor(share * 10_000 + 1e-6) / 100:g}%"
 
 
-def summary(settling: Settling, name: Callable[[int], str], cost_of_a_row: float) -> list[str]:
-    """The last line is about the promise."""
+def summary(settling: Settling, name: Callable[[int], str], costs: Sequence[float]) -> list[str]:
+    """`costs` are those of a random sample of rows. The last line is about the promise."""
     labels, promise = settling.labels, settling.promise
     settled = settling.frozen[labels == UNKNOWN]
     if not len(settled):
         return ["The judge was asked about every row, and the proxy settled none."]
-    paid, saved = len(labels) - len(settled), len(settled) * cost_of_a_row
+    paid, saved = len(labels) - len(settled), len(settled) * (mean_of(costs) or 0)
     lines = [
         f"The judge was asked about {paid:,} of {len(labels):,} rows ({paid / len(labels):.1%}), "
         f"and the proxy settled the other {len(settled):,}"

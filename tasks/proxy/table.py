@@ -14,9 +14,10 @@ from ...readers.values import dig, steps_of
 from ...records import Case, UsageError
 from .features import BLOCK, Row, as_number, checksum, featurise, plain
 from .promise import DROPPED, UNKNOWN, Rows
-from .store import Features
+from .store import Features, in_parallel
 
 MOST_FOR_RANKS = 2000  # Rows whose numbers stand for those of the whole table.
+AT_A_STEP = 8  # Blocks.
 RANKS = np.linspace(0, 1, 21)
 
 _UNREAD, _RULED_OUT = 0, -1  # In place of a case's shape.
@@ -76,7 +77,7 @@ class Table:
     def featurise(
         self, rows: Rows, verdict: Callable[[int], tuple[Any, ...]] | None
     ) -> Iterator[int]:
-        """Work out the `features` of these rows, and give their count after each block.
+        """Work out the `features` of these rows, and give their count after each step.
 
         `verdict` gives that of any cheap judge on a row. The rows of one prompt go in one
         block, where they are compared.
@@ -91,9 +92,12 @@ class Table:
         some = np.random.default_rng(0).permutation(len(rows))[:MOST_FOR_RANKS]
         edges = [*map(_ranks, zip(*(row(place).hints for place in some), strict=True))]
         order = np.argsort(np.asarray(self._prompts)[rows], kind="stable")
-        for start in range(0, len(order), BLOCK):
-            places = order[start : start + BLOCK]
-            self.features.add(places, featurise([*map(row, places)], edges))
+        blocks = np.split(order, range(BLOCK, len(order), BLOCK))
+        for start in range(0, len(blocks), AT_A_STEP):
+            step = blocks[start : start + AT_A_STEP]
+            matrices = in_parallel(lambda places: featurise([*map(row, places)], edges), step)
+            for places, matrix in zip(step, matrices, strict=True):
+                self.features.add(places, matrix)
             yield self.features.size
 
     def close(self) -> None:

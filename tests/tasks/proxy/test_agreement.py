@@ -33,7 +33,7 @@ def test_the_proxy_settles_most_rows_and_marks_them(settle, provider, caplog):
     assert {(one.votes, one.usage.calls, one.status, one.picked) for one in settled} == {
         ((), 0, "ok", None)
     }
-    assert {one.stratum for one in settled} == {"0", "1"}
+    assert {one.stratum for one in settled} == {"pass", "fail"}
     assert {one.picked for one in paid} == {"doubt", "audit"}
     assert len({(one.run, one.question, one.planned) for one in results}) == 1
     assert f"asked about {len(paid)} of 1,200 rows" in caplog.text
@@ -102,7 +102,7 @@ def test_a_rare_answer_that_the_promise_allows_to_miss_is_pointed_out(settle, ca
     rows = [row | {"say": "fail" if row["id"] % 40 == 0 else "pass"} for row in ROWS]
 
     assert agreement(settle(rows), rows) >= 0.9
-    assert "The proxy's answer was always 1" in caplog.text
+    assert "The proxy's answer was always pass" in caplog.text
 
 
 @pytest.mark.parametrize(("count", "share"), [(150, 0.9), (500, 0.9999)])
