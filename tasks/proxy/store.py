@@ -11,7 +11,8 @@ from ...common.spool import Spool
 from .features import BITS, Matrix
 from .promise import Rows
 
-S, T = TypeVar("S"), TypeVar("T")
+S = TypeVar("S")
+T = TypeVar("T")
 MOST_THREADS = 4
 
 
