@@ -45,6 +45,16 @@ def _fingerprint(judgment: Judgment) -> int:
     return hash(same) if same else 0
 
 
+def _stratum(judgment: Judgment) -> object:
+    """A pair's goes by the model that the proxy preferred, since two models may change sides."""
+    stratum, (candidate, baseline) = judgment.result.stratum, judgment.pairing
+    if judgment.kind.shows == 2 and candidate != baseline:
+        for output, model in (1, baseline), (2, candidate):
+            if stratum == judgment.kind.in_words(output, None):
+                return "won by", model
+    return stratum
+
+
 class _Growing:
     """Packs results into the records of a table, and keeps its sums."""
 
@@ -80,7 +90,7 @@ class _Growing:
             parts = [*parts, *rewards_of(judgment, names)]
         if result.proxy or result.picked:
             # Each run, such as a shard, has its own proxy and its own rate of auditing.
-            stratum = names[result.run, result.stratum]
+            stratum = names[result.run, _stratum(judgment)]
             parts = [*parts, (PROXIED, stratum, result.picked == "audit", result.proxy)]
         if fingerprint:
             parts = [*parts, (FINGERPRINT, names[None], _fingerprint(judgment))]

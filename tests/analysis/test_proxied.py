@@ -42,7 +42,7 @@ def proxied(full, guess, doubted=lambda one: one.id % 10 == 0, audit=0.15):
     results = []
     for index, one in enumerate(full):
         one = replace(one, index=index, planned=len(full), run="run")
-        stratum = str(*guess(one).values())
+        stratum = Judgment.of(one).kind.in_words(*guess(one).values(), one.scale)
         if doubted(one):
             one = replace(one, picked="doubt", stratum=stratum if index % 20 else None)
         elif random.Random(index // 10).random() < audit:
@@ -137,6 +137,16 @@ def test_strata_that_were_audited_at_different_rates_keep_their_sizes():
     often, seldom = (proxied(passing(), kept, audit=rate) for rate in (0.5, 0.05))
     results = [one if one.id % 10 < 3 else other for one, other in zip(often, seldom, strict=True)]
     assert judgeline.report(results)[0]["mean_score"] == pytest.approx(0.7)
+
+
+def test_models_that_change_sides_get_the_interval_of_those_that_keep_them():
+    def interval(full):
+        (row,) = made(proxied(full, lambda one: {"winner": one.winner})).rows
+        return row["win_rate_ci"]
+
+    full = pairs(models=("old", "new"))
+    changing = [runs.swapped(one) if one.id // 10 % 2 else one for one in full]
+    assert interval(changing) == pytest.approx(interval(full))
 
 
 def test_shares_add_up_to_one():
@@ -360,7 +370,7 @@ def test_results_that_pandas_wrote_again_give_the_same_report(jsonl):
     results = proxied(pairs(), second_wins)
     rows = judgeline.as_dicts(results)
     for row in rows:
-        row |= {"stratum": float(row["stratum"]) if "stratum" in row else None}
+        row |= {"stratum": float(row["stratum"][-1]) if "stratum" in row else None}
         row |= {"proxy": 1.0 if "proxy" in row else None, "picked": row.get("picked")}
     assert judgeline.report(jsonl(rows)) == judgeline.report(results)
 
