@@ -48,7 +48,7 @@ from .names import Named, parse_judge
 from .plugins import bound, checked, limited, unless_simulated
 from .prompts.template import NEEDS_SCALE, Templates, templates
 from .questions import Question
-from .reward_models import RewardModels
+from .reward_models import RewardModels, comparisons_only
 from .setup import given_options, judged_with, setup_of
 from .strategy import Strategy, name_of, strategies
 from .uses_ask import uses_ask
@@ -249,7 +249,10 @@ class Builder:
         """Layers go inside each member of a panel, so that each judges as it would alone."""
         if named.members:
             members = [self._judge(None, one, strategy, rubric, on_scale) for one in named.members]
-            return self._panel(named, members, strategy)
+            panel = self._panel(named, members, strategy)
+            if rewarding := self.reward_models.among(named):
+                return stack([functools.partial(comparisons_only, model=rewarding[0])], panel)
+            return panel
         if self.reward_models.among(named):
             return RewardModel(model_of(named.name, self.options), self.notice, in_panel=True)
         layers = [use.ready(on_scale and named.name not in self.judges) for use in strategy.inner]

@@ -100,6 +100,17 @@ class RewardModels(NamedTuple):
         return (all_pairs, all_pairs) if self._are_all_of(named) else (usual, knockout)
 
 
+def comparisons_only(brief: Brief, inner: Judge, *, model: str) -> Awaitable[Verdict]:
+    """Goes around a whole panel, which may ask its reward `model` about only a few late cases."""
+    if len(brief.views[0]) == 1:
+        raise StackError(
+            f"The scores of {model} have no scale, so a jury or cascade cannot pool them or "
+            "tell how sure they are. It can only compare outputs: give pairs or, for a "
+            "reward, relative=True."
+        )
+    return inner(brief)
+
+
 def _all_at_once(brief: Brief, inner: Judge) -> Awaitable[Verdict]:
     return inner(brief)
 

@@ -270,6 +270,7 @@ def test_a_mixed_panel_says_what_only_its_chat_judges_follow(cli, provider, json
         ({"model": f"jury({RM},{OTHER})"}, "cannot pool them"),
         ({"model": f"majority({RM},{OTHER},{CHAT})"}, "cannot pool them"),
         ({"model": f"cascade({CHAT}>=0.9,{RM})", "logprobs": True}, "cannot pool them"),
+        ({"model": f"cascade({CHAT},{RM})", "samples": 2}, "cannot pool them"),
         ({"model": f"cascade({RM}>=0.9,{CHAT})"}, "cannot pool them"),
         ({"model": f"cascade({RM},{CHAT})"}, "Give it a threshold"),
         ({"model_params": {RM: {"effort": "low"}}}, "Remove effort"),

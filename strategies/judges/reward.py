@@ -44,7 +44,8 @@ class RewardModel:
         self._scores, self._all_shares = 0, True
 
     async def __call__(self, brief: Brief) -> Verdict:
-        self._check(brief)
+        if not self._in_panel:
+            self._check_nothing_added(brief)
         numbers = sorted({number for view in brief.views for number in view})
         ratings = await eagerly([self._rating(brief, number) for number in numbers])
         if len(brief.views[0]) == 1:
@@ -54,15 +55,9 @@ class RewardModel:
             return Verdict(tuple(_on_view(vote, view) for view in brief.views))
         return Verdict((vote,))
 
-    def _check(self, brief: Brief) -> None:
+    def _check_nothing_added(self, brief: Brief) -> None:
         name = self._model.name
-        if self._in_panel and len(brief.views[0]) == 1:
-            raise StackError(
-                f"The scores of {name} have no scale, so a jury or cascade cannot pool them or "
-                "tell how sure they are. It can only compare outputs: give pairs or, for a "
-                "reward, relative=True."
-            )
-        if not self._in_panel and (brief.notes or brief.explain or brief.examples is not None):
+        if brief.notes or brief.explain or brief.examples is not None:
             raise StackError(f"{name} is a reward model, and reads nothing that a layer adds.")
 
     async def _rating(self, brief: Brief, number: int) -> Vote:
