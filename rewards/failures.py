@@ -36,6 +36,8 @@ class Failures:
         self.counts.update(mark.cause or "judged" for mark in step)
         self._unscaled |= any(mark.unscaled for mark in step)
         self._lowest = min([self._lowest, *(one.reward for one in step if one.reward is not None)])
+        if self.counts["judged"] and not self._unscaled:  # Only results show a server's judge.
+            self._options.check_from_0_to_1()
         recent = self._recent
         recent.extend(step)
         while len(recent) > max(RECENT, len(step)):

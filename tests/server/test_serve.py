@@ -235,6 +235,15 @@ async def test_a_reward_through_the_server_splits_large_steps_and_keeps_its_dead
         assert await reward(prompts=["Task."] * 2, completions=["<q=2>", "<slow>"]) == [0.2, 0.2]
 
 
+async def test_on_failure_must_suit_the_rewards_of_a_servers_judge(serve):
+    client = await serve(scale="0-10")
+    with (
+        judgeline.async_reward(server=str(client.base_url), on_failure=7) as reward,
+        pytest.raises(judgeline.UsageError, match="from 0 to 1"),
+    ):
+        await reward(["Task."], ["<q=2>"])
+
+
 async def test_both_routes_hedge_a_call_that_hangs_and_count_the_copy(serve, provider):
     def answer(request):
         is_first = provider.prompts.index(request.prompt) == request.number
