@@ -12,7 +12,7 @@ from proxy_scenes import speechmap
 
 from judgeline.records import Case, no_notice
 from judgeline.tasks.proxy.model import Proxy
-from judgeline.tasks.proxy.promise import UNKNOWN, Agreement, PrecisionAndRecall
+from judgeline.tasks.proxy.promise import Agreement, PrecisionAndRecall
 from judgeline.tasks.proxy.settling import BATCHES, DIRECT, Settling
 from judgeline.tasks.proxy.table import Table
 
@@ -62,7 +62,7 @@ def sorted_file():
     places = np.random.default_rng(0).permutation(len(speech.rows))[:2000]
     speech = speech.some(sorted(places, key=speech.replies.__getitem__))
     for one in speech.rows:
-        table.add(Case(one["input"], (one["output"],), models=(one["model"],)), UNKNOWN)
+        table.add(Case(one["input"], (one["output"],), models=(one["model"],)))
     list(table.featurise(np.arange(len(table)), None))
     truth = np.unique(speech.replies, return_inverse=True)[1]
     return lambda seed: (Proxy(table.features), truth)

@@ -1,4 +1,4 @@
-"""The time and memory of a run with a proxy on a million rows, through the command.
+"""A run with a proxy through the command: its use of a quota, and its cost on a million rows.
 
 python benchmarks/proxy_scale.py [--rows 1000000]
 

@@ -133,8 +133,10 @@ class Caller:
                     "collects. A direct run pays for them again."
                 )
 
-    def prepared(self, cases: AsyncIterable[tuple[int, Case]]) -> AsyncIterable[tuple[int, Case]]:
-        """The cases, after their indices, each once it may be judged."""
+    def prepared(
+        self, cases: AsyncIterable[tuple[int, Case]], places: Sequence[int]
+    ) -> AsyncIterable[tuple[int, Case]]:
+        """The cases, after their indices, each once the scorers at these `places` may judge it."""
         self.mention_batches()
         return cases
 

@@ -144,7 +144,7 @@ class Runner(TaskOwner):
         self._next_rank = 0
         self._has_spare_worker = self._has_enough = False
 
-        inputs = [caller.prepared(cases)]
+        inputs = [caller.prepared(cases, places or range(len(caller.scorers)))]
         if len(lanes) > 1:
             self._spool = Spool("waiting cases")
             inputs = [*tee(inputs[0], len(lanes), self._spool)]

@@ -121,8 +121,10 @@ class BatchCaller(Caller):
             self.budget.pledge(self, worst + amount)
         return fits
 
-    def prepared(self, cases: AsyncIterable[tuple[int, Case]]) -> AsyncIterable[tuple[int, Case]]:
-        return super().prepared(cases) if self.options.offline else self._answered(cases)
+    def prepared(
+        self, cases: AsyncIterable[tuple[int, Case]], places: Sequence[int]
+    ) -> AsyncIterable[tuple[int, Case]]:
+        return (super().prepared if self.options.offline else self._answered)(cases, places)
 
     def _build_stack(self, route: Route) -> Handler[Request]:
         """Batches take the place of every step below the cache."""
@@ -145,10 +147,10 @@ class BatchCaller(Caller):
         return fall_back(reply, failure) if failure else None
 
     async def _answered(
-        self, cases: AsyncIterable[tuple[int, Case]]
+        self, cases: AsyncIterable[tuple[int, Case]], places: Sequence[int]
     ) -> AsyncIterator[tuple[int, Case]]:
         """The cases, once the cache can answer them. A run that stops gives those that it can."""
-        awaited = {place: b"" for place, scorer in enumerate(self.scorers) if not scorer.offline}
+        awaited = {place: b"" for place in places if not self.scorers[place].offline}
         self._cases.close()  # A job may bring its cases in rounds.
         self._cases = Spool("the cases")
         async for index, case in cases:

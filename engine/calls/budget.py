@@ -136,6 +136,14 @@ class Budget:
     def affords(self, amount: Spend) -> bool:
         return all(budget._fits(amount) for budget in self._all)
 
+    def left(self) -> tuple[float, float]:
+        """The dollars and the calls that are neither spent nor pledged."""
+        committed = [(budget, budget._committed()) for budget in self._all]
+        return (
+            min(budget.max_cost - spent.cost for budget, spent in committed),
+            min(budget.max_calls - spent.calls for budget, spent in committed),
+        )
+
     def _committed(self) -> Spend:
         return sum(self._pledged.values(), self.spent)
 

@@ -5,10 +5,11 @@ the surest. Then a uniform sample of the pool is judged. Going back from the sur
 settles the rows up to the first sampled error beyond a `tolerance`, and the judge gets the rest.
 
 Suppose that the settled rows hold more than the `allowed` errors. Then of the `allowed + tolerance
-+ 1` errors nearest to the sure end, the sample has caught at most `tolerance`. Those errors were
-fixed before the sample was drawn, so the chance of that is a hypergeometric tail, and the tolerance
-is the largest that keeps it within the risk. This assumes nothing of the proxy or the table, and
-since it is one event, it does not matter when the run stops.
++ 1` errors nearest to the sure end, the sample has caught at most `tolerance`. (If there are fewer
+errors, any other rows make up the number.) Those rows owe nothing to the sample, so the chance of
+that is a hypergeometric tail, and the tolerance is the largest that keeps it within the risk. This
+assumes nothing of the proxy or the table, and since it is one event, it does not matter when the
+run stops.
 """
 
 import bisect

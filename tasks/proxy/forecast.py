@@ -23,12 +23,14 @@ class Finish(NamedTuple):
     """Audit so many of a pool's rows. Its most `doubtful` ones will probably be judged as well.
 
     `cost` is the rows that both take together, and `corrected` the errors that they will find.
+    It proves that no more than the `allowed` errors are left.
     """
 
     audited: int
     doubtful: float
     cost: float
     corrected: float
+    allowed: int
 
 
 class Forecast:
@@ -45,10 +47,13 @@ class Forecast:
         costs = (size - (1 - rates) * settled).mean(axis=1)
         best, unaudited = costs.argmin(), max(0, size - allowed)
         if unaudited <= costs[best]:
-            return Finish(0, unaudited, unaudited, total - self._errors[size - unaudited])
+            corrected = total - self._errors[size - unaudited]
+            return Finish(0, unaudited, unaudited, corrected, allowed)
         rate, left = rates[best, 0], self._errors[settled[best]].mean()
         doubtful = size - np.median(settled[best])
-        return Finish(math.ceil(rate * size), doubtful, costs[best], total - (1 - rate) * left)
+        return Finish(
+            math.ceil(rate * size), doubtful, costs[best], total - (1 - rate) * left, allowed
+        )
 
 
 def cheapest_within(

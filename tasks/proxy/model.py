@@ -1,6 +1,7 @@
 """The proxy: a logistic regression on the judge's answers, and how far to doubt it."""
 
 import math
+import threading
 import warnings
 from typing import Any
 
@@ -21,6 +22,9 @@ MOST_TRAINING_ROWS = 30_000  # Each takes about 15 kB during a fit.
 MOST_CALIBRATION_ROWS = 5_000
 REGULARISATION = 5.0  # scikit-learn's C.
 SKILL = 3.0  # Standard errors by which forecasts must go with the answers.
+
+# liblinear has one random generator, so two jobs that fit at once would not get the same fit again.
+_FITTING = threading.Lock()
 
 
 class Proxy:
@@ -77,7 +81,7 @@ class Proxy:
             model = LogisticRegression(
                 C=REGULARISATION, solver="liblinear", dual=True, tol=0.3, random_state=0
             )
-            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            with _FITTING, warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
                 fitted.append(model.fit(training, labels == one))
         weights = [model.coef_[0].astype(np.float32) for model in fitted]
         return weights, np.concatenate([model.intercept_ for model in fitted])

@@ -19,20 +19,22 @@ class ProxyRunner:
         self._caller, self.run = caller, ProxyRun(caller, goal, ordered)
         self._chunks = self.run.results(cases)
         self._next: asyncio.Task[list[Result]] | None = None
+        self._taking, self._is_closed = asyncio.Lock(), False
         self._error: Exception | None = None
 
     async def take(self, most: int) -> dict[int, Result]:
         """The next results, by index. It is empty at the end. A cancelled wait loses none."""
-        self._next = self._next or asyncio.create_task(self._next_chunk())
-        await asyncio.wait([self._next])
-        done, self._next = self._next, None
+        async with self._taking:
+            self._next = done = self._next or asyncio.create_task(self._next_chunk())
+            await asyncio.wait([done])
+            self._next = None
         results = [] if done.cancelled() else done.result()
         if self._error and not results:
             raise self._error
         return {result.index or 0: result for result in results}
 
     async def _next_chunk(self) -> list[Result]:
-        async for chunk in self._chunks:
+        while not self._is_closed and (chunk := await anext(self._chunks, None)) is not None:
             if chunk:
                 return chunk
         return []
@@ -51,6 +53,7 @@ class ProxyRunner:
         await asyncio.gather(*(purchases.wind_down(grace) for purchases in self.run.purchases))
 
     async def aclose(self) -> None:
+        self._is_closed = True
         if self._next:
             self._next.cancel()
             await asyncio.gather(self._next, return_exceptions=True)

@@ -61,6 +61,20 @@ class _Pool(NamedTuple):
     finish: Finish
 
 
+def _least_cost(size: int, promise: Promise) -> float:
+    """The rows that it takes to learn and to prove a proxy that is never wrong."""
+    rows = np.arange(size)
+    pools = zip(promise.pools(rows, rows % 2), promise.allowed(rows % 2), strict=True)
+    return 2 * FEWEST_FIRST + sum(
+        Forecast(np.zeros(len(pool)), promise.risk_of_a_pool).cheapest(allowed).cost
+        for pool, allowed in pools
+    )
+
+
+def is_too_small(size: int, promise: Promise) -> bool:
+    return _least_cost(size, promise) > WORTH_IT * size
+
+
 class Settling:
     """Follow its `rounds` as far as you can, call `end`, and read its `answers` and its proof.
 
@@ -117,23 +131,22 @@ class Settling:
         return all(proved[name] >= share - 1e-9 for name, share in self.promise.asked.items())
 
     def rounds(self) -> Iterator[Round]:
-        least = self._least_cost()
-        if least > WORTH_IT * self._size and self.budget >= self._size:
+        if is_too_small(self._size, self.promise) and self.budget >= self._size:
             yield self._ask_all(
                 f"{self._size:,} rows are too few for a proxy to save much under this promise"
             )
             return
-        if self.budget < min(least, self._size):
+        if self.budget < min(_least_cost(self._size, self.promise), self._size):
             self._notice(
-                f"The budget pays for about {self.budget:,.0f} rows, which is too few to prove "
+                f"The budget pays for at most {self.budget:,.0f} rows, which is too few to prove "
                 "this promise. Every row gets an answer, and the run says what it could prove."
             )
         yield from self._learn()
         if self._audits:
-            self.stage = "auditing"
+            self.stage, step = "auditing", self._step() if self._pace.overlaps else self._size
             yield self._ask(self._audit_order[self.is_audited[self._audit_order]], wait=True)
             self.stage = "correcting"
-            yield from self._correct()
+            yield from self._correct(step)
             yield from self._top_up()
         yield self._ask(_NO_ROWS)
 
@@ -176,12 +189,6 @@ class Settling:
 
     # Learning
 
-    def _least_cost(self) -> float:
-        """The rows that it takes to learn and to prove a proxy that is never wrong."""
-        allowed = sum(self.promise.allowed(np.arange(self._size) % 2))
-        forecast = Forecast(np.zeros(self._size), self.promise.risk_of_a_pool)
-        return 2 * FEWEST_FIRST + forecast.cheapest(allowed).cost
-
     def _teach(self, rows: Rows) -> None:
         """Check the proxy on those of the rows that are answered and new, and then fit it."""
         new = np.setdiff1d(rows[self.labels[rows] >= 0], self._lessons, assume_unique=True)
@@ -197,7 +204,7 @@ class Settling:
         pools, forecasts = [], []
         for rows in promise.pools(unjudged, answers):
             doubts = self._proxy.doubts(rows, answers[rows])
-            pools.append(rows[np.lexsort((-doubts, ~self._is_asked[rows]))])
+            pools.append(rows[np.argsort(-doubts, kind="stable")])
             forecasts.append(Forecast(doubts, promise.risk_of_a_pool))
         # What a filter may get wrong depends on how many rows it will end up keeping.
         finishes = cheapest_within(forecasts, promise.allowed(answers), math.inf)
@@ -215,15 +222,22 @@ class Settling:
             self._teach(np.flatnonzero(self._is_asked))
             pools = self._plan((self._room() + len(self.under_way)) / (1 + SPARE))
             doubtful = sum(pool.finish.doubtful for pool in pools) - len(self.under_way)
-            if self.is_trained and doubtful <= self._pace.early * self.asked:
+            if self._may_freeze(pools) and doubtful <= self._pace.early * self.asked:
                 self._freeze(pools)
                 return
-            step = min(self._step(), max(FEWEST_IN_A_ROUND, int(doubtful)))
+            step = self._step()
+            if self._may_freeze(pools):
+                step = min(step, max(FEWEST_IN_A_ROUND, int(doubtful)))
             if self._proxy.has_skill:
                 self._expect(pools)
                 yield self._ask(self._most_useful(pools, step))
             else:
                 yield self._without_skill(step)
+
+    def _may_freeze(self, pools: list[_Pool]) -> bool:
+        """Forecasts leave out what is still to be learned, which gets half of a short budget."""
+        is_short = any(pool.finish.allowed > pool.allowed for pool in pools)
+        return self.is_trained and not (is_short and self.asked < self.budget / 2)
 
     def _expect(self, pools: list[_Pool]) -> None:
         self._expected = self.asked - len(self.under_way) + sum(pool.finish.cost for pool in pools)
@@ -231,9 +245,9 @@ class Settling:
     def _most_useful(self, pools: list[_Pool], count: int) -> Rows:
         """Each pool has a part, by how many of its rows are too doubtful to settle."""
         chosen = [self._scouts(round(SCOUTS * count))]
-        doubtful = sum(pool.finish.doubtful for pool in pools)
+        doubtful = sum(pool.finish.doubtful + 1 for pool in pools)
         for rows, _, finish in pools:
-            share = (1 - SCOUTS) * finish.doubtful / doubtful
+            share = (1 - SCOUTS) * (finish.doubtful + 1) / doubtful
             chosen.append(rows[~self._is_asked[rows]][: math.ceil(share * count)])
         return np.unique(np.concatenate(chosen))
 
@@ -264,20 +278,19 @@ class Settling:
     def _bounds(self) -> list[int]:
         return [audit.errors_left(self.labels) for audit in self._audits]
 
-    def _correct(self) -> Iterator[Round]:
+    def _correct(self, step: int) -> Iterator[Round]:
         """Judge the most doubtful rows until the audits say that the rest may be settled.
 
         The order must not depend on the sample. So a sampled row keeps its place in it, and the
         proxy learns from it only when its turn has come.
         """
-        step = self._step() if self._pace.overlaps else self._size
         audits, earlier = self._audits, _NO_ROWS
         while audits := [audit for audit in audits if not audit.is_passed(self.labels)]:
             taken = [audit.take(step, self._proxy.doubts, self.labels) for audit in audits]
             rows = np.concatenate(taken)
             turns = np.concatenate([np.arange(len(one)) for one in taken])
             yield self._ask(rows[np.argsort(turns, kind="stable")])
-            if self._room() < 1:
+            if not self._is_asked[rows].all():  # The budget has run out.
                 break
             self._teach(earlier)
             earlier, step = rows, round(step * (1 + self._pace.growth))

@@ -4,7 +4,7 @@ import difflib
 from array import array
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,7 +20,19 @@ MOST_FOR_RANKS = 2000  # Rows whose numbers stand for those of the whole table.
 AT_A_STEP = 8  # Blocks.
 RANKS = np.linspace(0, 1, 21)
 
-_UNREAD, _RULED_OUT = 0, -1  # In place of a case's shape.
+_FOR_THE_JUDGE, _RULED_OUT = 0, -1  # In place of a case's shape.
+
+
+class Division(NamedTuple):
+    """The `rows` that the proxy may settle, and the `others`, which only the judge can answer.
+
+    `places` has each row's number among the first, or -1. A row that `is_ruled_out` needs neither.
+    """
+
+    rows: Rows
+    others: Rows
+    places: Rows
+    is_ruled_out: NDArray[np.bool_]
 
 
 class Table:
@@ -36,12 +48,12 @@ class Table:
     def __len__(self) -> int:
         return len(self._positions)
 
-    def add(self, case: Case, known: int) -> None:
+    def add(self, case: Case, known: int = UNKNOWN, is_sound: bool = True) -> None:
         """`known` is the class that the case has whatever the judge says, if it has one."""
         self._positions.append(self._cases.append(case))
         self._prompts.append(checksum(plain(case.input)))
-        if case.problem or known != UNKNOWN:
-            self._shapes.append(_RULED_OUT if known == DROPPED and not case.problem else _UNREAD)
+        if not is_sound or known != UNKNOWN:
+            self._shapes.append(_RULED_OUT if known == DROPPED and is_sound else _FOR_THE_JUDGE)
         else:  # Cases of one shape are asked one kind of question.
             self._shapes.append(2 * len(case.outputs) + bool(case.criteria))
         if self._unseen:
@@ -56,13 +68,10 @@ class Table:
     def _values(self, case: Case) -> dict[str, Any]:
         return {name: dig(case.meta, steps) for name, steps in self._columns.items()}
 
-    def divide(self) -> tuple[Rows, Rows, NDArray[np.bool_]]:
-        """The rows for the proxy, those for the judge alone, and a mask of those that need neither.
-
-        The proxy's are of the commonest shape.
-        """
+    def divide(self) -> Division:
+        """The proxy's rows are those of the commonest shape."""
         shapes = np.asarray(self._shapes)
-        counts = Counter(shapes[shapes > _UNREAD].tolist())
+        counts = Counter(shapes[shapes > _FOR_THE_JUDGE].tolist())
         is_usual = np.isin(shapes, [shape for shape, _ in counts.most_common(1)])
         is_ruled_out = shapes == _RULED_OUT
         if counts and self._unseen:
@@ -72,7 +81,9 @@ class Table:
                 f"--proxy-feature {name}: no row has that column, or it is read as a part of the "
                 f"case, such as its label. The other columns are: {', '.join(near) or 'none'}."
             )
-        return np.flatnonzero(is_usual), np.flatnonzero(~is_usual & ~is_ruled_out), is_ruled_out
+        others = np.flatnonzero(~is_usual & ~is_ruled_out)
+        places = np.where(is_usual, np.cumsum(is_usual) - 1, -1)
+        return Division(np.flatnonzero(is_usual), others, places, is_ruled_out)
 
     def featurise(
         self, rows: Rows, verdict: Callable[[int], tuple[Any, ...]] | None

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ...analysis.judgment import Judgment
 from ...records import Case, Result, Scorer, UsageError, Value, result_of
-from ...strategies.kinds.questionnaire import Questionnaire
+from ...strategies.kinds.categories import PassFail
 from ..conditions import Condition
 from .promise import DROPPED, FAILED, KEPT, UNKNOWN
 
@@ -35,7 +35,7 @@ class Answers:
     def check(self, blank: Result) -> None:
         """Refuse a question whose answers are not a few classes."""
         kind = Judgment.of(blank).kind
-        is_pass_or_fail = kind.ends == (0, 1) and not isinstance(kind, Questionnaire)
+        is_pass_or_fail = blank.question and blank.question.kind == PassFail.name
         if not (kind.shows == 2 or kind.categories or is_pass_or_fail):
             raise UsageError(
                 "--agreement needs answers that are the same or not: pairs, pass/fail or "

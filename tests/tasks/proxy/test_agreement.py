@@ -110,7 +110,7 @@ def test_too_few_rows_are_mentioned_before_any_call(settle, provider, caplog, co
     said = []
     provider.answer = lambda request: said.append("too few" in caplog.text) or as_said(request)
 
-    results = settle(ROWS[:count], agreement=share)
+    results = settle(ROWS[:count], agreement=share, proxy_judge="openai/cheap")
 
     assert said == [True] * count
     assert {(one.proxy, one.picked, one.stratum) for one in results} == {(False, None, None)}
@@ -151,6 +151,31 @@ def test_rows_that_fail_or_cannot_be_read_stay_errors(settle, provider):
     assert failed == {5} | {row for row in rows_asked(provider.requests) if row % 50 == 7}
     assert len(failed) > 1
     assert {(results[row].score, results[row].proxy) for row in failed} == {(None, False)}
+
+
+def test_rows_that_lack_a_column_of_the_template_are_never_settled(settle):
+    rows = [{**row} for row in ROWS]
+    for row in rows[50::100]:
+        del row["say"]
+
+    results = settle(rows)
+
+    assert [one.id for one in results if one.status == "error"] == [*range(50, 1200, 100)]
+    assert sum(one.proxy for one in results) > 700
+
+
+def test_a_job_that_is_stopped_in_order_still_gives_all_that_was_paid_for(provider):
+    provider.answer, results = as_said, []
+    options = {"model": "openai/judge", "base_url": provider.url, "template": TEMPLATE}
+    options |= {"scale": "pass/fail", "agreement": 0.9, "ordered": True}
+    with judgeline.Session(**options) as session, session.stream(ROWS) as job:
+        for result in job:
+            results.append(result)
+            if result.proxy:
+                job.stop()
+
+    assert len(results) < len(ROWS)
+    assert [one.id for one in results if not one.proxy] == sorted(rows_asked(provider.requests))
 
 
 def test_no_texts_holds_for_the_proxys_results(settle):
@@ -201,13 +226,15 @@ def test_a_killed_command_resumes_from_a_pipe_with_results_in_order(cli, flags, 
     assert len(asked) - len(set(asked)) <= 16  # Those that were in flight.
 
 
-def test_batches_take_a_few_rounds_and_a_detached_run_picks_them_up(monkeypatch):
+@pytest.mark.parametrize("cheap", [None, "openai/cheap"])
+def test_batches_take_a_few_rounds_and_a_detached_run_picks_them_up(monkeypatch, cheap):
     monkeypatch.setattr("judgeline.providers.batches.base.REQUESTS_A_SECOND", 10_000)
     with OpenAI() as server:
         server.judge, server.held = as_said, True
         options = {"model": server.model, "base_url": server.url, "batch": True, "poll": 0.002}
         options |= {"template": TEMPLATE, "scale": "pass/fail", "agreement": 0.9}
-        with pytest.raises(RunStopped, match="100 calls are with the provider"):
+        options |= {"proxy_judge": cheap}
+        with pytest.raises(RunStopped, match="calls are with the provider"):
             judgeline.run(ROWS, detach=True, **options)
         server.held = False
 
@@ -215,8 +242,9 @@ def test_batches_take_a_few_rounds_and_a_detached_run_picks_them_up(monkeypatch)
 
     assert agreement(results) >= 0.9
     assert 2 <= len(server.sizes) <= 5
-    assert sum(server.sizes) == sum(not one.proxy for one in results) < 500
-    assert not server.direct
+    calls = sum(server.sizes) + len(server.direct)  # A large batch follows one trial call.
+    assert calls - 1200 * bool(cheap) == sum(not one.proxy for one in results) < 500
+    assert len(server.direct) == bool(cheap)
 
 
 async def test_progress_shows_the_saving_and_leaving_early_ends_the_run(provider):
@@ -239,6 +267,8 @@ async def test_progress_shows_the_saving_and_leaving_early_ends_the_run(provider
         ({"agreement": 1}, "above 0 and below 1"),
         ({"agreement": 95}, "such as 0.95"),
         ({"risk": 0}, "--risk must be above 0"),
+        ({"scale": "0-1"}, "put a threshold on the score"),
+        ({"proxy_judge": "openai/cheap", "max_cost": 1, "price": "100,100"}, "use up --max-cost"),
         ({"scale": "1-10"}, "put a threshold on the score"),
         ({"model": ["openai/one", "openai/two"]}, "one judge and one strategy"),
         ({"stop_width": 0.1}, "cannot stop early"),

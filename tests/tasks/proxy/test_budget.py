@@ -5,8 +5,9 @@ import re
 
 import pytest
 
+import judgeline
 from judgeline import RunStopped
-from tables import rows_asked, table
+from tables import TEMPLATE, as_said, rows_asked, table
 
 ROWS = table(noise=0.3)
 
@@ -37,16 +38,27 @@ def test_the_same_budget_is_spent_once_and_a_larger_one_goes_on(settle, provider
     assert any(one.proxy for one in results)
 
 
-def test_a_budget_in_dollars_holds(settle, provider):
-    with pytest.raises(RunStopped, match="agreement is at least") as stopped:
-        settle(ROWS, agreement=0.98, max_cost=1, price="100,100", max_tokens=8)
+@pytest.mark.parametrize("cap", [8, 200])
+def test_a_budget_in_dollars_holds_whatever_the_output_cap(settle, cap):
+    with pytest.raises(RunStopped, match=r"agreement is at least (7[5-9]|8)") as stopped:
+        settle(ROWS, agreement=0.98, max_cost=1, price="100,100", max_tokens=cap)
 
     assert len(stopped.value.results) == len(ROWS)
     assert 0.9 < sum(one.usage.cost for one in stopped.value.results) <= 1
 
 
+def test_a_job_plans_with_what_is_left_of_its_sessions_budget(provider):
+    provider.answer = as_said
+    options = {"model": "openai/judge", "base_url": provider.url, "template": TEMPLATE}
+    with judgeline.Session(max_calls=900, scale="pass/fail", **options) as session:
+        session.run(table(500))
+
+        with pytest.raises(RunStopped, match=r"agreement is at least (7[5-9]|8)"):
+            session.run(ROWS, agreement=0.98)
+
+
 def test_a_budget_that_buys_no_verdict_settles_nothing(settle, provider):
-    with pytest.raises(RunStopped, match="no verdict to learn from") as stopped:
+    with pytest.raises(RunStopped, match="nothing to learn from") as stopped:
         settle(ROWS, max_calls=2, samples=3)
 
     assert not stopped.value.results

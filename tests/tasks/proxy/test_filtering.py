@@ -1,6 +1,7 @@
 """`filter` with a proxy."""
 
 import json
+import re
 
 import pytest
 
@@ -42,6 +43,16 @@ def test_rows_are_kept_as_they_came_and_in_order(keep, provider, tmp_path, promi
     assert {one["score"] for one in settled} == {None}
     assert all(one["kept"] == (one["id"] in kept) for one in settled)
     assert proof in done.stderr
+
+
+def test_a_short_budget_proves_a_lower_precision_and_recall_that_hold(keep):
+    done = keep("--precision", 0.99, "--recall", 0.99, "--max-calls", 400)
+
+    kept = {row["id"] for row in done.rows}
+    precision, recall = map(float, re.findall(r"at least ([\d.]+)%", done.stderr))
+    assert done.returncode == 3
+    assert 80 < precision <= 100 * len(GOOD & kept) / len(kept)
+    assert 80 < recall <= 100 * len(GOOD & kept) / len(GOOD)
 
 
 def test_a_condition_on_a_column_is_never_left_to_the_proxy(keep, provider):
