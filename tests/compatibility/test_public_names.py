@@ -13,6 +13,8 @@ PROMISED = {
 }
 # Taken out on purpose. CHANGELOG.md gives the step to take for each.
 REMOVED = {"Call": {"fixed"}}
+# Keywords that a function still takes, as one of its **options.
+AMONG_OPTIONS = {"rank": {"risk"}}
 # The runs whose prompts CHANGELOG.md names as reworded, with the cache keys that they have now.
 REWORDED = {
     "rag": "060f9c7e156c 19833fdfcd3f 829ac02a6b89 acfae0cbeec4 b122eab435b6 bdadd88ee155 "
@@ -27,7 +29,8 @@ REWORDED = {
 def test_public_names_keep_their_fields_and_parameters_in_order(release):
     today = released.names()
     for name, parts in PROMISED[release]["names"].items():
-        kept = [part for part in parts.split() if part not in REMOVED.get(name, ())]
+        unlisted = REMOVED.get(name, set()) | AMONG_OPTIONS.get(name, set())
+        kept = [part for part in parts.split() if part not in unlisted]
         assert today[name].split()[: len(kept)] == kept, name
 
 

@@ -215,3 +215,8 @@ def test_a_model_is_not_ranked_first_for_writing_more(cli):
 
     top = leaderboard(cli, results)[0]
     assert (top["model"], top["conclusion"]["overturned_by"]) == ("wordy", "length")
+
+
+def test_python_takes_the_risk_of_a_ranking():
+    with pytest.raises(judgeline.UsageError, match=r"risk.*at most 0\.5"):
+        rank(["a.jsonl", "b.jsonl"], risk=0.9)
