@@ -243,7 +243,7 @@ class Job:
         self._caller.run = run_name(self._plan, self._settings.of(InputOptions), case)
         self._caller.shard = shard_of(self._plan, self._settings.of(InputOptions), case)
         if self._stopper:
-            self._stopper.check(case)
+            self._stopper.check(case, self._plan.scorers)
 
     def _checked_cases(self) -> AsyncIterator[Indexed]:
         assert self._caller

@@ -2,7 +2,7 @@
 
 import weakref
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from ..common.spool import Spool
 from ..config.analysis import ReportOptions
 from ..config.run import StopOptions
-from ..records import Case, Problem, Result, StopRule, UsageError, result_of
+from ..records import Case, Problem, Result, Scorer, StopRule, UsageError
 from .judgment import Judgment
 from .report.suite import Suites, no_suites
 from .stats.rows import ReportRow
@@ -141,13 +141,14 @@ class Stopper:
         foreseen = max(needed * judges - taken, FEWEST_AHEAD * judges, taken // LOOK_EVERY)
         return min(foreseen, unforeseen) if self._stops_on_winner else foreseen
 
-    def check(self, case: Case) -> None:
+    def check(self, case: Case, scorers: Iterable[Scorer]) -> None:
         """Refuse, before its calls are paid for, a case that a run cannot stop on.
 
         One with outputs that its models have yet to write shows its kind only in its result.
         """
         if not (case.problem or case.suite or len(case.models) > len(case.outputs)):
-            self._figures(Judgment.of(result_of(case, "", "", _NOT_YET)))
+            for scorer in scorers:
+                self._figures(Judgment.of(scorer.failed(case, _NOT_YET)))
 
     def _figures(self, judgment: Judgment) -> "KindFigures":
         from .report.kinds import figures_of

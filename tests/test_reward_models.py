@@ -325,9 +325,10 @@ def test_the_report_pretends_to_no_scale(cli, command, jsonl, values):
     assert "none can match a label" in cli("calibrate", "results.jsonl").stderr
 
 
-def test_only_pairs_can_stop_early(command, jsonl):
+def test_only_pairs_can_stop_early(command, provider, jsonl):
     done = command("run", jsonl([case(0.5)] * 3), "--stop-width", 0.1)
     assert (done.returncode, "needs scores on a scale" in done.stderr) == (2, True)
+    assert not provider.requests
     pairs = jsonl(case(1, 2, task=f"Task {number}.") for number in range(300))
     assert 0 < len(command("run", pairs, "--stop-when-decided").rows) < 300
 
