@@ -9,11 +9,14 @@ from ..analysis.judgment import Answer, Judgment
 from ..common.scores import compare_scores
 from ..config.conditions import INEQUALITIES, SIGN, parse_comparison
 from ..readers.values import dig, simple, steps_of
-from ..records import PASSES, Case, StoredQuestion, UsageError
+from ..records import PASSES, Case, Scorer, StoredQuestion, UsageError
 from ..strategies.kinds.categories import PassFail
 from ..strategies.kinds.questionnaire import Questionnaire
 from ..strategies.kinds.scale import Scale
+from ..strategies.kinds.unscaled import Unscaled
+from ..strategies.names import parse_judge
 from ..strategies.questions import Question
+from ..strategies.strategy import PANEL
 
 _OF_ONE = ("score", "choice", "confidence")
 _OF_SEVERAL = ("winner", "best", "consistent", "preference", "confidence")
@@ -134,6 +137,18 @@ class Condition(NamedTuple):
                 f"{self.name}. It gets: {', '.join(names)}."
             )
         self._check_values(allowed, numbers=not allowed)
+
+    def check_judge(self, scorer: Scorer, case: Case) -> None:
+        """Refuse a confidence that this judge never gives. A layer around a majority may."""
+        if self.name != "confidence" or case.problem:
+            return
+        if parse_judge(scorer.judge).name == "majority" and PANEL not in scorer.strategy:
+            why = "a majority does not ask every member, so it has no confidence. Use a jury"
+        elif scorer.describe and scorer.describe(case).kind == Unscaled.name:
+            why = "a reward model's score has no confidence. Put a threshold on the score"
+        else:
+            return
+        raise UsageError(f"--keep {self.text!r}: {why}.")
 
     def _check_values(self, allowed: Sequence[str], numbers: bool) -> None:
         for value in self.values:

@@ -83,6 +83,7 @@ class Filter:
             return False
         for condition in self._conditions:
             condition.check(case, question)
+            condition.check_judge(self.plan.scorers[0], case)
         return True
 
     def sort(self, results: Iterable[Result]) -> Mapping[Fate, bytes]:

@@ -189,6 +189,14 @@ def test_filter_takes_a_negative_threshold(command, jsonl):
     assert [row["id"] for row in kept] == [-2.5, 0.5, 12]
 
 
+def test_filter_takes_a_confidence_only_of_pairs(command, provider, jsonl):
+    done = command("filter", jsonl([case(1)]), "--keep", "confidence>=0.9")
+    assert "score has no confidence" in done.stderr
+    assert not provider.requests
+    pairs = [case(0, 5), case(0, 1)]
+    assert command("filter", jsonl(pairs), "--keep", "confidence>=0.9").rows == pairs[:1]
+
+
 def test_rank_scores_each_output_once(command, provider, jsonl):
     files = [
         jsonl([case(value, task=f"Task {n}.", id=n) for n in range(30)], f"{name}.jsonl")

@@ -205,6 +205,15 @@ def test_filter_keeps_what_the_majority_passes(cli, provider, jsonl):
     assert cli("filter", jsonl(cases), *target, "--keep", "score=pass").rows == cases[:1]
 
 
+def test_filter_refuses_a_confidence_unless_a_layer_around_it_gives_one(cli, provider, jsonl):
+    cases = [single("PASS", "PASS", "PASS")]
+    target = ["-m", panel("majority"), "--base-url", provider.url, "--scale", "pass/fail"]
+    command = ["filter", jsonl(cases), *target, "--keep", "confidence>=0.9"]
+    assert "it has no confidence" in cli(*command).stderr
+    assert not provider.requests
+    assert cli(*command, "-s", "samples+panel").rows == cases
+
+
 def test_a_judges_file_holds_a_majority_and_asks_nothing_new(cli, provider, jsonl):
     cases = jsonl(single("PASS", "PASS", "FAIL", f"{n}", label=1) for n in range(60))
     target = ["--base-url", provider.url, "--price", "1,1"]
