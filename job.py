@@ -356,9 +356,16 @@ class Job:
 
     async def _estimate(self) -> dict[str, Any]:
         try:
+            caller = self._open()
+            cases = self._checked_cases()
             if self._plan.goal:
-                self._engine.notice(EVERY_ROW)
-            return await DryRun(self._open()).over(self._checked_cases())
+                from .tasks.proxy.run import ProxyRun
+
+                run = ProxyRun(caller, self._plan.goal, ordered=False)
+                self._opened.push_async_callback(run.aclose)
+                cases = run.checked(cases)
+                caller.say(EVERY_ROW)
+            return await DryRun(caller).over(cases)
         finally:
             await self._close()
 

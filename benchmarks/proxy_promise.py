@@ -12,7 +12,7 @@ from proxy_scenes import speechmap
 
 from judgeline.records import Case, no_notice
 from judgeline.tasks.proxy.model import Proxy
-from judgeline.tasks.proxy.promise import Agreement, PrecisionAndRecall
+from judgeline.tasks.proxy.promise import FAILED, Agreement, PrecisionAndRecall
 from judgeline.tasks.proxy.settling import BATCHES, DIRECT, Settling
 from judgeline.tasks.proxy.table import Table
 
@@ -56,6 +56,13 @@ def confidently_wrong(share):
     return make
 
 
+def with_failures(seed):
+    """The judge gives no verdict on every fiftieth row."""
+    proxy, truth = confidently_wrong(0.04)(seed)
+    truth[::50] = FAILED
+    return proxy, truth
+
+
 def sorted_file():
     """The real proxy, on 2,000 of SpeechMap's rows in the order of their answers."""
     speech, table = speechmap(), Table(())
@@ -89,6 +96,7 @@ def scenes():
     yield "Sure, and wrong on 10%, a budget of 600", confidently_wrong(0.1), AGREEMENT, DIRECT, 600
     yield "Useless, a budget of 1,000", useless, AGREEMENT, DIRECT, 1000
     yield "Useless, a budget of 1,000", useless, BOTH, DIRECT, 1000
+    yield "Sure, wrong on 4%, and 2% fail", with_failures, AGREEMENT, DIRECT, math.inf
     yield "Learned, on a sorted file", sorted_file(), AGREEMENT, DIRECT, math.inf
 
 

@@ -25,7 +25,7 @@ from ..readers.join import Join, beside
 from ..readers.reader import Reader
 from ..readers.selection import first_chunks, selected
 from ..records import Case, Notice, Result, Scorer, Shard, UsageError, no_notice
-from ..strategies import build
+from ..strategies import build, reward_models
 from ..strategies.brief import Judge
 from ..suites import functional
 from .conditions import Condition
@@ -101,6 +101,12 @@ def unchecked_scorers(
     chosen = settings.of(JudgeOptions)
     if judge and not chosen.model:
         chosen = replace(chosen, model=[judge])
+    return _built(settings, chosen, convention)
+
+
+def _built(
+    settings: Settings, chosen: JudgeOptions, convention: build.Convention | None = None
+) -> list[Scorer]:
     chosen = replace(chosen, examples=list(_examples(chosen, settings.of(InputOptions))))
     judges = {"ifeval": _checks, "tests": lambda: functional.judge(chosen)}
     engine = settings.of(EngineOptions)
@@ -130,7 +136,10 @@ def with_proxy(
         return plan
     if not (judge := goal.options.proxy_judge):
         return plan._replace(goal=goal)
-    (cheap,) = unchecked_scorers(settings.overridden({"model": judge}))
+    chosen = settings.of(JudgeOptions)
+    if isinstance(judge, str) and settings.config.is_reward_model(judge):  # It reads no prompt.
+        chosen = JudgeOptions(**{name: getattr(chosen, name) for name in reward_models.TAKEN})
+    (cheap,) = _built(settings, replace(chosen, model=[judge]))
     return plan._replace(goal=goal, cheap=cheap)
 
 

@@ -450,3 +450,17 @@ def test_a_benchmark_with_grades_of_its_own_is_refused(command, jsonl):
     answers = jsonl([{"id": 1}], "answers.jsonl")
     for name in ("mt-bench", "simpleqa"):
         assert "grades of its own" in command("bench", name, answers, "--data", ".").stderr
+
+
+def test_a_reward_model_is_the_cheap_judge_of_a_proxy(judge, provider):
+    marks = [number * 7 % 10 + 1 for number in range(800)]
+    rows = [
+        {"input": f"Task {number}.", "output": f"{'.' * 2000} <q={mark}> <r={mark}> {'.' * 200}"}
+        for number, mark in enumerate(marks)
+    ]
+    scale = "[categories]\n" + "\n".join(f"{mark} = {{ value = {mark} }}" for mark in range(1, 11))
+
+    results = judge(rows, model=CHAT, categories=scale, agreement=0.9, proxy_judge=RM)
+
+    assert [int(one.choice) for one in results] == marks
+    assert sum(one.proxy for one in results) > 400

@@ -30,13 +30,16 @@ class Audit:
         self, rows: Rows, answers: Rows, is_sampled: NDArray[np.bool_], allowed: int, risk: float
     ) -> None:
         self.rows, self._answers, self._is_sampled = rows, answers, is_sampled
-        self._allowed, self._risk = allowed, risk
+        self._risk = risk
         self._sampled = int(is_sampled[rows].sum())
         self._taken = 0  # The rows before this place are for the judge, and keep their order.
+        self.allow(allowed)
 
+    def allow(self, allowed: int) -> None:
         def is_too_many(caught: int) -> bool:
             return not self._rules_out(allowed + 1, caught)
 
+        self._allowed = allowed
         self._tolerance = bisect.bisect_left(range(self._sampled), True, key=is_too_many) - 1
 
     def _rules_out(self, missed: int, caught: int) -> bool:
@@ -65,7 +68,7 @@ class Audit:
         """The next rows for the judge: those with the most doubt, and none beyond the cut."""
         start, rest = self._taken, self.rows[self._taken :]
         rest[:] = rest[np.argsort(-doubts(rest, self._answers[rest]), kind="stable")]
-        self._taken = min(start + most, self._cut(labels))
+        self._taken = max(start, min(start + most, self._cut(labels)))
         return self.rows[start : self._taken]
 
     def errors_left(self, labels: Rows) -> int:

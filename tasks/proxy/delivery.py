@@ -88,7 +88,7 @@ class Delivery:
         """With how its row was chosen, and what the cheap judge cost."""
         place, settling = self._division.places[result.index or 0], self._settling
         is_audited = False
-        if place >= 0 and settling.frozen[place] != UNKNOWN:
+        if place >= 0 and settling.is_trained and settling.frozen[place] != UNKNOWN:
             result.stratum = self._target.name(settling.frozen[place])
             is_audited = settling.is_audited[place]
         if not (result.proxy or settling.asks_all):

@@ -25,7 +25,7 @@ def _whole(errors: float) -> int:
 
 
 class Agreement(NamedTuple):
-    """At least this `share` of the rows get the judge's answer. Failed rows do not count."""
+    """At least this `share` of the rows get what the judge would give."""
 
     share: float
     risk: float
@@ -39,19 +39,27 @@ class Agreement(NamedTuple):
         return SPENT * self.risk
 
     def pools(self, rows: Rows, answers: Rows) -> list[Rows]:
-        """The sets of rows whose errors are bounded apart."""
+        """The sets of rows whose errors are bounded apart, and in this order."""
         return [rows]
 
-    def allowed(self, answers: Rows, changes: Sequence[float] = ()) -> list[int]:
-        """The errors that each pool may keep, once so many of its answers have been changed."""
-        return [_whole((1 - self.share) * np.count_nonzero(answers != FAILED))]
+    def allowed(self, answers: Rows, corrected: float = 0, bound: int | None = None) -> list[int]:
+        """The errors that each pool may keep.
+
+        In the first pool, so many answers are yet to be `corrected`, or this `bound` is proved.
+        """
+        return [_whole((1 - self.share) * len(answers))]
 
     def proved(self, answers: Rows, bounds: Sequence[int]) -> dict[str, float]:
-        return {"agreement": 1 - bounds[0] / max(1, int((answers != FAILED).sum()))}
+        return {"agreement": 1 - bounds[0] / max(1, len(answers))}
 
 
 class PrecisionAndRecall(NamedTuple):
-    """Of the kept rows, and of those that the judge would keep. Each pool takes half the risk."""
+    """Of the kept rows, and of those that the judge would keep. Each pool takes half the risk.
+
+    The misses that are allowed may follow the rows that are found as the audit goes on. If recall
+    fell short, they would still be no more than a fixed number: its share of all that the judge
+    would keep. The errors that precision allows have no such bound, and are fixed beforehand.
+    """
 
     precision: float
     recall: float
@@ -68,10 +76,11 @@ class PrecisionAndRecall(NamedTuple):
     def pools(self, rows: Rows, answers: Rows) -> list[Rows]:
         return [rows[answers[rows] == KEPT], rows[answers[rows] != KEPT]]
 
-    def allowed(self, answers: Rows, changes: Sequence[float] = (0, 0)) -> list[int]:
-        kept = np.count_nonzero(answers == KEPT) - changes[0] + changes[1]
+    def allowed(self, answers: Rows, corrected: float = 0, bound: int | None = None) -> list[int]:
+        kept = np.count_nonzero(answers == KEPT) - corrected
         wrongly_kept = _whole((1 - self.precision) * kept)
-        return [wrongly_kept, _whole((1 - self.recall) / self.recall * (kept - wrongly_kept))]
+        rightly_kept = kept - (wrongly_kept if bound is None else bound)
+        return [wrongly_kept, _whole((1 - self.recall) / self.recall * rightly_kept)]
 
     def proved(self, answers: Rows, bounds: Sequence[int]) -> dict[str, float]:
         kept, (wrongly_kept, missed) = np.count_nonzero(answers == KEPT), bounds

@@ -30,7 +30,7 @@ class Purchases:
         """What ended a round early."""
 
     def ask(self, rows: Rows) -> None:
-        if not len(rows) or self._caller.stopped:
+        if not len(rows):
             return
         first, self._asked = self._asked, self._asked + len(rows)
 

@@ -4,16 +4,20 @@ import asyncio
 from collections.abc import AsyncIterable, AsyncIterator, Callable
 from typing import Any, TypeVar
 
+import numpy as np
+
 from ...engine.caller import Caller
 from ...engine.runner import BURST, Indexed
 from ...engine.usage import Progress, Totals
 from ...records import Result, RunStopped, Unproved, UsageError
+from ...strategies.kinds.base import mean_of
 from .allowance import Allowance
+from .cached import cached
 from .cheap_judge import CheapJudge
 from .delivery import Delivery
 from .goal import Goal
 from .model import Proxy
-from .promise import UNKNOWN, Agreement, PrecisionAndRecall, Promise, Rows
+from .promise import FAILED, UNKNOWN, Agreement, PrecisionAndRecall, Promise, Rows
 from .purchases import Purchases
 from .screening import Screening
 from .settling import BATCHES, DIRECT, Settling, is_too_small
@@ -24,11 +28,9 @@ from .targets import Answers, Fates, unjudged
 T = TypeVar("T")
 Chunks = AsyncIterator[list[Result]]
 
-SIMULATED = 20  # Cases from which the cost of a row is guessed.
-NO_VERDICT = (
-    "The judge gave no verdict within the budget, so the proxy has nothing to learn from. Raise "
-    "the budget, or mend what made the rows fail."
-)
+SIMULATED = 100  # Cases from which the cost of a row is guessed.
+NO_BUDGET = "budget", "The budget paid for no verdict, so the proxy has nothing to learn from."
+NO_VERDICT = "proxy", "Every row so far has failed, so the proxy has nothing to learn from."
 
 
 class ProxyRun:
@@ -65,7 +67,11 @@ class ProxyRun:
             progress.stage, progress.saving = self._settling.stage, self._settling.saving
 
     async def results(self, cases: AsyncIterable[Indexed]) -> Chunks:
-        division = await self._read(cases)
+        async for _ in self.checked(cases):
+            pass
+        if self.is_called_off:
+            return
+        division = self._table.divide()
         cheap = await self._prepare(division.rows) if len(division.rows) else None
         if self._has_stopped():
             self._raise_any_error()
@@ -80,7 +86,7 @@ class ProxyRun:
         async for results in self._bought(judge, division, settling):
             for chunk in delivery.judged(results):
                 yield chunk
-        if await self._may_settle(judge, settling):
+        if self._may_settle(judge, settling):
             for chunk in delivery.settled():
                 yield chunk
                 await asyncio.sleep(0)
@@ -95,28 +101,43 @@ class ProxyRun:
 
     # Before any call to the judge
 
-    async def _read(self, cases: AsyncIterable[Indexed]) -> Division:
+    async def checked(self, cases: AsyncIterable[Indexed]) -> AsyncIterator[Indexed]:
+        """The cases, as they are read into the table. At their end it refuses what cannot work."""
         screening = Screening(self._scorer)
         async for index, case in cases:
             if self.is_called_off:
-                break
+                return
             self._table.add(case, self._target.known(case), await screening.passes(case))
+            yield index, case
             if index % BURST == 0:
                 await asyncio.sleep(0)
-        return self._table.divide()
+        division = self._table.divide()
+        if len(division.rows):
+            await self._check(division.rows, division.odd)
 
-    async def _prepare(self, rows: Rows) -> CheapJudge | None:
-        """Refuse what cannot work, ask any cheap judge, and work out the features."""
-        some = [*map(self._table.case, rows[:: 1 + len(rows) // SIMULATED])]
+    async def _check(self, rows: Rows, odd: int) -> None:
+        some = [*map(self._table.case, np.random.default_rng(0).permutation(rows)[:SIMULATED])]
         if (count := len(some[0].outputs)) > 2:
             raise UsageError(f"A proxy takes one output or a pair, and these rows have {count}.")
         self._target.check(unjudged(self._scorer, some[0]))
         await self._allowance.guess_from(self._scorer, some)
-        cheap = None
-        is_needless = is_too_small(len(rows), self._promise) and self._allowance.rows >= len(rows)
-        if len(self._caller.scorers) > 1 and not is_needless:
-            self._stage = "asking the cheap judge"
+        if odd:
+            unlike = f"{odd:,} of the rows have other numbers of outputs or criteria than most"
+            if odd > self._allowance.rows / 2:
+                raise UsageError(f"{unlike}, and would use up the budget. Run those by themselves.")
+            self._caller.say(f"{unlike}, so the judge is asked about all of those.")
+        if self._needs_cheap_judge(rows):
             await self._allowance.check_room(self._caller.scorers[1], some, len(rows))
+
+    def _needs_cheap_judge(self, rows: Rows) -> bool:
+        asks_all = is_too_small(len(rows), self._promise) and self._allowance.rows >= len(rows)
+        return len(self._caller.scorers) > 1 and not asks_all
+
+    async def _prepare(self, rows: Rows) -> CheapJudge | None:
+        """Ask any cheap judge, and work out the features."""
+        cheap = None
+        if self._needs_cheap_judge(rows):
+            self._stage = "asking the cheap judge"
             cheap = CheapJudge(self._purchases(1, Totals()))
             await cheap.ask(rows, self._allowance.set_aside)
         self._stage = "features of 0 rows"
@@ -157,9 +178,16 @@ class ProxyRun:
             settling.budget = self._allowance.rows
             if not (round := await self._in_thread(next, rounds, None)):
                 break
-            judge.ask(rows[round.rows])
+            if not self._has_stopped():
+                judge.ask(rows[round.rows])
             yield round.awaited
         yield settling.under_way
+        if not self._is_cut_short(judge):
+            await self._in_thread(settling.end)
+            # The judge's answers in place of the proxy's can only remove errors.
+            free = await cached(self._caller, self._table, rows[settling.labels == UNKNOWN])
+            judge.ask(free)
+            yield np.searchsorted(rows, free)
 
     # The end
 
@@ -171,20 +199,25 @@ class ProxyRun:
             if purchases.error:
                 raise purchases.error
 
-    async def _may_settle(self, judge: Purchases, settling: Settling) -> bool:
+    def _is_cut_short(self, judge: Purchases) -> bool:
         """Of all that can stop a run, only the budget leaves the other rows to the proxy."""
         is_out_of_budget = isinstance(judge.error, RunStopped) and judge.error.kind == "budget"
-        if self.is_called_off or (judge.error and not is_out_of_budget):
+        return self.is_called_off or bool(judge.error and not is_out_of_budget)
+
+    def _may_settle(self, judge: Purchases, settling: Settling) -> bool:
+        if self._is_cut_short(judge):
             return False
-        await self._in_thread(settling.end)
         if UNKNOWN in settling.labels and not settling.is_trained:
-            judge.error = RunStopped("budget", NO_VERDICT)
+            has_failed = FAILED in settling.labels
+            judge.error = RunStopped(*NO_VERDICT if has_failed else NO_BUDGET)
             return False
         return True
 
     def _conclude(self, settling: Settling, division: Division) -> None:
         ruled_out = int(division.is_ruled_out.sum())
-        self.conclusions = on_the_saving(settling, self._target, self._audited_costs, ruled_out)
+        spared = self._table.distinct(division.rows[settling.labels == UNKNOWN])
+        saved = spared * (mean_of(self._audited_costs) or 0)
+        self.conclusions = on_the_saving(settling, self._target, saved, ruled_out)
         if not settling.is_kept():
             raise Unproved("budget", on_the_promise(settling))
         if UNKNOWN in settling.labels:

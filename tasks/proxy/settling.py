@@ -16,14 +16,16 @@ from .forecast import Finish, Forecast, cheapest_within
 from .model import Proxy
 from .promise import UNKNOWN, Promise, Rows
 
-FEWEST_FIRST, FEWEST_IN_A_ROUND = 100, 20
+FEWEST_FIRST, FEWEST_IN_A_ROUND = 100, 30
 SCOUTS = 0.05  # The share of a round that is picked at random, to keep the doubts calibrated.
+AHEAD = 0.04  # A round has at least this share of the doubtful rows, to keep the judge busy.
 SPARE = 0.25  # A budget keeps this share of a finish in hand, since forecasts are rough.
 WORTH_IT = 0.75  # A table is too small if even a proxy that is never wrong needs this share.
 PATIENCE = 300  # The fewest random rows on which a proxy is given up. Large tables get more.
 FEWEST_RARE = 50  # A proxy is not given up for want of examples of all but the commonest answer.
 
 NO_SKILL = "The text does not show what the judge will answer"
+ALL_ALIKE = "Every row so far has had the same answer, which leaves the proxy nothing to learn"
 
 _NO_ROWS: Rows = np.zeros(0, np.intp)
 
@@ -59,6 +61,11 @@ class _Pool(NamedTuple):
     rows: Rows
     allowed: int
     finish: Finish
+
+    @property
+    def is_short(self) -> bool:
+        """Whether the budget pays only for a looser bound."""
+        return self.finish.allowed > self.allowed
 
 
 def _least_cost(size: int, promise: Promise) -> float:
@@ -136,18 +143,12 @@ class Settling:
                 f"{self._size:,} rows are too few for a proxy to save much under this promise"
             )
             return
-        if self.budget < min(_least_cost(self._size, self.promise), self._size):
+        if 1 <= self.budget < min(_least_cost(self._size, self.promise), self._size):
             self._notice(
-                f"The budget pays for at most {self.budget:,.0f} rows, which is too few to prove "
-                "this promise. Every row gets an answer, and the run says what it could prove."
+                f"The budget pays for about {int(self.budget):,} of the {self._size:,} rows, which "
+                "is too few to prove this promise. The run will say what it could prove."
             )
         yield from self._learn()
-        if self._audits:
-            self.stage, step = "auditing", self._step() if self._pace.overlaps else self._size
-            yield self._ask(self._audit_order[self.is_audited[self._audit_order]], wait=True)
-            self.stage = "correcting"
-            yield from self._correct(step)
-            yield from self._top_up()
         yield self._ask(_NO_ROWS)
 
     def end(self) -> None:
@@ -207,12 +208,12 @@ class Settling:
             pools.append(rows[np.argsort(-doubts, kind="stable")])
             forecasts.append(Forecast(doubts, promise.risk_of_a_pool))
         # What a filter may get wrong depends on how many rows it will end up keeping.
-        finishes = cheapest_within(forecasts, promise.allowed(answers), math.inf)
-        allowed = promise.allowed(answers, [finish.corrected for finish in finishes])
+        corrected = forecasts[0].cheapest(promise.allowed(answers)[0]).corrected
+        allowed = promise.allowed(answers, corrected)
         return [*map(_Pool, pools, allowed, cheapest_within(forecasts, allowed, room))]
 
     def _learn(self) -> Iterator[Round]:
-        """Buy labels until an audit is the cheapest next step, or no row or budget is left."""
+        """Buy labels until a proof is the cheapest next step, or no row or budget is left."""
         first = max(FEWEST_FIRST, round(self._pace.first * self._size))
         first = math.ceil(min(first, self.budget / 3))
         yield self._ask(self._scouts(first))
@@ -220,12 +221,15 @@ class Settling:
             yield self._ask(self._scouts(first // 2))
         while self.asked < self._size and self._room() >= 1:
             self._teach(np.flatnonzero(self._is_asked))
+            if not self.is_trained:  # Every row has failed.
+                return
             pools = self._plan((self._room() + len(self.under_way)) / (1 + SPARE))
             doubtful = sum(pool.finish.doubtful for pool in pools) - len(self.under_way)
             if self._may_freeze(pools) and doubtful <= self._pace.early * self.asked:
-                self._freeze(pools)
+                yield from self._prove(pools)
                 return
-            step = self._step()
+            step = max(self._step(), round(AHEAD * doubtful) if self._proxy.has_skill else 0)
+            step = min(step, math.ceil(min(self._size, self._room()) / 4))
             if self._may_freeze(pools):
                 step = min(step, max(FEWEST_IN_A_ROUND, int(doubtful)))
             if self._proxy.has_skill:
@@ -236,8 +240,8 @@ class Settling:
 
     def _may_freeze(self, pools: list[_Pool]) -> bool:
         """Forecasts leave out what is still to be learned, which gets half of a short budget."""
-        is_short = any(pool.finish.allowed > pool.allowed for pool in pools)
-        return self.is_trained and not (is_short and self.asked < self.budget / 2)
+        is_short = any(pool.is_short for pool in pools)
+        return not is_short or self.asked >= self.budget / 2
 
     def _expect(self, pools: list[_Pool]) -> None:
         self._expected = self.asked - len(self.under_way) + sum(pool.finish.cost for pool in pools)
@@ -257,9 +261,10 @@ class Settling:
         has_examples = counts.sum() - counts.max() >= FEWEST_RARE or self.asked >= self._size / 4
         enough = PATIENCE + math.sqrt(self._size)
         if has_examples and self.asked - len(self.under_way) >= enough:
+            reason = NO_SKILL if counts.max() < counts.sum() else ALL_ALIKE
             if self.budget >= self._size:
-                return self._ask_all(NO_SKILL)
-            self._notice(f"{NO_SKILL}, and the budget does not pay for every row.")
+                return self._ask_all(reason)
+            self._notice(f"{reason}, and the budget does not pay for every row.")
         return self._ask(self._scouts(2 * step if self._pace.overlaps else step))
 
     # Proving
@@ -278,31 +283,45 @@ class Settling:
     def _bounds(self) -> list[int]:
         return [audit.errors_left(self.labels) for audit in self._audits]
 
-    def _correct(self, step: int) -> Iterator[Round]:
-        """Judge the most doubtful rows until the audits say that the rest may be settled.
+    def _prove(self, pools: list[_Pool]) -> Iterator[Round]:
+        self._freeze(pools)
+        self.stage, step = "auditing", self._step() if self._pace.overlaps else self._size
+        yield self._ask(self._audit_order[self.is_audited[self._audit_order]], wait=True)
+        self.stage, (first, *later) = "correcting", self._audits
+        is_shared = later and pools[0].is_short  # The budget must last for the later pool too.
+        most = int(pools[0].finish.doubtful) if is_shared else self._size
+        yield from self._correct(first, step, most)
+        if not is_shared:
+            yield from self._top_up(first)
+        for audit in later:
+            yield from self._correct(audit, step, self._size)
+
+    def _allowed(self) -> list[int]:
+        return self.promise.allowed(self.answers, bound=self._audits[0].errors_left(self.labels))
+
+    def _correct(self, audit: Audit, step: int, most: int) -> Iterator[Round]:
+        """Judge the most doubtful rows, up to `most`, until the audit passes the rest.
 
         The order must not depend on the sample. So a sampled row keeps its place in it, and the
         proxy learns from it only when its turn has come.
         """
-        audits, earlier = self._audits, _NO_ROWS
-        while audits := [audit for audit in audits if not audit.is_passed(self.labels)]:
-            taken = [audit.take(step, self._proxy.doubts, self.labels) for audit in audits]
-            rows = np.concatenate(taken)
-            turns = np.concatenate([np.arange(len(one)) for one in taken])
-            yield self._ask(rows[np.argsort(turns, kind="stable")])
+        earlier = _NO_ROWS
+        while most > 0:
+            if audit is not self._audits[0]:
+                audit.allow(self._allowed()[1])
+            if audit.is_passed(self.labels):
+                break
+            rows = audit.take(min(step, most), self._proxy.doubts, self.labels)
+            yield self._ask(rows)
             if not self._is_asked[rows].all():  # The budget has run out.
                 break
             self._teach(earlier)
-            earlier, step = rows, round(step * (1 + self._pace.growth))
+            earlier, step, most = rows, round(step * (1 + self._pace.growth)), most - len(rows)
         yield self._ask(_NO_ROWS)
 
-    def _top_up(self) -> Iterator[Round]:
-        """Find more errors if fewer are allowed than forecast, as when fewer rows are kept."""
+    def _top_up(self, audit: Audit) -> Iterator[Round]:
+        """Find more errors if fewer are allowed than forecast, because fewer rows are kept."""
         count = FEWEST_IN_A_ROUND
-        while not self.is_kept() and self._room() >= 1:
-            allowed, chosen = self.promise.allowed(self.answers), []
-            for audit, bound, errors in zip(self._audits, self._bounds(), allowed, strict=True):
-                if bound > errors:
-                    chosen.append(audit.rows[~self._is_asked[audit.rows]][:count])
-            yield self._ask(np.concatenate(chosen), wait=True)
-            count += math.ceil(count * 4 * self._pace.growth)
+        while audit.errors_left(self.labels) > self._allowed()[0] and self._room() >= 1:
+            yield self._ask(audit.rows[~self._is_asked[audit.rows]][:count], wait=True)
+            count *= 2

@@ -1,20 +1,15 @@
 """What a run with a proxy saved, and what it proved."""
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 
-from ...strategies.kinds.base import mean_of
 from .promise import UNKNOWN
 from .settling import Settling
 from .targets import Target
 
 
-def on_the_saving(
-    settling: Settling, target: Target, costs: Sequence[float], ruled_out: int
-) -> list[str]:
-    """`costs` are those of a random sample of rows."""
+def on_the_saving(settling: Settling, target: Target, saved: float, ruled_out: int) -> list[str]:
     labels, lines = settling.labels, []
     if ruled_out:
         lines.append(
@@ -24,9 +19,9 @@ def on_the_saving(
     settled = settling.frozen[labels == UNKNOWN]
     if not len(settled):
         return [*lines, "The proxy settled no row."]
-    paid, saved = len(labels) - len(settled), len(settled) * (mean_of(costs) or 0)
+    paid = len(labels) - len(settled)
     lines.append(
-        f"The judge was asked about {paid:,} of {len(labels):,} rows ({paid / len(labels):.1%}), "
+        f"The judge answered {paid:,} of {len(labels):,} rows ({paid / len(labels):.1%}), "
         f"and the proxy settled the other {len(settled):,}"
         + (f", which saved about ${saved:,.2f}." if saved >= 0.01 else ".")
     )
@@ -34,7 +29,7 @@ def on_the_saving(
     if is_one_answer and "agreement" in settling.promise.asked:
         lines.append(
             f"The proxy's answer was always {target.name(settled[0])}. Agreement says nothing of "
-            "a rare answer: to find those rows, use `filter` with --precision and --recall."
+            "a rare answer: to find those rows, filter them with --precision and --recall."
         )
     return lines
 
@@ -46,10 +41,9 @@ def on_the_promise(settling: Settling) -> str:
     proof = f"With {100 * (1 - promise.risk):g}% confidence, {claim}."
     if is_kept:
         return proof
-    asked = " and ".join(map(_percent, promise.asked.values()))
     return (
-        f"The budget ran out before {asked} was proved. {proof} A run with a larger budget reuses "
-        "most of these replies."
+        f"The budget ran out before the promise was proved. {proof} A run with a larger budget "
+        "reuses most of these replies."
     )
 
 

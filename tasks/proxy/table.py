@@ -33,6 +33,7 @@ class Division(NamedTuple):
     others: Rows
     places: Rows
     is_ruled_out: NDArray[np.bool_]
+    odd: int  # Of the others, those that are sound, and only of another shape.
 
 
 class Table:
@@ -43,6 +44,7 @@ class Table:
         self._unseen, self._seen = set(columns), set[str]()
         self._cases: Spool[Case] = Spool("the cases")
         self._positions, self._prompts, self._shapes = array("q"), array("L"), array("h")
+        self._texts = array("q")  # A hash of each case's texts.
         self.features = Features()
 
     def __len__(self) -> int:
@@ -51,6 +53,7 @@ class Table:
     def add(self, case: Case, known: int = UNKNOWN, is_sound: bool = True) -> None:
         """`known` is the class that the case has whatever the judge says, if it has one."""
         self._positions.append(self._cases.append(case))
+        self._texts.append(hash((case.input, case.outputs)))
         self._prompts.append(checksum(plain(case.input)))
         if not is_sound or known != UNKNOWN:
             self._shapes.append(_RULED_OUT if known == DROPPED and is_sound else _FOR_THE_JUDGE)
@@ -64,6 +67,10 @@ class Table:
 
     def case(self, row: int) -> Case:
         return self._cases.read(self._positions[row])[0]
+
+    def distinct(self, rows: Rows) -> int:
+        """How many of the rows are no copy of another of them."""
+        return len(np.unique(np.asarray(self._texts)[rows]))
 
     def _values(self, case: Case) -> dict[str, Any]:
         return {name: dig(case.meta, steps) for name, steps in self._columns.items()}
@@ -82,8 +89,9 @@ class Table:
                 f"case, such as its label. The other columns are: {', '.join(near) or 'none'}."
             )
         others = np.flatnonzero(~is_usual & ~is_ruled_out)
+        odd = counts.total() - int(is_usual.sum())
         places = np.where(is_usual, np.cumsum(is_usual) - 1, -1)
-        return Division(np.flatnonzero(is_usual), others, places, is_ruled_out)
+        return Division(np.flatnonzero(is_usual), others, places, is_ruled_out, odd)
 
     def featurise(
         self, rows: Rows, verdict: Callable[[int], tuple[Any, ...]] | None

@@ -39,8 +39,8 @@ class Answers:
         if not (kind.shows == 2 or kind.categories or is_pass_or_fail):
             raise UsageError(
                 "--agreement needs answers that are the same or not: pairs, pass/fail or "
-                "categories, and these rows get scores. Add --scale pass/fail, or put a threshold "
-                "on the score with `judgeline filter --keep 'score>=7' --agreement`."
+                "categories, and these rows get scores. Ask a chat model for --scale pass/fail, or "
+                "put a threshold on the score with `judgeline filter --keep 'score>=7'`."
             )
 
     def known(self, case: Case) -> int:

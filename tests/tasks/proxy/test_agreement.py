@@ -36,7 +36,7 @@ def test_the_proxy_settles_most_rows_and_marks_them(settle, provider, caplog):
     assert {one.stratum for one in settled} == {"pass", "fail"}
     assert {one.picked for one in paid} == {"doubt", "audit"}
     assert len({(one.run, one.question, one.planned) for one in results}) == 1
-    assert f"asked about {len(paid)} of 1,200 rows" in caplog.text
+    assert f"answered {len(paid)} of 1,200 rows" in caplog.text
     assert "With 95% confidence, agreement is at least 90%." in caplog.text
 
 
@@ -178,6 +178,32 @@ def test_a_job_that_is_stopped_in_order_still_gives_all_that_was_paid_for(provid
     assert [one.id for one in results if not one.proxy] == sorted(rows_asked(provider.requests))
 
 
+def test_verdicts_in_the_cache_are_never_replaced_by_the_proxys(settle, provider):
+    settle(ROWS, agreement=None)
+
+    results = settle(ROWS, agreement=0.99, max_calls=50)
+
+    assert (agreement(results), len(provider.requests)) == (1, len(ROWS))
+    assert not any(one.proxy for one in results)
+
+
+def test_a_copy_of_a_judged_row_gets_the_judges_answer(settle, provider):
+    results = settle(ROWS[:600] * 3)
+
+    assert {one.id for one in results if not one.proxy} == set(rows_asked(provider.requests))
+    assert all(one.proxy == results[one.id].proxy for one in results)
+    assert any(one.proxy for one in results)
+
+
+def test_a_judge_that_gives_no_verdict_stops_the_run_early(settle, provider):
+    provider.answer = lambda request: "Who can say?"
+
+    with pytest.raises(RunStopped, match="Every row so far has failed") as stopped:
+        settle(ROWS, no_follow_up=True)
+
+    assert len(stopped.value.results) == len(provider.requests) == 150
+
+
 def test_no_texts_holds_for_the_proxys_results(settle):
     results = settle(ROWS, no_texts=True)
 
@@ -281,6 +307,9 @@ async def test_progress_shows_the_saving_and_leaving_early_ends_the_run(provider
 def test_what_cannot_work_is_refused_before_any_call(settle, provider, options, message):
     with pytest.raises(UsageError, match=message):
         settle(ROWS, **options)
+    usual = {"model": "openai/judge", "template": TEMPLATE, "scale": "pass/fail"}
+    with pytest.raises(UsageError, match=message):
+        judgeline.estimate(ROWS, base_url=provider.url, **usual | {"agreement": 0.9} | options)
     assert not provider.requests
 
 

@@ -6,7 +6,7 @@ import re
 import pytest
 
 import judgeline
-from judgeline import RunStopped
+from judgeline import RunStopped, UsageError
 from tables import TEMPLATE, as_said, rows_asked, table
 
 ROWS = table(noise=0.3)
@@ -14,7 +14,7 @@ ROWS = table(noise=0.3)
 
 @pytest.mark.parametrize("calls", [3, 40, 300])
 def test_every_row_gets_an_answer_and_the_run_says_what_it_proved(settle, provider, calls):
-    with pytest.raises(RunStopped, match="before 98% was proved") as stopped:
+    with pytest.raises(RunStopped, match="before the promise was proved") as stopped:
         settle(ROWS, agreement=0.98, max_calls=calls)
 
     results = stopped.value.results
@@ -22,7 +22,7 @@ def test_every_row_gets_an_answer_and_the_run_says_what_it_proved(settle, provid
     proved = float(re.search(r"at least ([\d.]+)%", str(stopped.value))[1]) / 100
     assert len(provider.requests) == calls
     assert {one.status for one in results} == {"ok"}
-    assert (0.75 if calls == 300 else 0) < proved <= right / len(ROWS)
+    assert {3: 0, 40: 0.2, 300: 0.75}[calls] < proved <= right / len(ROWS)
 
 
 def test_the_same_budget_is_spent_once_and_a_larger_one_goes_on(settle, provider):
@@ -57,6 +57,15 @@ def test_a_job_plans_with_what_is_left_of_its_sessions_budget(provider):
             session.run(ROWS, agreement=0.98)
 
 
+def test_rows_of_another_shape_that_would_use_up_the_budget_are_refused(judge, provider):
+    rows = [{"input": "Task.", "outputs": ["One.", "Two."][: 1 + (n < 300)]} for n in range(1500)]
+
+    with pytest.raises(UsageError, match="300 of the rows have other numbers of outputs"):
+        judge(rows, scale="pass/fail", strategy="rate", agreement=0.9, max_calls=400)
+
+    assert not provider.requests
+
+
 def test_a_budget_that_buys_no_verdict_settles_nothing(settle, provider):
     with pytest.raises(RunStopped, match="nothing to learn from") as stopped:
         settle(ROWS, max_calls=2, samples=3)
@@ -76,5 +85,5 @@ def test_the_command_exits_with_3_and_replaces_an_earlier_file(
     written = [*map(json.loads, (tmp_path / "out.jsonl").read_text().splitlines())]
     assert done.returncode == 3
     assert "too few to prove this promise" in done.stderr
-    assert "The budget ran out before 99% was proved" in done.stderr
+    assert "The budget ran out before the promise was proved" in done.stderr
     assert len(written) == 1200 if command == ("run",) else 400 < len(written) < 800

@@ -1,0 +1,53 @@
+"""Finds the rows that the judge has answered already: in another run, or as a copy of a row."""
+
+import asyncio
+
+import numpy as np
+
+from ...common.standing_in import standing_in
+from ...engine.cache.store import key_of
+from ...engine.caller import Caller
+from ...engine.calls.cache import look_up
+from ...engine.runner import BURST
+from ...engine.simulation import simulate
+from ...records import Call, Case, Reply
+from .promise import Rows
+from .table import Table
+
+MOST_MISSES = 5000  # The search goes in random order, and ends after so many misses in a row.
+
+
+class _Miss(Exception):
+    pass
+
+
+async def _is_cached(caller: Caller, case: Case) -> bool:
+    is_missing = False
+
+    def stored(call: Call) -> Reply:
+        nonlocal is_missing
+        route = caller.route(call.model)
+        reply, larger_cap = look_up(caller.cache, route, call, key_of(route.identity, call))
+        if larger_cap or not reply:
+            is_missing = True
+            raise _Miss
+        return reply
+
+    calls, _ = await simulate(caller.scorers[0], case, stored)
+    return bool(calls) and not is_missing
+
+
+async def cached(caller: Caller, table: Table, rows: Rows) -> Rows:
+    """Those of the rows whose every reply is in the cache."""
+    found, misses = [], 0
+    with standing_in(consistent=True, counts_calls=True):
+        for tried, row in enumerate(np.random.default_rng(0).permutation(rows)):
+            misses += 1
+            if await _is_cached(caller, table.case(row)):
+                found.append(row)
+                misses = 0
+            if misses == MOST_MISSES or (caller.stopped and caller.stopped.kind != "budget"):
+                break
+            if tried % BURST == 0:
+                await asyncio.sleep(0)
+    return np.sort(np.array(found, np.intp))
