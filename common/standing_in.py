@@ -14,19 +14,21 @@ class Substitute(NamedTuple):
     """It votes as a `consistent` judge would, or else for the first output.
 
     Where the simulation `counts_calls`, a judge that makes them through `brief.ask` is still run.
+    `replaced` gains each judge that it has voted for.
     """
 
     consistent: bool
     counts_calls: bool
+    replaced: set[object]
 
 
 STAND_IN: ContextVar[Substitute | None] = ContextVar("stand_in", default=None)
 
 
 @contextlib.contextmanager
-def standing_in(*, consistent: bool, counts_calls: bool) -> Iterator[None]:
-    token = STAND_IN.set(Substitute(consistent, counts_calls))
+def standing_in(*, consistent: bool, counts_calls: bool) -> Iterator[Substitute]:
+    token = STAND_IN.set(substitute := Substitute(consistent, counts_calls, set()))
     try:
-        yield
+        yield substitute
     finally:
         STAND_IN.reset(token)

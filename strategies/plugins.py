@@ -70,6 +70,7 @@ def unless_simulated(own: Step, *, asks: bool) -> Step:
         substitute = STAND_IN.get()
         if substitute is None or (asks and substitute.counts_calls):
             return await own(brief)
+        substitute.replaced.add(call)
         sure = 1.0 if substitute.consistent else 0.5
         blank = [
             Vote(view, criterion=brief.form.criterion, confidence=sure) for view in brief.views

@@ -17,8 +17,6 @@ from .targets import Target, unjudged
 UNPAID = Problem("budget", "The budget ran out before the judge or the proxy had an answer.")
 RULED_OUT = "ruled out"  # The stratum of the rows that a filter drops for their own columns.
 
-Chunks = Iterator[list[Result]]
-
 
 class Delivery:
     """Gives out each row's result once, in chunks. If it is `ordered`, they wait for their turn."""
@@ -38,26 +36,27 @@ class Delivery:
         self._settling, self._judge, self._cheap, self._ordered = settling, judge, cheap, ordered
         self._is_final = np.zeros(len(table), bool)
         self._next_row = 0
+        self.unanswered = 0  # Rows for the judge alone, which the budget did not reach.
 
-    def judged(self, results: list[Result]) -> Chunks:
+    def judged(self, results: list[Result]) -> Iterator[list[Result]]:
         """What may be given out, now that these results of the judge are in."""
         self._is_final[[result.index or 0 for result in results]] = True
         return self._in_order() if self._ordered else iter([[*map(self._marked, results)]])
 
-    def settled(self) -> Chunks:
+    def settled(self) -> Iterator[list[Result]]:
         """All that is left, with the proxy's answers."""
         for rows in _in_chunks(np.flatnonzero(~self._is_final)):
             self._is_final[rows] = True
             yield from self._in_order() if self._ordered else [[*map(self._result, rows)]]
 
-    def held_back(self) -> Chunks:
+    def held_back(self) -> Iterator[list[Result]]:
         """In a run that has stopped, the results whose turn will never come."""
         if self._ordered:
             waiting = self._next_row + np.flatnonzero(self._is_final[self._next_row :])
             for rows in _in_chunks(waiting):
                 yield [*map(self._result, rows)]
 
-    def _in_order(self) -> Chunks:
+    def _in_order(self) -> Iterator[list[Result]]:
         while (ready := self._is_final[self._next_row : self._next_row + CHUNK])[:1].any():
             start = self._next_row
             self._next_row += len(ready) if ready.all() else int(ready.argmin())
@@ -75,6 +74,7 @@ class Delivery:
         scorer, case = self._caller.scorers[0], self._table.case(row)
         place, is_ruled_out = self._division.places[row], self._division.is_ruled_out[row]
         if place < 0 and not is_ruled_out:
+            self.unanswered += 1
             return scorer.failed(case, UNPAID)
         try:
             result = unjudged(scorer, case)

@@ -43,10 +43,7 @@ class Agreement(NamedTuple):
         return [rows]
 
     def allowed(self, answers: Rows, corrected: float = 0, bound: int | None = None) -> list[int]:
-        """The errors that each pool may keep.
-
-        In the first pool, so many answers are yet to be `corrected`, or this `bound` is proved.
-        """
+        """The errors that each pool may keep."""
         return [_whole((1 - self.share) * len(answers))]
 
     def proved(self, answers: Rows, bounds: Sequence[int]) -> dict[str, float]:
@@ -56,9 +53,9 @@ class Agreement(NamedTuple):
 class PrecisionAndRecall(NamedTuple):
     """Of the kept rows, and of those that the judge would keep. Each pool takes half the risk.
 
-    The misses that are allowed may follow the rows that are found as the audit goes on. If recall
-    fell short, they would still be no more than a fixed number: its share of all that the judge
-    would keep. The errors that precision allows have no such bound, and are fixed beforehand.
+    The misses that are allowed may grow with the rows that are found. Say that the judge would keep
+    T rows. If recall falls short of R, fewer than R T were found, so at most (1 - R) T misses were
+    allowed, which is a fixed number. Precision has no such bound, so its errors are fixed first.
     """
 
     precision: float
@@ -77,6 +74,7 @@ class PrecisionAndRecall(NamedTuple):
         return [rows[answers[rows] == KEPT], rows[answers[rows] != KEPT]]
 
     def allowed(self, answers: Rows, corrected: float = 0, bound: int | None = None) -> list[int]:
+        """Of the kept rows, so many are yet to be `corrected`, or this `bound` is proved."""
         kept = np.count_nonzero(answers == KEPT) - corrected
         wrongly_kept = _whole((1 - self.precision) * kept)
         rightly_kept = kept - (wrongly_kept if bound is None else bound)

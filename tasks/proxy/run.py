@@ -94,7 +94,8 @@ class ProxyRun:
                     break
             else:
                 self._conclude(settling, division)
-                return
+                if not delivery.unanswered:
+                    return
         for chunk in delivery.held_back():
             yield chunk
         self._raise_any_error()
@@ -185,7 +186,8 @@ class ProxyRun:
         if not self._is_cut_short(judge):
             await self._in_thread(settling.end)
             # The judge's answers in place of the proxy's can only remove errors.
-            free = await cached(self._caller, self._table, rows[settling.labels == UNKNOWN])
+            unpaid = rows[settling.labels == UNKNOWN]
+            free = await cached(self._caller, self._table, unpaid, lambda: self.is_called_off)
             judge.ask(free)
             yield np.searchsorted(rows, free)
 

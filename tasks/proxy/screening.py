@@ -18,12 +18,13 @@ class Screening:
         """A case is tried with no model, unless one with the same parts has passed."""
         if case.problem:
             return False
-        columns = frozenset(name for name, value in case.meta.items() if value not in (None, ""))
+        columns = frozenset((name, value is None, value == "") for name, value in case.meta.items())
         optional = case.reference, case.context, case.criteria, case.images, case.tools
         parts = columns, len(case.outputs), *map(bool, optional)
         if parts not in self._sound:
             with standing_in(consistent=True, counts_calls=False):
-                if (await simulate(self._scorer, case, stand_in)).error:
-                    return False
+                calls, error = await simulate(self._scorer, case, stand_in)
+            if error and not calls:  # A later error may only be that of a made-up reply.
+                return False
             self._sound.add(parts)
         return True

@@ -222,7 +222,10 @@ class Settling:
         while self.asked < self._size and self._room() >= 1:
             self._teach(np.flatnonzero(self._is_asked))
             if not self.is_trained:  # Every row has failed.
-                return
+                if not len(self.under_way):
+                    return
+                yield self._ask(_NO_ROWS)
+                continue
             pools = self._plan((self._room() + len(self.under_way)) / (1 + SPARE))
             doubtful = sum(pool.finish.doubtful for pool in pools) - len(self.under_way)
             if self._may_freeze(pools) and doubtful <= self._pace.early * self.asked:
@@ -295,6 +298,7 @@ class Settling:
             yield from self._top_up(first)
         for audit in later:
             yield from self._correct(audit, step, self._size)
+        yield from self._top_up(first)  # With whatever a short budget has left.
 
     def _allowed(self) -> list[int]:
         return self.promise.allowed(self.answers, bound=self._audits[0].errors_left(self.labels))
@@ -320,7 +324,7 @@ class Settling:
         yield self._ask(_NO_ROWS)
 
     def _top_up(self, audit: Audit) -> Iterator[Round]:
-        """Find more errors if fewer are allowed than forecast, because fewer rows are kept."""
+        """Go on until few enough errors are left. Fewer than forecast may be allowed."""
         count = FEWEST_IN_A_ROUND
         while audit.errors_left(self.labels) > self._allowed()[0] and self._room() >= 1:
             yield self._ask(audit.rows[~self._is_asked[audit.rows]][:count], wait=True)

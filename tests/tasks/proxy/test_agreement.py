@@ -1,5 +1,6 @@
 """`--agreement`: what a run with a proxy pays for, what it writes, and how it resumes."""
 
+import json
 import random
 import statistics
 import subprocess
@@ -155,6 +156,7 @@ def test_rows_that_fail_or_cannot_be_read_stay_errors(settle, provider):
 
 def test_rows_that_lack_a_column_of_the_template_are_never_settled(settle):
     rows = [{**row} for row in ROWS]
+    rows[0]["say"] = ""
     for row in rows[50::100]:
         del row["say"]
 
@@ -202,6 +204,40 @@ def test_a_judge_that_gives_no_verdict_stops_the_run_early(settle, provider):
         settle(ROWS, no_follow_up=True)
 
     assert len(stopped.value.results) == len(provider.requests) == 150
+
+
+def test_a_judge_that_fails_only_at_first_is_audited_like_any_other(settle, provider):
+    provider.answer = lambda request: "Who can say?" if request.number < 100 else as_said(request)
+
+    results = settle(ROWS, no_follow_up=True)
+
+    assert {one.picked for one in results} == {"doubt", "audit", None}
+
+
+def test_a_layer_that_cannot_read_a_made_up_reply_keeps_its_proxy(settle):
+    async def own(brief, inner):
+        aside = judgeline.Call("openai/judge", (judgeline.Message("user", "say=[]"),))
+        json.loads((await brief.ask(aside)).text)
+        return await inner(brief)
+
+    assert sum(one.proxy for one in settle(ROWS, strategy=own)) > 700
+
+
+def test_a_users_own_juror_is_run_only_on_the_rows_that_are_paid_for(settle, tmp_path):
+    (tmp_path / "juror.py").write_text(
+        "import judgeline\n"
+        "seen = []\n"
+        "async def own(brief):\n"
+        "    seen.append(brief.case.id)\n"
+        "    score = float(brief.case.meta['say'] == 'pass')\n"
+        "    return judgeline.Verdict((judgeline.Vote((1,), score=score),))\n"
+    )
+    settle(ROWS, agreement=None)
+
+    results = settle(ROWS, model="jury(openai/judge,juror:own)")
+
+    assert sorted(sys.modules["juror"].seen) == [one.id for one in results if not one.proxy]
+    assert sum(one.proxy for one in results) > 700
 
 
 def test_no_texts_holds_for_the_proxys_results(settle):
