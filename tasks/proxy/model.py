@@ -18,7 +18,9 @@ from .promise import Rows
 from .store import Features
 
 MOST_CLASSES = 12  # Rarer answers are never given.
-MOST_TRAINING_ROWS = 30_000  # Each takes about 15 kB during a fit.
+MOST_TRAINING_ROWS = 50_000
+MOST_TRAINING_CELLS = 10_000_000  # Each takes about 40 bytes during a fit.
+LARGE_FIT, LARGE_TABLE = 30_000, 1_000_000  # Rows. Either makes a fit take seconds.
 MOST_CALIBRATION_ROWS = 5_000
 REGULARISATION = 5.0  # scikit-learn's C.
 SKILL = 3.0  # Standard errors by which forecasts must go with the answers.
@@ -38,6 +40,8 @@ class Proxy:
             (features.size, 1), 0.5
         )  # For each row and each of `_classes`.
         self._trained_on = 0
+        fitting = MOST_TRAINING_CELLS * features.size // max(1, features.cells)
+        self._most_rows = max(1, min(MOST_TRAINING_ROWS, fitting))
         # For each checked row: the log-odds of its answer, whether that was wrong, and the number
         # of rows that the proxy had been trained on.
         self._record = np.zeros((0, 3))
@@ -48,13 +52,13 @@ class Proxy:
 
     def is_worth_refitting(self, labelled: int) -> bool:
         """A fit reads the whole table, and gains ever less. So large ones are further apart."""
-        effort = self._trained_on / MOST_TRAINING_ROWS + self._features.size / 1e6
+        effort = self._trained_on / LARGE_FIT + self._features.size / LARGE_TABLE
         growth = 1.05 + 0.25 * min(2, effort)
-        return self._trained_on < MOST_TRAINING_ROWS and labelled > growth * self._trained_on
+        return self._trained_on < self._most_rows and labelled > growth * self._trained_on
 
     def fit(self, rows: Rows, labels: Rows) -> None:
         """Learn from these rows, or from the first of them. The last alone are all doubtful."""
-        rows, labels = rows[:MOST_TRAINING_ROWS], labels[:MOST_TRAINING_ROWS]
+        rows, labels = rows[: self._most_rows], labels[: self._most_rows]
         self._trained_on = len(rows)
         classes, counts = np.unique(labels, return_counts=True)
         self._classes = classes[np.argsort(-counts, kind="stable")[:MOST_CLASSES]]

@@ -26,7 +26,7 @@ class Features:
     """Blocks of rows. Each is mapped into memory only while it is used, and is never copied."""
 
     def __init__(self) -> None:
-        self.size = 0
+        self.size = self.cells = 0  # The rows, and their features that are not zero.
         self._spool: Spool[bytes] = Spool("the proxy's features", bytes, bytes)
         self._blocks: list[tuple[Rows, Rows, int, int]] = []
 
@@ -35,6 +35,7 @@ class Features:
         columns = self._spool.append(matrix.indices.astype(np.int32).tobytes())
         self._blocks.append((rows, matrix.indptr.astype(np.int32), values, columns))
         self.size += len(rows)
+        self.cells += matrix.nnz
 
     def map(self, work: Callable[[Rows, Matrix], T]) -> list[T]:
         """What `work` gives for each block's rows and their features."""
