@@ -55,7 +55,7 @@ class Answers:
             value = float(round(value))
         if value not in self._classes:
             self._classes[value] = len(self._answers)
-            score = value if isinstance(value, float) else result.score
+            score = value if isinstance(value, float) else judgment.score
             words = judgment.kind.in_words(value, judgment.scale)
             self._answers.append(_Answer(words, score, result))
         return self._classes[value]

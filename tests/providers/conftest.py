@@ -55,12 +55,14 @@ def intercept():
         def answer(request):
             caught.append(request)
             path = request.url.path.replace(":rawPredict", "/messages")
+            if path.endswith("/classify"):
+                return httpx.Response(200, json={"data": [{"probs": [7]}]})
             return httpx.Response(200, json=completion(Request("", path, {}, STUB, 0), "7"))
 
         kind, _, name = model.partition("/")
         async with httpx.AsyncClient(transport=httpx.MockTransport(answer)) as client:
             provider = connect(kind, name, Transport(client), **options)
-            assert (await provider.complete(Call(model, MESSAGES))).text == "7"
+            assert float((await provider.complete(Call(model, MESSAGES))).text) == 7
         return caught[0]
 
     return intercept
