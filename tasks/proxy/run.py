@@ -131,8 +131,9 @@ class ProxyRun:
             await self._allowance.check_room(self._caller.scorers[1], some, len(rows))
 
     def _needs_cheap_judge(self, rows: Rows) -> bool:
-        asks_all = is_too_small(len(rows), self._promise) and self._allowance.rows >= len(rows)
-        return len(self._caller.scorers) > 1 and not asks_all
+        if len(self._caller.scorers) == 1:
+            return False
+        return not is_too_small(len(rows), self._promise) or self._allowance.rows < len(rows)
 
     async def _prepare(self, rows: Rows) -> CheapJudge | None:
         """Ask any cheap judge, and work out the features."""

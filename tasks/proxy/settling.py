@@ -130,7 +130,8 @@ class Settling:
         return np.where(self.labels == UNKNOWN, guesses, self.labels)
 
     def proved(self) -> dict[str, float]:
-        return self.promise.proved(self.answers, self._bounds())
+        bounds = [audit.errors_left(self.labels) for audit in self._audits]
+        return self.promise.proved(self.answers, bounds)
 
     def is_kept(self) -> bool:
         """Whether the promise is proved."""
@@ -282,9 +283,6 @@ class Settling:
             self.is_audited[self._audit_order[np.isin(self._audit_order, rows)][:count]] = True
             self._audits.append(Audit(rows, self.frozen, self.is_audited, allowed, risk))
         self._expect(pools)
-
-    def _bounds(self) -> list[int]:
-        return [audit.errors_left(self.labels) for audit in self._audits]
 
     def _prove(self, pools: list[_Pool]) -> Iterator[Round]:
         self._freeze(pools)
