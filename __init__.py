@@ -9,7 +9,7 @@ from typing import Any, Unpack
 import msgspec
 
 from .config.adaptive import RankOptions, TuneOptions
-from .config.analysis import ReportOptions
+from .config.analysis import InquiryOptions, ReportOptions
 from .config.keywords import Options
 from .config.settings import JUDGING, Settings
 from .console.output import write_results
@@ -32,6 +32,7 @@ from .rewards.function import AsyncReward, Reward, async_reward, reward
 from .session import Cases, OnProgress, Session, log
 from .strategies import layers
 from .strategies.brief import Brief, Judge, Layer, Note, Verdict
+from .tasks.inquiry import Inquiry
 
 __version__ = "0.1.0"
 __all__ = [
@@ -148,6 +149,22 @@ def tune(
     return figures | {"config": file and file.text}
 
 
+def _inquire(settings: Settings, inquiry: Inquiry, progress: OnProgress) -> list[dict[str, Any]]:
+    """The rows of the command's `--json`, or under `dry_run` the one row of the estimate."""
+    from .console.report import write_page
+
+    options = settings.of(InquiryOptions)
+    with Session.of(settings, log.warning) as session:
+        if options.dry_run:
+            return [session.estimate(inquiry.most_calls())]
+        findings = session.portal.call(session.inquire, inquiry, progress)
+    write_page(findings, options.html)
+    log.warning("%s", "\n".join([*findings.failures, *findings.remarks]))
+    if findings.stopped:
+        raise findings.stopped
+    return findings.rows
+
+
 def report(
     results: Iterable[Result | dict[str, Any]] | _Path,
     *,
@@ -158,19 +175,15 @@ def report(
     random_labels: bool = False,
 ) -> list[dict[str, Any]]:
     """The rows of `judgeline report --json`, whose flags the keywords are."""
-    from .analysis.report.repeats import counting_once
     from .tasks.report import make_report
-    from .tasks.results import as_results
+    from .tasks.results import with_results
 
-    results = load(results) if isinstance(results, str | os.PathLike) else results
     options = ReportOptions(
         by=by, control=control, leaderboard=leaderboard, random_labels=random_labels
     )
     folder = Path(data) if data else None
-    made = counting_once(
-        lambda read: make_report(read, options, folder, log.warning),
-        log.warning,
-        [as_results(results)],
+    made = with_results(
+        lambda read: make_report(read, options, folder, log.warning), log.warning, results
     )
     return [row for board in made for row in board.rows()] if isinstance(made, list) else made.rows
 

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from .config.analysis import InquiryOptions
 from .config.curating import FilterOptions
 from .config.run import OutputOptions
 from .config.settings import Settings
@@ -15,9 +16,11 @@ from .console.progress import ProgressBar, estimate_lines, say
 from .engine.usage import Progress
 from .records import Result, Unproved
 from .session import Session
+from .tasks.inquiry import Inquiry
 from .tasks.plan import Plan
 
 if TYPE_CHECKING:
+    from .analysis.report.document.findings import Findings
     from .tasks.filter import Filter
 
 PARTING_GRACE = 3.0  # Seconds that calls in flight get to finish after an interrupt.
@@ -125,6 +128,31 @@ def tune(settings: Settings, labelled: Sequence[str], output: Path, *, dry_run: 
     else:
         say(f"There is no rubric to use, so {output} was not written. Judge without --rubric.")
     write_rows(None, [figures])
+
+
+def inquire(settings: Settings, make: Callable[[], Inquiry], inputs: Sequence[str]) -> int:
+    """Print what the inquiry into these files finds. Returns the exit status."""
+    from .console.report import print_findings
+
+    options = settings.of(InquiryOptions)
+    check_output(options.html, [*inputs, *settings.read])
+    inquiry, bar = make(), ProgressBar(options.quiet)
+    if options.dry_run:
+        run_process(_estimate(settings, inquiry.most_calls()))
+        return 0
+
+    async def ask() -> "Findings":
+        async with Session.of(settings, bar.say) as session:
+            try:
+                return await session.inquire(inquiry, bar.update)
+            finally:
+                bar.summary(session.progress)
+
+    findings = run_process(ask())
+    print_findings(findings, options)
+    if findings.stopped:
+        raise findings.stopped
+    return 1 if findings.failures else 0
 
 
 async def _estimate(settings: Settings, plan: Plan) -> None:

@@ -265,6 +265,7 @@ class Call(Struct, frozen=True, gc=False):
       `(0, 0)` if none is known to be.
     - `marks`: those of them at which the provider is to keep the prompt, once the engine knows.
     - `enough`: a regular expression. A cut-off reply in which it is found needs no larger cap.
+    - `stored`: false keeps the reply out of the cache, so that an equal call is sent again.
     """
 
     model: str
@@ -279,6 +280,7 @@ class Call(Struct, frozen=True, gc=False):
     breaks: tuple[tuple[int, int], ...] = ()
     marks: tuple[tuple[int, int], ...] | None = None
     enough: str | None = None
+    stored: bool = True
 
     @property
     def model_id(self) -> str:

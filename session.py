@@ -4,7 +4,7 @@ import functools
 import logging
 import os
 from collections.abc import AsyncIterable, Iterable
-from typing import Any, Self, Unpack
+from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from msgspec.structs import replace
 
@@ -18,7 +18,11 @@ from .engine.usage import Progress
 from .job import Job, ReportProgress
 from .records import Notice, Result, Scorer
 from .tasks import plan
+from .tasks.inquiry import Inquiry
 from .tasks.plan import Plan
+
+if TYPE_CHECKING:
+    from .analysis.report.document.findings import Findings
 
 Cases = Iterable[Any] | AsyncIterable[Any] | str | os.PathLike[str]
 """Dicts or `Case` objects, a data frame, or the paths of files."""
@@ -140,6 +144,21 @@ class Session:
 
     async def aestimate(self, cases: Cases | Plan, **options: Unpack[Options]) -> dict[str, Any]:
         return await self.stream(cases, **options).estimate()
+
+    async def inquire(self, inquiry: Inquiry, progress: OnProgress = False) -> "Findings":
+        """Run each plan that the inquiry asks for. `progress` has the totals of them all."""
+        bar = ProgressBar() if progress is True else None
+        on_progress = bar.update if bar else progress
+
+        def on_tick(_: Progress) -> None:
+            if callable(on_progress):
+                on_progress(self.progress)
+
+        try:
+            return await inquiry.over(lambda plan: self.stream(plan, progress=on_tick).collect())
+        finally:
+            if bar:
+                bar.summary(self.progress)
 
 
 async def _results_of(job: Job) -> list[Result]:

@@ -11,6 +11,12 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(msgspec.json.encode(parts)).hexdigest()[:16]
 
 
+def excerpt(text: str, most: int) -> str:
+    """The text, or its start and its end, since what was added or concluded stands last."""
+    half = most // 2
+    return text if len(text) <= most else f"{text[:half]} […] {text[-half:]}"
+
+
 def written_out(text: Text) -> str:
     """A conversation for people to read, with each turn under its role."""
     return text if isinstance(text, str) else "\n\n".join(map(_turn, text))

@@ -105,3 +105,11 @@ def write_file(path: Path | None, content: bytes, *, make_folder: bool = False) 
             path.parent.mkdir(parents=True, exist_ok=True)
     with FileWriter(path) as file:
         file.write(content)
+
+
+def paths_in(given: object) -> list[str]:
+    """The files that are given, or none if it is their contents."""
+    paths = [given] if isinstance(given, str | os.PathLike) else given
+    if isinstance(paths, list | tuple) and paths and isinstance(paths[0], str | os.PathLike):
+        return [os.fspath(path) for path in paths]
+    return []

@@ -7,14 +7,30 @@ from typing import Annotated
 from ..records import UsageError
 from .conditions import Requirement
 from .options import COUNT, SHARE, Flag, OptionGroup, Range
+from .run import DRY_RUN, QUIET
 
 _CHANCE = Range("above 0 and below 1", lambda chance: 0 < chance < 1)
 RANDOM_LABELS = Flag("The labels that came with only some of the rows are a random sample.")
+MARKDOWN = Flag("Print Markdown, as for a pull request.")
+HTML = Flag("Also write one self-contained page.", "FILE")
 
 
 def _check_one_format(json: bool, markdown: bool) -> None:
     if json and markdown:
         raise UsageError("--json and --markdown both go to standard output. Choose one.")
+
+
+class InquiryOptions(OptionGroup, kw_only=True):
+    """Output"""
+
+    json: Annotated[bool, Flag("Print JSON, one object a line, in place of the report.")] = False
+    markdown: Annotated[bool, MARKDOWN] = False
+    html: Annotated[Path | None, HTML] = None
+    dry_run: Annotated[bool, DRY_RUN] = False
+    quiet: Annotated[bool, QUIET] = False
+
+    def check(self) -> None:
+        _check_one_format(self.json, self.markdown)
 
 
 class ReportOptions(OptionGroup, kw_only=True):
@@ -24,8 +40,8 @@ class ReportOptions(OptionGroup, kw_only=True):
         Sequence[str], Flag("Split the figures by this field of the cases. Repeatable.", "FIELD")
     ] = ()
     json: Annotated[bool, Flag("Print one JSON object for each row, in place of tables.")] = False
-    markdown: Annotated[bool, Flag("Print Markdown, as for a pull request.")] = False
-    html: Annotated[Path | None, Flag("Also write one self-contained page.", "FILE")] = None
+    markdown: Annotated[bool, MARKDOWN] = False
+    html: Annotated[Path | None, HTML] = None
     leaderboard: Annotated[
         bool, Flag("Print only the models' ranks and ratings: with --json, one object for each.")
     ] = False
@@ -70,7 +86,7 @@ class CompareOptions(OptionGroup, kw_only=True):
         Flag("A judge, strategy or candidate. Give it twice, once for each side.", "NAME"),
     ] = ()
     json: Annotated[bool, Flag("Print one JSON object for each figure, not a table.")] = False
-    markdown: Annotated[bool, Flag("Print Markdown, as for a pull request.")] = False
+    markdown: Annotated[bool, MARKDOWN] = False
     random_labels: Annotated[bool, RANDOM_LABELS] = False
     require: Annotated[
         Sequence[str],

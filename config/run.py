@@ -7,6 +7,9 @@ from typing import Annotated
 from ..records import UsageError
 from .options import POSITIVE, Flag, OptionGroup, positive_up_to
 
+DRY_RUN = Flag("Estimate calls, tokens, cost and time. Call nothing.", common=True)
+QUIET = Flag("Show no progress and no summary.", short="-q")
+
 
 def destination(path: Path | None) -> Path | None:
     """None stands for standard output, which users write as -."""
@@ -39,10 +42,8 @@ class OutputOptions(OptionGroup, kw_only=True):
     output: Annotated[
         Path | None, Flag("Write results here, not to standard output.", "FILE", "-o", common=True)
     ] = None
-    dry_run: Annotated[
-        bool, Flag("Estimate calls, tokens, cost and time. Call nothing.", common=True)
-    ] = False
-    quiet: Annotated[bool, Flag("Show no progress and no summary.", short="-q")] = False
+    dry_run: Annotated[bool, DRY_RUN] = False
+    quiet: Annotated[bool, QUIET] = False
 
     def check(self) -> None:
         self.output = destination(self.output)

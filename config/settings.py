@@ -188,7 +188,7 @@ def _input_paths(given: Mapping[str, Any]) -> list[Path]:
     """The files that options name. They are inputs too, which -o must not overwrite."""
     paths: list[Path] = []
     for name, value in given.items():
-        if name not in ("output", "cache"):
+        if name not in ("output", "cache", "html"):
             values = value if isinstance(value, list) else [value]
             paths += (path for path in values if isinstance(path, Path))
     return paths

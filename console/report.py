@@ -1,18 +1,20 @@
-"""Prints a report, leaderboards or a comparison: as JSON, as Markdown or for a terminal."""
+"""Prints a report, leaderboards or other findings: as JSON, as Markdown or for a terminal."""
 
 import itertools
 import sys
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 from ..analysis.report.build import Report
 from ..analysis.report.compare import Comparison
 from ..analysis.report.document.blocks import Document
 from ..analysis.report.document.comparison import comparison_document
+from ..analysis.report.document.findings import Findings
 from ..analysis.report.document.leaderboards import leaderboard_document
 from ..analysis.report.document.report import report_document
 from ..analysis.report.leaderboard import Leaderboard
 from ..analysis.stats.rows import ReportRow
-from ..config.analysis import CompareOptions, ReportOptions
+from ..config.analysis import CompareOptions, InquiryOptions, ReportOptions
 from .markdown import markdown
 from .output import write_rows, write_text
 from .progress import say
@@ -62,3 +64,17 @@ def print_comparison(made: Comparison, options: CompareOptions) -> None:
     if not options.json:
         return _print(comparison_document(made), options.markdown, made.failures)
     _print_json(made.rows, [made.opening, *made.notes], made.failures)
+
+
+def write_page(findings: Findings, path: Path | None) -> None:
+    if path:
+        from ..analysis.page.frame import write_findings
+
+        write_findings(path, findings)
+
+
+def print_findings(findings: Findings, options: InquiryOptions) -> None:
+    write_page(findings, options.html)
+    if not options.json:
+        return _print(findings.document, options.markdown, findings.failures)
+    _print_json(findings.rows, findings.remarks, findings.failures)

@@ -13,6 +13,7 @@ import msgspec
 from msgspec.structs import asdict, replace
 
 from ..common.chunks import Chunk, MostRows
+from ..common.files import paths_in
 from ..config.curating import FilterOptions
 from ..config.engine import EngineOptions
 from ..config.inputs import CandidateOptions, InputOptions
@@ -101,12 +102,13 @@ def unchecked_scorers(
     chosen = settings.of(JudgeOptions)
     if judge and not chosen.model:
         chosen = replace(chosen, model=[judge])
-    return _built(settings, chosen, convention)
+    return scorers_of(settings, chosen, convention)
 
 
-def _built(
+def scorers_of(
     settings: Settings, chosen: JudgeOptions, convention: build.Convention | None = None
 ) -> list[Scorer]:
+    """The scorers that the `chosen` options give, whatever judge the settings name."""
     chosen = replace(chosen, examples=list(_examples(chosen, settings.of(InputOptions))))
     judges = {"ifeval": _checks, "tests": lambda: functional.judge(chosen)}
     engine = settings.of(EngineOptions)
@@ -139,7 +141,7 @@ def with_proxy(
     chosen = settings.of(JudgeOptions)
     if isinstance(judge, str) and settings.config.is_reward_model(judge):  # It reads no prompt.
         chosen = JudgeOptions(**{name: getattr(chosen, name) for name in reward_models.TAKEN})
-    (cheap,) = _built(settings, replace(chosen, model=[judge]))
+    (cheap,) = scorers_of(settings, replace(chosen, model=[judge]))
     return plan._replace(goal=goal, cheap=cheap)
 
 
@@ -185,9 +187,8 @@ def _with_candidates(settings: Settings, plan: Plan) -> Plan:
 def of_values(settings: Settings, given: Any, built: list[Scorer], notice: Notice) -> Plan:
     """For a program: a path, a list of paths, a data frame, or any iterable of rows and cases."""
     reading = settings.of(InputOptions)
-    paths = [given] if isinstance(given, str | os.PathLike) else given
-    if isinstance(paths, list | tuple) and paths and isinstance(paths[0], str | os.PathLike):
-        return of_files(settings, [os.fspath(path) for path in paths], built)
+    if paths := paths_in(given):
+        return of_files(settings, paths, built)
     if reading.baseline or (reading.all_pairs and not settings.of(CandidateOptions).candidate):
         raise UsageError("baseline and all_pairs join files, so give the cases as paths.")
     reader = reader_of(settings, notice)

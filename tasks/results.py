@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
+from ..common.files import paths_in
 from ..readers.pipes import Recording, open_unbuffered
 from ..readers.results import read_results
 from ..readers.rows import typed
@@ -14,6 +15,9 @@ from ..records import Notice, Result
 from ..suites.benchmarks import recorded
 
 T = TypeVar("T")
+_Path = str | os.PathLike[str]
+Results = Iterable[Result | dict[str, Any]] | Sequence[_Path] | _Path
+"""A program's results or their dicts, or the paths of files that hold some."""
 
 
 def load_results(paths: Iterable[str | Path], notice: Notice) -> Iterator[Result]:
@@ -21,7 +25,7 @@ def load_results(paths: Iterable[str | Path], notice: Notice) -> Iterator[Result
     return read_results(paths, notice, recorded)
 
 
-def as_results(rows: Iterable[Result | dict[str, Any]]) -> Iterable[Result]:
+def _as_results(rows: Iterable[Result | dict[str, Any]]) -> Iterable[Result]:
     """A program's results, or their dicts. A list stays one, so that it can be read again."""
     results = (
         typed(row, Result, "A row", "the result") if isinstance(row, dict) else row for row in rows
@@ -46,16 +50,17 @@ class _File:
             self._recording.close()
 
 
-def with_results(use: Callable[..., T], notice: Notice, *inputs: Sequence[str]) -> T:
-    """What `use` gives for the results of each input's files, in which a case counts once.
+def with_results(use: Callable[..., T], notice: Notice, *inputs: Results) -> T:
+    """What `use` gives for the results of each input, in which a case counts once.
 
     It is called again if a case turns out to repeat, so it must read all before it writes.
     """
     from ..analysis.report.repeats import counting_once
 
     with contextlib.ExitStack() as stack:
-        files = [
-            [stack.enter_context(contextlib.closing(_File(path, notice))) for path in paths]
-            for paths in inputs
-        ]
-        return counting_once(use, notice, *files)
+
+        def files_of(given: Any) -> Sequence[Iterable[Result]]:
+            files = [contextlib.closing(_File(path, notice)) for path in paths_in(given)]
+            return list(map(stack.enter_context, files)) or [_as_results(given)]
+
+        return counting_once(use, notice, *map(files_of, inputs))

@@ -1,18 +1,13 @@
 """`report --html`: one file with the report, the cases, and forms to label them."""
 
-import base64
 import functools
-import hashlib
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
-from importlib.resources import files
 from pathlib import Path
-from string import Template
 from typing import Any
 
 import msgspec
 
-from ...common.files import write_file
 from ...config.analysis import ReviewOptions
 from ..judgment import Judgment
 from ..labelling.picking import Picker
@@ -25,9 +20,9 @@ from ..report.wording import listed
 from . import sample
 from .command import label_files
 from .entries import Origin, answers_of, blind_entry, judged_entry, to_json
+from .frame import asset, write_frame
 from .homes import Homes, named_group
-from .markup import joined
-from .plots import SHADE_STYLE
+from .markup import element
 from .render import render
 from .tally import Tally
 
@@ -41,6 +36,13 @@ _SCRIPTS = (
     "dom", "words", "address", "filters", "markdown", "texts", "storage", "rater", "labels", "form",
     "earlier", "sheet", "blind", "case", "browser", "page",
 )  # fmt: skip
+_CASES = element(
+    "section.stack",
+    element("h2", "Cases"),
+    element("noscript", "Browsing the cases needs JavaScript. It loads nothing from the network."),
+    id="cases",
+    aria_label="Cases",
+)
 
 
 class Page:
@@ -72,23 +74,15 @@ class Page:
             yield judgment
 
     def write(self, path: Path, report: Report) -> None:
-        """The page may load nothing and run only our code."""
         homes = Homes(report.homes())
         self._tally.move_to(homes)
         medium = Medium(ROWS, PAIRINGS, self._tally.verdicts)
-        style = _asset("page.css") + SHADE_STYLE
-        script = "\n".join(_asset(f"scripts/{name}.js") for name in _SCRIPTS)
-        page = Template(_asset("page.html")).substitute(
-            title=joined(_title(report)),
-            style=style,
-            style_hash=_digest(style),
-            script=script,
-            script_hash=_digest(script),
-            report=render(report_document(report, medium)),
-            rows=joined(_every_figure(report)),
-            data=to_json(self._data() | {"moves": homes.for_script()}).decode(),
-        )
-        write_file(path, page.encode())
+        summary = element("summary", "Every figure of every row")
+        rows = element("details.everything", summary, element("pre", _every_figure(report)))
+        content = [render(report_document(report, medium)), rows, _CASES]
+        script = "\n".join(asset(f"scripts/{name}.js") for name in _SCRIPTS)
+        data = to_json(self._data() | {"moves": homes.for_script()}).decode()
+        write_frame(path, "report", _title(report), content, script, data)
 
     def _data(self) -> dict[str, Any]:
         """What the script browses and labels."""
@@ -135,11 +129,3 @@ def _queue(picker: Picker, wordings: Wordings) -> list[msgspec.Raw]:
     entries = [blind_entry(case, wordings) for case in picker.picked()]
     sizes = zip(entries, itertools.accumulate(map(len, entries)), strict=True)
     return [msgspec.Raw(entry) for entry, size in sizes if size <= TO_LABEL_MEGABYTES * 1_000_000]
-
-
-def _asset(name: str) -> str:
-    return files(__name__).joinpath(name).read_text(encoding="utf-8")
-
-
-def _digest(source: str) -> str:
-    return "sha256-" + base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()

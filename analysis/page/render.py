@@ -11,6 +11,7 @@ from ..report.document.blocks import (
     Bullets,
     Callout,
     Chart,
+    Exhibit,
     Figures,
     Heading,
     Line,
@@ -20,6 +21,7 @@ from ..report.document.blocks import (
     Section,
     Sentence,
 )
+from ..texts import excerpt
 from . import plots
 from .markup import (
     Content,
@@ -35,6 +37,8 @@ from .markup import (
     table,
 )
 from .scatter import scatter
+
+EXCERPT = 12_000  # The characters that are shown of an example's text.
 
 _COMMAND = re.compile(r"`(judgeline [^`]*)`")
 _DRAW: dict[str, Callable[[Plot], Content]] = {
@@ -129,6 +133,15 @@ def _chart(block: Chart) -> Markup:
     return _card(block.title, [first, (element("template", plot) for plot in others)], control)
 
 
+def _exhibit(block: Exhibit) -> Markup:
+    def panel(name: str, text: str) -> Markup:
+        return element("div", element("h5", name), element("pre", excerpt(text, EXCERPT)))
+
+    asked = block.asked and panel("Instruction", block.asked)
+    texts = element("div.panels", (panel(*named) for named in block.texts))
+    return _card(block.title, [asked, texts], kind="whole.exhibit")
+
+
 def _section(block: Section) -> Content:
     if not (content := render(block.blocks)):
         return ""
@@ -155,6 +168,8 @@ def _block(block: Block) -> Content:
             return _figures(block) if block.figures else ""
         case Chart():
             return _chart(block) if block.plots else render(block.text)
+        case Exhibit():
+            return _exhibit(block)
         case Section():
             return _section(block)
         case _:

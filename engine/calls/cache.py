@@ -35,6 +35,8 @@ def fall_back(cut_off: Reply | None, failure: CaseFailed) -> Reply:
 
 
 def row_to_store(request: Request, reply: Reply) -> ReplyRow | None:
+    if not request.call.stored:
+        return None
     # Blank metrics or a blank reference fail the case, so a rerun must ask again.
     if request.call.shared and reply.finish == "stop" and not reply.text.strip():
         return None

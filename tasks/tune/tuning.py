@@ -1,7 +1,7 @@
 """`judgeline tune`: searches for a rubric under which a judge agrees better with the labels."""
 
 import random
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -23,6 +23,7 @@ from ...strategies.concurrency import together
 from ...strategies.layers.notes import cot
 from ...strategies.setup import OWN_CODE
 from .. import plan
+from ..inquiry import Run
 from ..measured import check_filled_in, keys_asked, whole_judge
 from ..plan import Plan
 from .labelled import labelled_cases
@@ -39,8 +40,6 @@ PICKED_BY_PROXY = (
     "The judge saw only the harder cases, which a proxy picked. They are no random sample, so the "
     "test can show no gain. For that, tune on labelled cases from a run without a proxy."
 )
-
-Run = Callable[[Plan], Awaitable[list[Result]]]
 
 
 class _Trial(NamedTuple):

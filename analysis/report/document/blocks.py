@@ -8,7 +8,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from ...stats.rows import ReportRow
+from ...texts import excerpt
 from ..catalogue import Figure, Filter
+
+EXCERPT = 280
+"""The characters of an example's text that are shown where there is only text."""
 
 Cell = str | tuple[str, ...]
 """A text, or several that stand under one another."""
@@ -146,6 +150,17 @@ class Chart(NamedTuple):
     text: Sequence[TextBlock] = ()
 
 
+class Exhibit(NamedTuple):
+    """An example: what was `asked`, and texts that a page shows side by side, each under a name.
+
+    Long texts are cut in the middle, and in a terminal much sooner than in a page.
+    """
+
+    title: str
+    asked: str
+    texts: Sequence[tuple[str, str]]
+
+
 class Section(NamedTuple):
     """It is left out if its blocks come to nothing."""
 
@@ -153,7 +168,7 @@ class Section(NamedTuple):
     blocks: Sequence["Block"]
 
 
-Block = TextBlock | Opening | Callout | Figures | Chart | Section
+Block = TextBlock | Opening | Callout | Figures | Chart | Exhibit | Section
 Document = Sequence[Block]
 
 
@@ -168,6 +183,12 @@ def _figures_as_text(block: Figures) -> list[TextBlock]:
     if any(figure.bounds(line.row) for line in block.lines for figure in block.figures):
         notes.append("Then comes the range with the unscored cases.")
     return [Listing("", titles, cells), " ".join(filter(None, notes))]
+
+
+def _exhibit_as_text(block: Exhibit) -> list[TextBlock]:
+    named = [("Instruction", block.asked), *block.texts]
+    lines = [f"{name}: {excerpt(' '.join(text.split()), EXCERPT)}" for name, text in named if text]
+    return [block.title, Bullets(lines)]
 
 
 def as_text(blocks: Iterable[Block]) -> Iterator[TextBlock]:
@@ -186,6 +207,8 @@ def as_text(blocks: Iterable[Block]) -> Iterator[TextBlock]:
                 yield from as_text(_figures_as_text(block))
             case Chart():
                 yield from as_text(block.text)
+            case Exhibit():
+                yield from as_text(_exhibit_as_text(block))
             case Listing() if (filled := block.without_empty_columns()).headers:
                 yield filled
             case Bullets() if block.items:
