@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import AsyncIterator, Iterable, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -11,7 +11,7 @@ import msgspec
 from .config.adaptive import RankOptions, TuneOptions
 from .config.analysis import InquiryOptions, ReportOptions
 from .config.keywords import Options
-from .config.settings import JUDGING, Settings
+from .config.settings import AUDIT, JUDGING, Settings
 from .console.output import write_results
 from .engine.usage import Progress
 from .job import Job
@@ -60,6 +60,7 @@ __all__ = [
     "Vote",
     "as_dicts",
     "async_reward",
+    "audit",
     "estimate",
     "layers",
     "load",
@@ -73,6 +74,7 @@ __all__ = [
 ]
 
 _Path = str | os.PathLike[str]
+_Probe = str | Callable[..., str | None]
 
 
 def _for_one_job(options: Options) -> Session:
@@ -163,6 +165,27 @@ def _inquire(settings: Settings, inquiry: Inquiry, progress: OnProgress) -> list
     if findings.stopped:
         raise findings.stopped
     return findings.rows
+
+
+def audit(
+    cases: Cases,
+    *,
+    drift: bool = False,
+    probe: _Probe | Sequence[_Probe] = (),
+    must_notice: _Probe | Sequence[_Probe] = (),
+    max_cases: int | None = None,
+    pick: str | None = None,
+    html: _Path | None = None,
+    dry_run: bool | None = None,
+    progress: OnProgress = False,
+    **options: Unpack[Options],
+) -> list[dict[str, Any]]:
+    """The rows of `judgeline audit --json`. With `drift`, give results in place of cases."""
+    from .tasks.audit import audit_of
+
+    own = {"drift": drift, "probe": probe, "must_notice": must_notice, "max_cases": max_cases}
+    settings = Settings({**options, **own, "pick": pick, "html": html, "dry_run": dry_run}, AUDIT)
+    return _inquire(settings, audit_of(settings, cases, log.warning), progress)
 
 
 def report(

@@ -21,7 +21,7 @@ from .config.judging import JudgeOptions
 from .config.proxy import ProxyOptions
 from .config.run import OutputOptions, StopOptions, destination
 from .config.service import RewardOptions, ServeOptions
-from .config.settings import ConfigOptions, Settings
+from .config.settings import AUDIT, ConfigOptions, Settings
 from .console.output import check_output, write_results, write_rows, write_text
 from .console.process import exit_statuses, run_process
 from .console.progress import say
@@ -169,6 +169,18 @@ def tune(
 ) -> None:
     """Write a rubric that brings the judge closer to your labels."""
     commands.tune(Settings(flags, _TUNE), labelled, output, dry_run=dry_run)
+
+
+@command(app, "audit cases.jsonl -m openai/gpt-6-luna --html audit.html", *AUDIT)
+def audit(
+    inputs: Annotated[list[str], typer.Argument(help="Files of cases or, for --drift, results.")],
+    **flags: Any,
+) -> None:
+    """Probe a judge for bias, or check it for drift, with no labels."""
+    from .tasks.audit import audit_of
+
+    settings = Settings(flags, AUDIT)
+    raise typer.Exit(commands.inquire(settings, lambda: audit_of(settings, inputs, say), inputs))
 
 
 @command(

@@ -5,7 +5,7 @@ exports, labelling and rewards read them here, and leave the rest to the answer'
 """
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
 from msgspec import Struct
@@ -33,6 +33,9 @@ from ..strategies.kinds.unscaled import Unscaled
 from .older import inferred_parts, inferred_question
 from .served import ServedPairs, served_pairs
 from .texts import digest
+
+BARE_VERDICT = 40
+"""A reply of no more characters than this gives no reason."""
 
 _MET = Met()
 _BOTH_ORDERS = (1, 2), (2, 1)
@@ -244,14 +247,25 @@ class Judgment(Answer, gc=False):
     def places(self) -> list[float]:
         """Where each of many outputs was shown on average, from -0.5 for first to 0.5 for last."""
         shown: list[list[float]] = [[] for _ in range(self.kind.shows)]
-        votes = list(self.result.votes)
-        while votes:
-            if (vote := votes.pop()).members:
-                votes += vote.members
-            elif len(vote.order) > 1 and max(vote.order) <= len(shown):
+        for vote in self.single_votes():
+            if len(vote.order) > 1 and max(vote.order) <= len(shown):
                 for place, number in enumerate(vote.order):
                     shown[number - 1].append(place / (len(vote.order) - 1) - 0.5)
         return [round(sum(own) / len(own), 9) if own else 0 for own in shown]
+
+    def single_votes(self) -> Iterator[Vote]:
+        """The votes of the last stage, with each pooled one replaced by its members."""
+        votes = list(reversed(self.result.votes))
+        while votes:
+            if (vote := votes.pop()).members:
+                votes += reversed(vote.members)
+            else:
+                yield vote
+
+    def reasons(self) -> str:
+        """The replies in which the judge said more than its verdict."""
+        replies = (vote.text for vote in self.single_votes() if len(vote.text) > BARE_VERDICT)
+        return "\n\n".join(dict.fromkeys(replies))
 
     @property
     def ratings(self) -> Sequence[Vote]:

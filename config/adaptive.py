@@ -1,7 +1,9 @@
-"""The options of the commands that choose their own calls: rank and tune."""
+"""The options of the commands that choose their own calls: rank, tune and audit."""
 
-from typing import Annotated
+from collections.abc import Sequence
+from typing import Annotated, Any
 
+from ..records import UsageError
 from .analysis import RANDOM_LABELS
 from .options import COUNT, Flag, OptionGroup, Range, between
 
@@ -30,3 +32,39 @@ class TuneOptions(OptionGroup, kw_only=True):
         int, Flag("Rounds of the search. Each tries three rubrics.", "N"), between(1, 50)
     ] = 3
     random_labels: Annotated[bool, RANDOM_LABELS] = False
+
+
+class AuditOptions(OptionGroup, kw_only=True):
+    """The audit"""
+
+    probe: Annotated[
+        Sequence[Any],
+        Flag(
+            "Run only this probe: position, length, markdown, confidence, authorship, injection, "
+            "truncation, off_topic, all of those, or module:name of a function that changes an "
+            "output in a way that should not matter. Repeatable.",
+            "PROBE",
+            takes=list[str],
+        ),
+    ] = ()
+    must_notice: Annotated[
+        Sequence[Any],
+        Flag("A function that makes an output worse. Repeatable.", "MODULE:NAME", takes=list[str]),
+    ] = ()
+    max_cases: Annotated[
+        int | None,
+        Flag("The most cases to sample: 800 by default, or 300 for --drift.", "N"),
+        between(5, 10_000),
+    ] = None
+    drift: Annotated[
+        bool, Flag("Judge a sample of results afresh, and exit with 1 if the judge has changed.")
+    ] = False
+    pick: Annotated[
+        str | None, Flag("For --drift: the judge or strategy, if the results hold several.", "NAME")
+    ] = None
+
+    def check(self) -> None:
+        if self.drift and (self.probe or self.must_notice):
+            raise UsageError("--drift runs no probe. Run them in a command of their own.")
+        if self.pick and not self.drift:
+            raise UsageError("--pick goes with --drift. Name the judge to probe with -m.")

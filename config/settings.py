@@ -10,7 +10,8 @@ import msgspec
 from msgspec import Struct
 
 from ..records import Case, UsageError
-from .adaptive import RankOptions, TuneOptions
+from .adaptive import AuditOptions, RankOptions, TuneOptions
+from .analysis import InquiryOptions
 from .engine import EngineOptions, Limits
 from .file import Config, check_names, load_config, read_text
 from .inputs import BenchOptions, CandidateOptions, DataOptions, InputOptions
@@ -36,6 +37,8 @@ JUDGING = (JudgeOptions, InputOptions, EngineOptions, StopOptions, ConfigOptions
 
 KEYWORDS = (*JUDGING, CandidateOptions, ProxyOptions)
 """The options that a program may give to a session or a job."""
+
+AUDIT = (AuditOptions, InquiryOptions, JudgeOptions, InputOptions, EngineOptions, ConfigOptions)
 
 _IN_FILE = (
     *KEYWORDS, OutputOptions, BenchOptions, DataOptions, RankOptions, TuneOptions, RewardOptions,
