@@ -8,11 +8,12 @@ from typing import Any, Unpack
 
 import msgspec
 
+from .common.files import paths_in
 from .config.adaptive import RankOptions, TuneOptions
-from .config.analysis import InquiryOptions, ReportOptions
+from .config.analysis import NOISE_SAMPLE, CompareOptions, InquiryOptions, ReportOptions
 from .config.keywords import Options
 from .config.settings import AUDIT, JUDGING, Settings
-from .console.output import write_results
+from .console.output import check_output, write_results, write_rows
 from .engine.usage import Progress
 from .job import Job
 from .records import (
@@ -33,6 +34,7 @@ from .session import Cases, OnProgress, Session, log
 from .strategies import layers
 from .strategies.brief import Brief, Judge, Layer, Note, Verdict
 from .tasks.inquiry import Inquiry
+from .tasks.results import Results
 
 __version__ = "0.1.0"
 __all__ = [
@@ -61,6 +63,7 @@ __all__ = [
     "as_dicts",
     "async_reward",
     "audit",
+    "compare",
     "estimate",
     "layers",
     "load",
@@ -209,6 +212,46 @@ def report(
         lambda read: make_report(read, options, folder, log.warning), log.warning, results
     )
     return [row for board in made for row in board.rows()] if isinstance(made, list) else made.rows
+
+
+def compare(
+    first: Results,
+    second: Results | None = None,
+    *,
+    pick: str | Sequence[str] = (),
+    random_labels: bool = False,
+    flips: _Path | None = None,
+    html: _Path | None = None,
+    noise: bool = False,
+    noise_sample: int = NOISE_SAMPLE,
+    dry_run: bool | None = None,
+    progress: OnProgress = False,
+    **options: Unpack[Options],
+) -> list[dict[str, Any]]:
+    """The rows of `judgeline compare --json`, whose flags the keywords are.
+
+    Each side is results, their dicts, or a path. Only `noise` makes calls, and takes `options`.
+    """
+    from .analysis.report.document.findings import Findings
+    from .console.report import write_page
+    from .tasks.compare import compared, settings_for
+
+    own = CompareOptions(
+        pick=pick,
+        random_labels=random_labels,
+        flips=Path(flips) if flips else None,
+        noise=noise,
+        noise_sample=noise_sample,
+    )
+    settings = settings_for(own, {**options, "html": html, "dry_run": dry_run})
+    inputs, page = [first] if second is None else [first, second], settings.of(InquiryOptions).html
+    for path in filter(None, (own.flips, page)):
+        check_output(path, [file for side in inputs for file in paths_in(side)])
+    found = compared(inputs, own, settings, log.warning, write_rows)
+    if not isinstance(found, Findings):
+        return _inquire(settings, found, progress)
+    write_page(found, page)
+    return found.rows
 
 
 def as_dicts(results: Iterable[Result]) -> list[dict[str, Any]]:

@@ -11,7 +11,13 @@ from msgspec import Struct
 
 from . import commands
 from .config.adaptive import RankOptions, TuneOptions
-from .config.analysis import CalibrateOptions, CompareOptions, ReportOptions, ReviewOptions
+from .config.analysis import (
+    CalibrateOptions,
+    CompareOptions,
+    InquiryOptions,
+    ReportOptions,
+    ReviewOptions,
+)
 from .config.curating import ExportOptions, FilterOptions
 from .config.engine import EngineOptions
 from .config.file import load_config
@@ -21,7 +27,7 @@ from .config.judging import JudgeOptions
 from .config.proxy import ProxyOptions
 from .config.run import OutputOptions, StopOptions, destination
 from .config.service import RewardOptions, ServeOptions
-from .config.settings import AUDIT, ConfigOptions, Settings
+from .config.settings import AUDIT, FOR_NOISE, ConfigOptions, Settings
 from .console.output import check_output, write_results, write_rows, write_text
 from .console.process import exit_statuses, run_process
 from .console.progress import say
@@ -232,7 +238,13 @@ def report(results: Results, **flags: Any) -> None:
     raise typer.Exit(1 if made.failures else 0)
 
 
-@command(app, "compare before.jsonl after.jsonl --require 'difference.low>=-2%'", CompareOptions)
+@command(
+    app,
+    "compare before.jsonl after.jsonl --require 'difference.low>=-2%' --flips flips.jsonl",
+    CompareOptions,
+    InquiryOptions,
+    unlisted=FOR_NOISE,
+)
 def compare(
     first: Annotated[str, typer.Argument(help="A file of results.")],
     second: Annotated[
@@ -241,15 +253,9 @@ def compare(
     **flags: Any,
 ) -> None:
     """Compare two runs, judges or candidates. Only cases that both scored count."""
-    from .analysis.report.compare import compare
-    from .console.report import print_comparison
-
-    options = CompareOptions(**flags)
-    sides = [[path] for path in (first, second) if path]
-    made = with_results(lambda one, other=None: compare(one, other, options, suites()), say, *sides)
-    made.files = [first, second] if second else []
-    print_comparison(made, options)
-    raise typer.Exit(1 if made.failures else 0)
+    own = {name: flags.pop(name) for name in CompareOptions.__struct_fields__ if name in flags}
+    files = [path for path in (first, second) if path]
+    raise typer.Exit(commands.compare(files, CompareOptions(**own), flags))
 
 
 @command(

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from .config.analysis import InquiryOptions
+from .config.analysis import CompareOptions, InquiryOptions
 from .config.curating import FilterOptions
 from .config.run import OutputOptions
 from .config.settings import Settings
@@ -153,6 +153,23 @@ def inquire(settings: Settings, make: Callable[[], Inquiry], inputs: Sequence[st
     if findings.stopped:
         raise findings.stopped
     return 1 if findings.failures else 0
+
+
+def compare(files: Sequence[str], options: CompareOptions, flags: dict[str, Any]) -> int:
+    """Print the comparison, and write its flips. Returns the exit status."""
+    from .analysis.report.document.findings import Findings
+    from .console.report import print_findings
+    from .tasks.compare import compared, settings_for
+
+    settings = settings_for(options, flags)
+    output = settings.of(InquiryOptions)
+    for path in filter(None, (options.flips, output.html)):
+        check_output(path, [*files, *settings.read])
+    found = compared(files, options, settings, say, write_rows, in_text=not output.json)
+    if not isinstance(found, Findings):
+        return inquire(settings, lambda: found, files)
+    print_findings(found, output)
+    return 1 if found.failures else 0
 
 
 async def _estimate(settings: Settings, plan: Plan) -> None:

@@ -10,6 +10,7 @@ from .options import COUNT, SHARE, Flag, OptionGroup, Range
 from .run import DRY_RUN, QUIET
 
 _CHANCE = Range("above 0 and below 1", lambda chance: 0 < chance < 1)
+NOISE_SAMPLE = 200
 RANDOM_LABELS = Flag("The labels that came with only some of the rows are a random sample.")
 MARKDOWN = Flag("Print Markdown, as for a pull request.")
 HTML = Flag("Also write one self-contained page.", "FILE")
@@ -85,8 +86,6 @@ class CompareOptions(OptionGroup, kw_only=True):
         Sequence[str],
         Flag("A judge, strategy or candidate. Give it twice, once for each side.", "NAME"),
     ] = ()
-    json: Annotated[bool, Flag("Print one JSON object for each figure, not a table.")] = False
-    markdown: Annotated[bool, MARKDOWN] = False
     random_labels: Annotated[bool, RANDOM_LABELS] = False
     require: Annotated[
         Sequence[str],
@@ -97,13 +96,29 @@ class CompareOptions(OptionGroup, kw_only=True):
         Flag("Fail if a smaller share of the cases was compared, such as 0.95.", "PART"),
         SHARE,
     ] = None
+    flips: Annotated[
+        Path | None, Flag("Write the cases that broke or were fixed here, as NDJSON.", "FILE")
+    ] = None
+    noise: Annotated[
+        bool,
+        Flag(
+            "Judge a sample again, past the cache, to see how many cases the judge's own noise "
+            "flips. Only this makes calls. It takes the flags of `run` for the judge and for "
+            "calls, such as --base-url, --rpm and --max-cost."
+        ),
+    ] = False
+    noise_sample: Annotated[int, Flag("The results that --noise judges again.", "N"), COUNT] = (
+        NOISE_SAMPLE
+    )
 
     def check(self) -> None:
+        self.pick = (self.pick,) if isinstance(self.pick, str) else self.pick
+        if self.flips == Path("-"):
+            raise UsageError("Standard output has the comparison, so give --flips a file.")
         if len(self.pick) > 2:
             raise UsageError(
                 f"A comparison has two sides, but --pick was given {len(self.pick)} times."
             )
-        _check_one_format(self.json, self.markdown)
         self.gates()
 
     def gates(self) -> list[Requirement]:

@@ -11,6 +11,8 @@ from typer.core import TyperCommand
 
 from .options import Flag, Option, options_of
 
+_Shapes = Sequence[type[Struct]]
+
 
 class _Grouped(TyperCommand):
     """typer's plain help has no groups of options."""
@@ -31,7 +33,7 @@ class _Grouped(TyperCommand):
                 formatter.write_dl(records)
 
 
-def _parameter(option: Option, flag: Flag, panel: str | None) -> inspect.Parameter:
+def _parameter(option: Option, flag: Flag, panel: str | None, hidden: bool) -> inspect.Parameter:
     """Each is None unless it is given, so that judgeline.toml can fill it."""
     name = option.name.replace("_", "-")
     if option.takes is bool:
@@ -45,26 +47,27 @@ def _parameter(option: Option, flag: Flag, panel: str | None) -> inspect.Paramet
         metavar=flag.metavar,
         show_default=False,
         rich_help_panel=panel,
+        hidden=hidden,
     )
     takes: Any = list[option.takes] if option.repeats else option.takes  # type: ignore[name-defined]
     kind = inspect.Parameter.KEYWORD_ONLY
     return inspect.Parameter(option.name, kind, default=declared, annotation=takes | None)
 
 
-def _sections(shape: type[Struct]) -> Iterator[inspect.Parameter]:
+def _sections(shape: type[Struct], hidden: bool) -> Iterator[inspect.Parameter]:
     """The struct's docstring heads its flags in the help, until a flag has a heading of its own."""
     heading = shape.__doc__
     for option in options_of(shape).values():
         if flag := option.flag:
             heading = flag.heading or heading
-            yield _parameter(option, flag, "Common options" if flag.common else heading)
+            yield _parameter(option, flag, "Common options" if flag.common else heading, hidden)
 
 
-def _build_command(function: Callable[..., None], shapes: Sequence[type[Struct]]) -> Any:
+def _build_command(function: Callable[..., None], shapes: _Shapes, unlisted: _Shapes) -> Any:
     """typer reads flags from a signature, so this makes one that has the options of `shapes`."""
     own = inspect.signature(function).parameters.values()
     parameters = [parameter for parameter in own if parameter.kind != parameter.VAR_KEYWORD]
-    flags = [parameter for shape in shapes for parameter in _sections(shape)]
+    flags = [one for shape in (*shapes, *unlisted) for one in _sections(shape, shape in unlisted)]
 
     def call(**values: Any) -> None:
         unset = {flag.name for flag in flags if values[flag.name] is None}
@@ -78,12 +81,19 @@ def _build_command(function: Callable[..., None], shapes: Sequence[type[Struct]]
 
 
 def command(
-    group: typer.Typer, example: str, *shapes: type[Struct], name: str | None = None
+    group: typer.Typer,
+    example: str,
+    *shapes: type[Struct],
+    name: str | None = None,
+    unlisted: _Shapes = (),
 ) -> Callable[[Callable[..., None]], None]:
-    """Register a command, whose `**flags` are the fields of `shapes` that the user gave."""
+    """Register a command, whose `**flags` are the fields of `shapes` that the user gave.
+
+    It takes the flags of the `unlisted` too, and its help leaves them out.
+    """
 
     def register(function: Callable[..., None]) -> None:
-        built = functools.cache(lambda: _build_command(function, shapes))
+        built = functools.cache(lambda: _build_command(function, shapes, unlisted))
 
         class Deferred(_Grouped):
             """Builds its flags on first use, since those of all commands would take 0.1 s."""

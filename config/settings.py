@@ -35,6 +35,9 @@ class ConfigOptions(OptionGroup, kw_only=True):
 JUDGING = (JudgeOptions, InputOptions, EngineOptions, StopOptions, ConfigOptions)
 """The options of any function that judges outputs."""
 
+FOR_NOISE = (JudgeOptions, EngineOptions, ConfigOptions)
+"""The options that `compare` takes only in order to judge a sample again."""
+
 KEYWORDS = (*JUDGING, CandidateOptions, ProxyOptions)
 """The options that a program may give to a session or a job."""
 

@@ -6,15 +6,13 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from ..analysis.report.build import Report
-from ..analysis.report.compare import Comparison
 from ..analysis.report.document.blocks import Document
-from ..analysis.report.document.comparison import comparison_document
 from ..analysis.report.document.findings import Findings
 from ..analysis.report.document.leaderboards import leaderboard_document
 from ..analysis.report.document.report import report_document
 from ..analysis.report.leaderboard import Leaderboard
 from ..analysis.stats.rows import ReportRow
-from ..config.analysis import CompareOptions, InquiryOptions, ReportOptions
+from ..config.analysis import InquiryOptions, ReportOptions
 from .markdown import markdown
 from .output import write_rows, write_text
 from .progress import say
@@ -58,12 +56,6 @@ def print_report(made: Report, options: ReportOptions) -> None:
 def say_report(made: Report) -> None:
     """On standard error, after a run whose results went to standard output."""
     print(terminal(report_document(made)), file=sys.stderr)
-
-
-def print_comparison(made: Comparison, options: CompareOptions) -> None:
-    if not options.json:
-        return _print(comparison_document(made), options.markdown, made.failures)
-    _print_json(made.rows, [made.opening, *made.notes], made.failures)
 
 
 def write_page(findings: Findings, path: Path | None) -> None:

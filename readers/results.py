@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,7 +12,7 @@ from msgspec.structs import replace
 
 from ..records import RESULT_FORMAT, Notice, Problem, Result, StoredQuestion, UsageError, loads
 from .pipes import open_unbuffered
-from .rows import CUT, RowFile
+from .rows import CUT, JsonLines, RowFile, parsed_lines
 
 Recorded = Callable[[dict[str, Any], int, str], Result | None]
 """Reads a row that a benchmark's official tool wrote, given its number and its file's path."""
@@ -237,28 +238,66 @@ class _StoredOnce:
                 self._options.setdefault((row.judge, row.setup), row.judged_with)
 
 
-def read_results(
-    paths: Iterable[str | Path],
-    notice: Notice,
-    recorded: Recorded,
-    open_bytes: Callable[[str], io.RawIOBase] = open_unbuffered,
-) -> Iterator[Result]:
+class ResultFile:
     """Each result gets back the wording of its question and its options, if another line has them.
 
     A line that a crash cut off is left out, with a notice.
     """
+
+    def __init__(
+        self,
+        path: str | Path,
+        notice: Notice,
+        recorded: Recorded,
+        open_bytes: Callable[[str], io.RawIOBase] = open_unbuffered,
+        stored_once: _StoredOnce | None = None,
+    ) -> None:
+        self._path, self._notice, self._recorded = path, notice, recorded
+        self._file = RowFile(path, open_bytes=open_bytes)
+        self._stored_once = stored_once or _StoredOnce()
+        self._left_out: set[int | str] = set()
+
+    def __iter__(self) -> Iterator[Result]:
+        count = 0
+        for line, row in self._file.numbered(_parse):
+            if result := self._result(row, count, line):
+                count += 1
+                yield result
+        if not count:
+            raise UsageError(f"There are no results in {self._file.name}.")
+
+    def at(self, places: Iterable[int]) -> Iterator[Result]:
+        """The results at these ascending places, once all have been read. No other is decoded."""
+        with self._file.opened() as rows:
+            is_jsonl = isinstance(rows, JsonLines)
+            lines: Iterator[Any] = rows.lines() if isinstance(rows, JsonLines) else iter(rows)
+            if self._left_out:
+                lines = (line for line in lines if line[0] not in self._left_out)
+            reached = 0
+            for place in places:
+                found = list(itertools.islice(lines, place - reached, place - reached + 1))
+                parsed = parsed_lines(found, _parse) if is_jsonl else found
+                results = (self._result(row, place, line) for line, row in parsed)
+                if not (result := next(results, None)):
+                    raise UsageError(f"{self._file.name} changed while it was read. Try again.")
+                yield result
+                reached = place + 1
+
+    def _result(self, row: Any, number: int, line: int | str) -> Result | None:
+        result: Result | None = row
+        if type(row) is not Result or row.v > RESULT_FORMAT:
+            result = _unusual(row, number, str(self._path), line, self._notice, self._recorded)
+        if result is None:
+            self._left_out.add(line)
+        elif result.judged_with is not None or (result.question and result.question.id):
+            self._stored_once.restore(result, self._path)
+        return result
+
+
+def read_results(
+    paths: Iterable[str | Path], notice: Notice, recorded: Recorded
+) -> Iterator[Result]:
+    """The results of these files, of which one may hold wording that another lacks."""
     stored_once = _StoredOnce()
     for path in paths:
-        file, count = RowFile(path, open_bytes=open_bytes), 0
-        for line, row in file.numbered(_parse):
-            result = row
-            if type(row) is not Result or row.v > RESULT_FORMAT:
-                result = _unusual(row, count, str(path), line, notice, recorded)
-                if result is None:
-                    continue
-            if result.judged_with is not None or (result.question and result.question.id):
-                stored_once.restore(result, path)
-            count += 1
-            yield result
-        if not count:
-            raise UsageError(f"There are no results in {file.name}.")
+        yield from ResultFile(path, notice, recorded, stored_once=stored_once)

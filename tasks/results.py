@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from ..common.files import paths_in
 from ..readers.pipes import Recording, open_unbuffered
-from ..readers.results import read_results
+from ..readers.results import ResultFile, read_results
 from ..readers.rows import typed
 from ..records import Notice, Result
 from ..suites.benchmarks import recorded
@@ -33,21 +33,13 @@ def _as_results(rows: Iterable[Result | dict[str, Any]]) -> Iterable[Result]:
     return list(results) if isinstance(rows, Sequence) else results
 
 
-class _File:
+@contextlib.contextmanager
+def _opened(path: str, notice: Notice) -> Iterator[ResultFile]:
     """Results that can be read more than once, even from a pipe."""
-
-    def __init__(self, path: str, notice: Notice) -> None:
-        self._path, self._notice = path, functools.cache(notice)
-        is_stored = path != "-" and (os.path.isfile(path) or os.path.isdir(path))
-        self._recording = None if is_stored else Recording()
-
-    def __iter__(self) -> Iterator[Result]:
-        open_bytes = self._recording.open if self._recording else open_unbuffered
-        return read_results([self._path], self._notice, recorded, open_bytes)
-
-    def close(self) -> None:
-        if self._recording:
-            self._recording.close()
+    is_stored = path != "-" and (os.path.isfile(path) or os.path.isdir(path))
+    with contextlib.closing(Recording()) as recording:
+        open_bytes = open_unbuffered if is_stored else recording.open
+        yield ResultFile(path, functools.cache(notice), recorded, open_bytes)
 
 
 def with_results(use: Callable[..., T], notice: Notice, *inputs: Results) -> T:
@@ -55,12 +47,17 @@ def with_results(use: Callable[..., T], notice: Notice, *inputs: Results) -> T:
 
     It is called again if a case turns out to repeat, so it must read all before it writes.
     """
-    from ..analysis.report.repeats import counting_once
+    return with_readings(lambda *readings: use(*map(iter, readings)), notice, *inputs)
+
+
+def with_readings(use: Callable[..., T], notice: Notice, *inputs: Results) -> T:
+    """As `with_results`, with a `Reading` of each input, which can give some results again."""
+    from ..analysis.report import repeats
 
     with contextlib.ExitStack() as stack:
 
         def files_of(given: Any) -> Sequence[Iterable[Result]]:
-            files = [contextlib.closing(_File(path, notice)) for path in paths_in(given)]
+            files = [_opened(path, notice) for path in paths_in(given)]
             return list(map(stack.enter_context, files)) or [_as_results(given)]
 
-        return counting_once(use, notice, *map(files_of, inputs))
+        return repeats.with_readings(use, notice, *map(files_of, inputs))

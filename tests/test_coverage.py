@@ -78,7 +78,7 @@ def test_figures_do_not_depend_on_how_results_are_repeated_split_or_ordered(run)
         mixed = results + again
         random.Random(seed).shuffle(mixed)
         files = [mixed[start::count] for start in range(count)]
-        assert repeats.counting_once(judgeline.report, print, files) == approximately(clean)
+        assert repeats.with_readings(judgeline.report, print, files) == approximately(clean)
 
     holds()
 

@@ -73,6 +73,8 @@ class Figure(NamedTuple):
     """Whether it lies on the row's `scale`, which a chart then shows whole."""
     mean_over: str = "ok"
     """The count that it is a mean over, and so its weight when groups share a line."""
+    lower_is_better: bool = False
+    """Whether a case on which it rises broke, in `compare`."""
 
     def shown(self, value: float | None, unit: str = "%") -> str:
         """`unit` takes the place of a share's per cent sign."""
@@ -204,7 +206,15 @@ declare("score_sd", "standard deviation", decimal, "outputs", minor=True)
 declare("mean_length", "mean length", count, "outputs", minor=True, mean_over="n")
 
 declare("accuracy", "accuracy", percent, "judge", cases=_WRONG, mean_over="labelled")
-declare("mean_error", "mean error", decimal, "judge", cases=_FURTHEST_FIRST, mean_over="labelled")
+declare(
+    "mean_error",
+    "mean error",
+    decimal,
+    "judge",
+    cases=_FURTHEST_FIRST,
+    mean_over="labelled",
+    lower_is_better=True,
+)
 declare("kappa", "kappa", decimal, "judge", cases=_WRONG)
 declare("precision", "precision", percent, "judge", cases=_WRONG)
 declare("recall", "recall", percent, "judge", cases=_WRONG, of_labels=True)

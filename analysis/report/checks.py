@@ -62,6 +62,6 @@ def check_measures(table: Table) -> dict[str, Measure]:
     owners, found = table.owners(checks), {}
     for mode in _MODES:
         starts, passed = _prompts_passed(checks, mode)
-        found[f"prompt_{mode}"] = Measure(owners[starts], passed)
-        found[f"instruction_{mode}"] = Measure(owners, checks[mode], unit="checks")
+        found[f"prompt_{mode}"] = Measure(owners[starts], passed, of=checks["of"][starts])
+        found[f"instruction_{mode}"] = Measure(owners, checks[mode], unit="checks", of=checks["of"])
     return found

@@ -38,11 +38,14 @@ from .suite import Suite, Suites, no_suites
 MAX_ROWS = 10_000
 
 
-def _fingerprint(judgment: Judgment) -> int:
+def _fingerprint(judgment: Judgment) -> tuple[int, int, bool]:
     """Without their texts, outputs are known to be the same only if they come from the same run."""
     result = judgment.result
-    same = judgment.outputs or (result.run and (result.run, result.lengths))
-    return hash(same) if same else 0
+    cached = result.usage.cache_hits > 0
+    if not (outputs := judgment.outputs):
+        return hash((result.run, result.lengths)) if result.run else 0, 0, cached
+    texts = outputs, result.input, result.reference, result.context, result.criteria, result.images
+    return hash(outputs), hash(texts), cached
 
 
 def _stratum(judgment: Judgment) -> object:
@@ -65,7 +68,8 @@ class _Growing:
         self.parts: defaultdict[Layout, bytearray] = defaultdict(bytearray)
         self.count = 0
 
-    def add(self, judgment: Judgment, fingerprint: bool) -> None:
+    def add(self, judgment: Judgment, place: int | None) -> None:
+        """With its `place` in the input, the case gets a fingerprint."""
         result, table = judgment.result, self.table
         meta, usage, names, suite = result.meta, result.usage, self.names, self.suite
         case = f"{self.count}th" if result.id is None else str(result.id)
@@ -92,8 +96,11 @@ class _Growing:
             # Each run, such as a shard, has its own proxy and its own rate of auditing.
             stratum = names[result.run, _stratum(judgment)]
             parts = [*parts, (PROXIED, stratum, result.picked == "audit", result.proxy)]
-        if fingerprint:
-            parts = [*parts, (FINGERPRINT, names[None], _fingerprint(judgment))]
+        if place is not None:
+            mark = FINGERPRINT.pack(
+                self.count, cluster, names[None], *_fingerprint(judgment), place
+            )
+            self.parts[FINGERPRINT] += mark
         for layout, *fields in parts:
             self.parts[layout] += layout.pack(self.count, cluster, *fields)
         for name, numbers in suite.details(judgment):
@@ -182,12 +189,12 @@ def collect(
     """One table for each `Key`. If pairs of models would make too many, all pairs share one.
 
     `random_labels` says that the input's labels are a random sample. With `fingerprints`, each case
-    has one of its outputs.
+    has a `FINGERPRINT`.
     """
     groups, names, sides = groups or Groups(()), Names(), Sides()
     growing: dict[tuple[Any, ...], _Growing] = {}
     coverage, pooled, spare = Coverage(), False, 0
-    for judgment in judgments:
+    for number, judgment in enumerate(judgments):
         result, models = judgment.result, judgment.pairing
         kind, suite = figures_of(judgment.kind.reported_as), suites(result.suite)
         if pooled and all(models):
@@ -210,7 +217,7 @@ def collect(
                     )
                 pooled, spare = True, sum(known[3] is not None for known in growing)
         try:
-            table.add(judgment, fingerprints)
+            table.add(judgment, number if fingerprints else None)
         except (struct.error, OverflowError) as error:
             raise UsageError(f"Result {result.id!r} holds a number out of range.") from error
     if not growing:

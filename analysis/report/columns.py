@@ -63,8 +63,13 @@ CASE = Layout(
 SHARED = part_layout(cost="d", tokens="q")
 """The part of a case's usage that others with its instruction do not pay again."""
 
-FINGERPRINT = part_layout(value="q")
-"""A number that is the same for cases with the same outputs, or 0 if that cannot be told."""
+FINGERPRINT = part_layout(value="q", texts="q", cached="?", place="I")
+"""What `compare` keeps of each case.
+
+`value` is the same for cases with the same outputs, and `texts` for those that are the same in all
+that the judge read. Each is 0 if that cannot be told. `cached` says that the cache gave a reply,
+and `place` counts the results of the input.
+"""
 
 PROXIED = part_layout(audited="?", settled="?")
 """What became of a case in a run with a proxy. Its name is the run's and the stratum's."""

@@ -20,6 +20,7 @@ from .collect import collect
 from .columns import UNSCALED, Table
 from .differences import OF_JUDGES, Compared, Side, compared, judged_alike
 from .figures import counts, measures
+from .flips import Flips, flips_of
 from .gates import check_percent, denied, overturned
 from .names import namer
 from .paired import MIN_OVERLAP, Measure, paired
@@ -28,7 +29,8 @@ from .sides import changes_sides, flipped
 from .suite import Suites, no_suites
 
 _VALUES = ("first_value", "second_value")
-_COLUMNS = ("difference", "difference_ci", "difference_bounds", *_VALUES, "p", "n")
+_COUNTS = ("n", "broke", "fixed")
+_COLUMNS = ("difference", "difference_ci", "difference_bounds", *_VALUES, "p", *_COUNTS)
 
 
 @dataclass
@@ -36,13 +38,15 @@ class Comparison:
     """One row for each figure that both sides have. A difference is the second less the first.
 
     `opening` is a sentence on the leading figure, and `failures` are the gates that were not met.
-    `files` names the file of each side, if they came from two.
+    `flips` are those on the figure whose cases are listed. `files` names the file of each side,
+    if they came from two.
     """
 
     rows: list[ReportRow]
     opening: str
     notes: list[str]
     failures: list[str]
+    flips: Flips
     files: Sequence[str] = ()
 
 
@@ -167,7 +171,7 @@ def _unmet(gate: Requirement, within: ReportRow, every: Mapping[str, Compared]) 
     name, _, column = path.rpartition(".")
     made = every.get(name)
     if made and column != "p":
-        check_percent(gate, "n" if column == "n" else name, made.width)
+        check_percent(gate, "n" if column in _COUNTS else name, made.width)
     if (why := gate.unmet(within)) or not made:
         return why
     found = made.conclusion
@@ -262,7 +266,7 @@ def compare(
         collect, suites=suites, random_labels=options.random_labels, fingerprints=True
     )
     firsts = read(map(Judgment.of, first))
-    seconds = read(map(Judgment.of, second)) if second else None
+    seconds = read(map(Judgment.of, second)) if second is not None else None
     one, other = _sides(firsts, seconds, options.pick)
     _check_judged(one, other)
     _check_alike(one, other)
@@ -282,6 +286,9 @@ def compare(
     shared = _of_both(one, other)
     rows = [_row(made) | shared for made in every.values()]
     leading = _leading(rows, one, other)
+    flips, listed = flips_of(every, leading["figure"])
+    for row in rows:
+        row["broke"], row["fixed"] = flips[row["figure"]].broke, flips[row["figure"]].fixed
     opening = leading["conclusion"]["text"]
     failures = list(_failures(rows, leading, every, options.gates()))
     for coverage in dict.fromkeys([one.coverage, other.coverage]):
@@ -292,4 +299,4 @@ def compare(
         opening = f"{change_sentence(changed)} {opening}"
         if options.gates():
             failures.insert(0, f"{change_sentence(changed)} No gate can be met across that.")
-    return Comparison(rows, opening, list(_notes(rows, one, other)), failures)
+    return Comparison(rows, opening, list(_notes(rows, one, other)), failures, listed)

@@ -145,5 +145,6 @@ def measures(table: Table) -> dict[str, Measure]:
         found = checks | {name: one for name, one in found.items() if name != "mean_score"}
     if "credit" in table.suite.columns:
         details = table.details
-        found = {"benchmark_score": Measure(table.owners(details), details["credit"])} | found
+        credit = Measure(table.owners(details), details["credit"], of=details["of"])
+        found = {"benchmark_score": credit} | found
     return {name: one for name, one in found.items() if not np.isnan(one.values).all()}

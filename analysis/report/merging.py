@@ -75,6 +75,10 @@ SELECT group_concat(position) AS positions, group_concat(DISTINCT plan) AS plans
 """
 
 
+def results_spool() -> Spool[Result]:
+    return Spool("the results", _encode, _decode)
+
+
 def has_place(result: Result) -> bool:
     """Whether its run and index tell it from the equal cases of that run.
 
@@ -207,7 +211,7 @@ def merged(files: Sequence[Iterable[Result]], notice: Notice) -> Iterator[Result
     plans, repeats, superseded = _Plans(), 0, Counter[str]()
     mislabelled: set[str] = set()
     with (
-        Spool("the results", _encode, _decode) as spool,
+        results_spool() as spool,
         scratch_database("the results", _TABLE) as index,
     ):
 

@@ -17,6 +17,7 @@ class Measure(NamedTuple):
     width: float = 1
     unit: str = "cases"
     truth: Array | None = None  # The same figure by the labels that may correct it.
+    of: Array | None = None  # The case of each value, unless there is just one for each case.
 
 
 class Paired(NamedTuple):

@@ -48,7 +48,7 @@ def _beside_the_rest(values: Sequence[float], at: int) -> tuple[float, float]:
 
 def _first_places(cases: Array, author: Array) -> Measure:
     truth = np.where(np.isnan(cases["truth"]), nan, author["label"])
-    return Measure(cases, author["value"], truth=truth)
+    return Measure(cases, author["value"], truth=truth, of=author["of"])
 
 
 class BestOfN(KindFigures):

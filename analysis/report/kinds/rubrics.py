@@ -194,7 +194,8 @@ class Rubrics(Ratings):
         verdicts = table.parts(VERDICT)
         right = 1 - abs(verdicts["value"].round() - _labels(verdicts))
         labelled = ~np.isnan(_labels(verdicts))
-        accuracy = Measure(table.owners(verdicts, labelled), right[labelled], unit="criteria")
+        owners, of = table.owners(verdicts, labelled), verdicts["of"][labelled]
+        accuracy = Measure(owners, right[labelled], unit="criteria", of=of)
         values = table.cases["value"]
         score = Measure(table.cases, values, 1 - _lowest(values, _whole(table)))
         score = score._replace(truth=table.cases["truth"])

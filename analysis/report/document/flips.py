@@ -1,0 +1,123 @@
+"""What a comparison says of its flips: their counts, the judge's noise, and the cases."""
+
+from collections.abc import Iterator, Sequence
+
+from ...texts import written_out
+from ..catalogue import count, declared, percent
+from ..flipped_cases import FlippedCase, Judged
+from ..flips import Flips
+from ..noise import Noise
+from ..wording import counted, shown
+from .blocks import Block, Exhibit, Section
+
+MEASURE_IT = "To measure it, add --noise, which judges a sample again."
+_SOURCES = {
+    "repeats": "had the same texts on both sides and were judged twice",
+    "samples": "had their samples dealt out again",
+    "fresh": "were judged again",
+}
+
+
+def _meaning(flips: Flips) -> str:
+    """What it takes to break, where a reader could not guess it."""
+    table, (family, _, name) = flips.sides[0].table, flips.figure.partition(".")
+    if family == "shares" and table.key.categories:
+        return f" The categories have no values, so to break is to leave the first, {name}."
+    if flips.figure in ("mean_score", "mean_error") and table.scale != (0, 1):
+        return f" A move of {shown(flips.figure, flips.least)} or more counts."
+    return ""
+
+
+def counts_sentence(flips: Flips) -> str:
+    fixed = f"{flips.fixed:,} {'was' if flips.fixed == 1 else 'were'} fixed"
+    title = declared(flips.figure).title
+    return f"By the {title}, {counted(flips.broke, flips.noun)} broke and {fixed}.{_meaning(flips)}"
+
+
+def noise_sentence(flips: Flips, noise: Noise | None, why_unknown: str = MEASURE_IT) -> str:
+    if not noise:
+        return f"How many the judge's own noise would flip is unknown. {why_unknown}"
+    trials, scored = counted(noise.trials, flips.noun), int(flips.scored.sum())
+    basis = f"Of {trials} that {_SOURCES[noise.source]}, {noise.flipped:,} flipped."
+    if not noise.exposed:
+        return (
+            "The sides have the same texts and the same answers, as the cache would give them, so "
+            f"they show nothing of the judge's noise. {basis} That is "
+            f"{percent(noise.flipped / noise.trials)}."
+        )
+    if noise.source == "repeats" and noise.trials == noise.exposed:
+        return f"{basis} No other did, so every flip is the judge's own noise."
+    value, low, high, *_ = map(count, noise.estimate())
+    more = "More" if noise.is_exceeded_by(flips) else "No more"
+    text = (
+        f"{more} flipped than the judge's own noise explains: {flips.broke + flips.fixed:,}, where "
+        f"it would flip about {value} (95% interval {low} to {high}). {basis}"
+    )
+    if shared := scored - noise.exposed:
+        text += (
+            f" That leaves out {counted(shared, flips.noun)} with the same texts on both sides, "
+            "where the cache gives one reply."
+        )
+    return text
+
+
+def _answer(side: Judged) -> str:
+    """With a model's name in place of its output's number."""
+    authors = {f"output {number}": model for number, model in enumerate(side.models, 1)}
+    answer = f"{authors[side.answer]} won" if side.answer in authors else side.answer
+    return answer if side.results == 1 else f"{answer} (one of {side.results:,} results)"
+
+
+def _outputs(case: FlippedCase) -> Iterator[tuple[str, str]]:
+    """Those that changed come first, and any that both sides have is shown once."""
+    shared = [output for output in case.first.outputs if output in case.second.outputs]
+
+    def name(side: Judged, at: int) -> str:
+        number = f" {at + 1}" if len(side.outputs) > 1 else ""
+        return f"output{number}" + "".join(f" ({one})" for one in side.models[at : at + 1])
+
+    for title, side in (("First", case.first), ("Second", case.second)):
+        for at, output in enumerate(side.outputs):
+            if output not in shared:
+                yield f"{title}'s {name(side, at)}", written_out(output)
+    for at, output in enumerate(case.first.outputs):
+        if output in shared:
+            yield f"Both sides' {name(case.first, at)}", written_out(output)
+
+
+def _reasons(side: Judged, other: Judged) -> str:
+    """Of a judgment with parts, only those that changed. A reply of one word is no reason."""
+    changed = {name: one for name, one in side.parts.items() if other.parts.get(name) != one}
+    openings = tuple(f"{name}: " for name in changed) or ("",)
+    reasons = [one for one in side.reasons if one.startswith(openings)]
+    bare = [f"{name}: {answer}" for name, answer in changed.items()]
+    return "\n\n".join([one for one in reasons if " " in one or len(one) > 20] or bare)
+
+
+def _exhibit(case: FlippedCase) -> Exhibit:
+    first, second = case.first, case.second
+    name = "A case with no id" if case.id is None else f"Case {case.id}"
+    title = f"{name} went from {_answer(first)} to {_answer(second)}."
+    if first.answer == second.answer or first.results + second.results > 2:
+        values = (shown(case.figure, one) for one in (case.first_value, case.second_value))
+        title += " Its {} went from {} to {}.".format(declared(case.figure).title, *values)
+    if second.label is not None:
+        title += f" Its label is {second.label}."
+    reasons = [
+        ("The judge on the first", _reasons(first, second)),
+        ("The judge on the second", _reasons(second, first)),
+    ]
+    texts = [*_outputs(case), *(reasons if any(text for _, text in reasons) else ())]
+    return Exhibit(title, written_out(second.input or ""), texts)
+
+
+def flipped_sections(flips: Flips, cases: Sequence[FlippedCase]) -> Iterator[Block]:
+    ways = ("broke", "Broke", flips.broke), ("fixed", "Fixed", flips.fixed)
+    for way, title, total in ways:
+        exhibits: list[Block] = [_exhibit(case) for case in cases if case.flip == way]
+        if exhibits and (left_out := total - len(exhibits)):
+            exhibits.append(
+                f"These moved the furthest, and {left_out:,} more "
+                f"{'is' if left_out == 1 else 'are'} left out. --flips FILE writes them all."
+            )
+        yield Section(title, exhibits)
