@@ -84,7 +84,7 @@ class Flips(NamedTuple):
         second, starts = self.sides[1], np.full(len(among), np.iinfo(np.int64).max)
         np.minimum.at(starts, second.units, second.places.astype(np.int64))
         units = np.flatnonzero(among)
-        return units[np.argsort(starts[units])]
+        return np.asarray(units[np.argsort(starts[units])])
 
     def worst_first(self, way: int) -> Array:
         """The units that went this way, from the one that moved the furthest."""
