@@ -11,6 +11,7 @@ import msgspec
 from .common.files import paths_in
 from .config.adaptive import RankOptions, TuneOptions
 from .config.analysis import NOISE_SAMPLE, CompareOptions, InquiryOptions, ReportOptions
+from .config.explaining import ExplainOptions
 from .config.keywords import Options
 from .config.settings import AUDIT, JUDGING, Settings
 from .console.output import check_output, write_results, write_rows
@@ -65,6 +66,7 @@ __all__ = [
     "audit",
     "compare",
     "estimate",
+    "explain",
     "layers",
     "load",
     "rank",
@@ -152,6 +154,32 @@ def tune(
         figures = session.portal.call(tuning.over, session.arun)
     file = tuning.file(figures["rubric"])
     return figures | {"config": file and file.text}
+
+
+def explain(
+    results: Results,
+    second: Results | None = None,
+    *,
+    failure: str | Sequence[str] | None = None,
+    pick: str | Sequence[str] | None = None,
+    writer: str | None = None,
+    sample: int | None = None,
+    modes: _Path | None = None,
+    save_modes: _Path | None = None,
+    html: _Path | None = None,
+    dry_run: bool | None = None,
+    progress: OnProgress = False,
+    **options: Unpack[Options],
+) -> list[dict[str, Any]]:
+    """The rows of `judgeline explain --json`: one for each failure mode, the commonest first."""
+    from .tasks.explain.explaining import Explaining
+
+    own = {"failure": failure, "pick": pick, "writer": writer, "sample": sample, "html": html}
+    own |= {"modes": modes and Path(modes), "save_modes": save_modes}
+    shapes = (*JUDGING, ExplainOptions, InquiryOptions)
+    settings = Settings({**options, **own, "dry_run": dry_run}, shapes)
+    inputs = [results] if second is None else [results, second]
+    return _inquire(settings, Explaining(settings, inputs, log.warning), progress)
 
 
 def _inquire(settings: Settings, inquiry: Inquiry, progress: OnProgress) -> list[dict[str, Any]]:

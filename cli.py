@@ -20,6 +20,7 @@ from .config.analysis import (
 )
 from .config.curating import ExportOptions, FilterOptions
 from .config.engine import EngineOptions
+from .config.explaining import ExplainOptions
 from .config.file import load_config
 from .config.flags import command
 from .config.inputs import BenchOptions, CandidateOptions, DataOptions, InputOptions
@@ -44,6 +45,7 @@ from .tasks.results import load_results, with_results
 
 _RUN = (JudgeOptions, OutputOptions, InputOptions, EngineOptions, StopOptions, ConfigOptions)
 _TUNE = (TuneOptions, JudgeOptions, InputOptions, EngineOptions, ConfigOptions)
+_EXPLAIN = (ExplainOptions, InquiryOptions, JudgeOptions, EngineOptions, ConfigOptions)
 _SERVE = (ServeOptions, RewardOptions, JudgeOptions, InputOptions, EngineOptions, ConfigOptions)
 
 app = typer.Typer(
@@ -256,6 +258,23 @@ def compare(
     own = {name: flags.pop(name) for name in CompareOptions.__struct_fields__ if name in flags}
     files = [path for path in (first, second) if path]
     raise typer.Exit(commands.compare(files, CompareOptions(**own), flags))
+
+
+@command(app, "explain results.jsonl --writer openai/gpt-6.1-sol --html failures.html", *_EXPLAIN)
+def explain(
+    results: Annotated[str, typer.Argument(help="A file of results, or - for standard input.")],
+    second: Annotated[
+        str | None, typer.Argument(help="A later file, to find which modes grew.")
+    ] = None,
+    **flags: Any,
+) -> None:
+    """Name the ways in which outputs fail, and how often each occurs."""
+    from .tasks.explain.explaining import Explaining
+
+    settings, files = Settings(flags, _EXPLAIN), [results, second] if second else [results]
+    if saved := settings.of(ExplainOptions).save_modes:
+        check_output(saved, [*files, *settings.read, settings.config.path])
+    raise typer.Exit(commands.inquire(settings, lambda: Explaining(settings, files, say), files))
 
 
 @command(

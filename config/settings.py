@@ -13,6 +13,7 @@ from ..records import Case, UsageError
 from .adaptive import AuditOptions, RankOptions, TuneOptions
 from .analysis import InquiryOptions
 from .engine import EngineOptions, Limits
+from .explaining import ExplainOptions
 from .file import Config, check_names, load_config, read_text
 from .inputs import BenchOptions, CandidateOptions, DataOptions, InputOptions
 from .judging import Document, JudgeOptions
@@ -45,7 +46,7 @@ AUDIT = (AuditOptions, InquiryOptions, JudgeOptions, InputOptions, EngineOptions
 
 _IN_FILE = (
     *KEYWORDS, OutputOptions, BenchOptions, DataOptions, RankOptions, TuneOptions, RewardOptions,
-    ServeOptions,
+    ServeOptions, ExplainOptions,
 )  # fmt: skip
 """One judgeline.toml serves every command, and each passes over the options of the others."""
 SESSION_ONLY = (
@@ -194,7 +195,7 @@ def _input_paths(given: Mapping[str, Any]) -> list[Path]:
     """The files that options name. They are inputs too, which -o must not overwrite."""
     paths: list[Path] = []
     for name, value in given.items():
-        if name not in ("output", "cache", "html"):
+        if name not in ("output", "cache", "html", "save_modes"):
             values = value if isinstance(value, list) else [value]
             paths += (path for path in values if isinstance(path, Path))
     return paths

@@ -1,4 +1,4 @@
-"""The conditions of `filter --keep`, such as score>=7, and whether a result meets them."""
+"""The conditions of --keep and --failure, such as score>=7, and whether a result meets them."""
 
 import math
 import re
@@ -161,8 +161,8 @@ class Condition(NamedTuple):
                 raise UsageError(f"--keep {self.text!r} takes {' or '.join(choices)}{sign}.")
 
 
-def parse_conditions(texts: Sequence[str]) -> list[Condition]:
-    """Each text of --keep is one condition, or several joined by `and`."""
+def parse_conditions(texts: Sequence[str], flag: str = "--keep") -> list[Condition]:
+    """Each text of the flag is one condition, or several joined by `and`."""
     if not texts:
         raise UsageError("Say which rows to keep, as in --keep 'score>=7'.")
     conditions: list[Condition] = []
@@ -170,16 +170,16 @@ def parse_conditions(texts: Sequence[str]) -> list[Condition]:
         pieces = _AND.split(text)
         if not all(parse_comparison(piece)[0] for piece in pieces):
             pieces = [text]  # A criterion may have "and" in its text.
-        conditions += map(_condition, pieces)
+        conditions += [_condition(piece, flag) for piece in pieces]
     return conditions
 
 
-def _condition(text: str) -> Condition:
+def _condition(text: str, flag: str) -> Condition:
     name, sign, value = parse_comparison(text)
     # Only the text of a criterion may hold a sign.
     if not name or (SIGN.search(name) and not _QUESTION_PREFIX.match(name)):
         raise UsageError(
-            f"--keep takes a name, a sign and a value, in quotes, such as 'score>=7' or "
+            f"{flag} takes a name, a sign and a value, in quotes, such as 'score>=7' or "
             f"'choice=correct,partial', not {text!r}. Repeat it for conditions that must all hold."
         )
     values = [value] if sign in INEQUALITIES else value.split(",")

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from ..labelling.picking import Picker
 from ..labelling.questions import with_questions
 from ..labelling.wording import Wordings
 from ..report.build import Report
+from ..report.document.blocks import Document
 from ..report.document.report import Medium, report_document
 from ..report.groups import Groups
 from ..report.wording import listed
@@ -22,7 +24,7 @@ from .command import label_files
 from .entries import Origin, answers_of, blind_entry, judged_entry, to_json
 from .frame import asset, write_frame
 from .homes import Homes, named_group
-from .markup import element
+from .markup import Content, element
 from .render import render
 from .tally import Tally
 
@@ -79,10 +81,18 @@ class Page:
         medium = Medium(ROWS, PAIRINGS, self._tally.verdicts)
         summary = element("summary", "Every figure of every row")
         rows = element("details.everything", summary, element("pre", _every_figure(report)))
-        content = [render(report_document(report, medium)), rows, _CASES]
-        script = "\n".join(asset(f"scripts/{name}.js") for name in _SCRIPTS)
-        data = to_json(self._data() | {"moves": homes.for_script()}).decode()
-        write_frame(path, "report", _title(report), content, script, data)
+        content = [render(report_document(report, medium)), rows]
+        data = self._data() | {"moves": homes.for_script()}
+        _write(path, "report", _title(report), content, data)
+
+    def write_findings(
+        self, path: Path, command: str, title: str, found: Document, cases: Iterable[Judgment]
+    ) -> None:
+        """The page of another command. It takes no labels, as its cases are no random sample."""
+        self._pickers = {}
+        deque(self.watch(cases), maxlen=0)
+        data: dict[str, Any] = self._data() | {"moves": [], "queues": None}
+        _write(path, command, f"{title} · judgeline {command}", render(found), data)
 
     def _data(self) -> dict[str, Any]:
         """What the script browses and labels."""
@@ -96,6 +106,11 @@ class Page:
             "wordings": self._wordings.all,
             "labelFiles": self._label_files,
         }
+
+
+def _write(path: Path, command: str, title: str, content: Content, data: dict[str, Any]) -> None:
+    script = "\n".join(asset(f"scripts/{name}.js") for name in _SCRIPTS)
+    write_frame(path, command, title, [content, _CASES], script, to_json(data).decode())
 
 
 def _title(report: Report) -> str:

@@ -130,7 +130,7 @@ function judgedTitle(item, place) {
 }
 
 function ownLabel(item) {
-  if (!item.questions) return null;
+  if (!item.questions || !data.queues) return null;
   const holder = html("div");
   const wordFor = (choice, at) =>
     item.outputs.length > 1 && at < item.outputs.length ? `Output ${at + 1}` : choice;

@@ -32,7 +32,7 @@ const questionsOf = (item) => item.questions ?? [];
 const isBegun = (item) => questionsOf(item).some((question) => labelOf(item, question));
 const isDone = (item) => questionsOf(item).every((question) => labelOf(item, question));
 
-const blindCases = Object.values(data.queues).flat();
+const blindCases = Object.values(data.queues ?? {}).flat();
 const isLabelledBlind = (item) =>
   blindCases.some(
     (one) => one.key === item.key && questionKey(one) === questionKey(item) && isBegun(one),

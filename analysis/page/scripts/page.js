@@ -1,12 +1,12 @@
 // Shows the view that the address names, and passes keys and printing on to it.
 
-const VIEWS = { summary: "Summary", cases: "Cases", label: "Label" };
+const VIEWS = { summary: "Summary", cases: "Cases", ...(data.queues && { label: "Label" }) };
 
 const reportView = document.getElementById("report");
 const casesSection = fill(document.getElementById("cases"), {}, [browserCard()]);
 const labelView = html("div.stack");
 const reportTitle = document.title;
-const isLabelling = () => address.view === "label";
+const isLabelling = () => address.view === "label" && "label" in VIEWS;
 
 // The report leaves the document while a rater labels, so that no verdict can be glimpsed.
 function show() {
@@ -51,7 +51,7 @@ addEventListener("click", (event) => {
   if (!event.defaultPrevented && link?.getAttribute("href") === location.hash) arrive();
 });
 
-if (!hasLabels && data.queues.random.length) {
+if (!hasLabels && data.queues?.random.length) {
   const link = html("a", { href: addressOf({ view: "label" }) }, "Label a random sample.");
   reportView.querySelector(".opening").append(html("p", link));
 }

@@ -1,0 +1,105 @@
+"""One output that failed, with all that its result says about why."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from ...analysis.judgment import Answer, Judgment
+from ...analysis.texts import excerpt, written_out
+from ...common.thinking import as_read
+from ...records import Case, Vote
+from ...strategies.parsing.answers import LETTERS
+from ..rejudging import case_as_judged
+from .rules import falls_short
+
+LONGEST_NOTE = 3000  # Characters of each thing that a judge is shown besides the case.
+_LETTER = re.compile(r"[^\W\d_]")
+_BARE_VERDICT = 8  # So many letters may stand around an answer, as in "Verdict: FAIL".
+_BARE_CHOICE = re.compile(r"(?:therefore, )?output \(.\)(?: is (?:better|best))?", re.IGNORECASE)
+
+
+class Failure(NamedTuple):
+    """The output at `place` of a judged case, counted from 0."""
+
+    judgment: Judgment
+    place: int
+
+    def case(self) -> Case:
+        """The case with this output alone, and without its thinking unless the judge read that."""
+        whole, result = case_as_judged(self.judgment), self.judgment.result
+        outputs = whole.outputs
+        if result.thinking == "removed":
+            outputs = tuple(as_read(one, whole.thought_opened) for one in outputs)
+        alone = replace(whole, outputs=(outputs[self.place],), models=(), criteria=(), labels=())
+        notes = {"What the output was judged by": self.judgment.question.rubric}
+        if winners := [number for number in self.judgment.best if number != self.place + 1]:
+            notes["Another output, which the judge preferred"] = written_out(
+                outputs[winners[0] - 1]
+            )
+        notes["Where it fell short"] = self.shortfalls()
+        notes["The reasons that were given for its verdict"] = self.reasons()
+        shown = {title: excerpt(text, LONGEST_NOTE) for title, text in notes.items() if text}
+        return replace(alone, meta=shown, suite=None, thought_opened="never")
+
+    def verdict(self) -> str:
+        judgment = self.judgment
+        if judgment.kind.shows > 1:
+            return "it lost to another output" if judgment.best else "it tied with another output"
+        return _in_words(judgment)
+
+    def shortfalls(self) -> str:
+        """The criteria, questions and claims on which it fell short, one a line."""
+        asked = {one.criterion: one.wording for one in self.judgment.question.parts}
+        lines = [
+            f"{asked.get(part.criterion) or part.criterion} ({_in_words(part)})"
+            for part in self.judgment.parts()
+            if falls_short(part)
+        ]
+        claims = self.judgment.result.claims
+        lines += [f"Unsupported: {claim.text}" for claim in claims if claim.supported is False]
+        return "\n".join(lines)
+
+    def reasons(self) -> str:
+        """What the judge wrote against it. Empty if the judge gave only its verdict."""
+        judgment = self.judgment
+        votes = list(_sound(judgment.result.votes))
+        if short := [part.criterion for part in judgment.parts() if falls_short(part)]:
+            said = {one.criterion: _explanation(one) for one in votes if _explanation(one)}
+            return "\n".join(said[name] for name in short if name in said)
+        number = self.place + 1
+        against = [one for one in votes if number in one.order and one.winner != number]
+        explained = [one for one in against if _explanation(one)]
+        if not explained:
+            return ""
+        vote = min(explained, key=lambda one: one.score or 0)  # Of a jury, its sternest member.
+        if len(vote.order) == 1:
+            return _explanation(vote)
+        letter = LETTERS[vote.order.index(number)]
+        return f"(The output that failed is Output ({letter}) here.) {_explanation(vote)}"
+
+
+def _in_words(answer: Answer) -> str:
+    if answer.value is None:
+        return "it failed"
+    words = answer.kind.in_words(answer.value, answer.scale)
+    if answer.scale and words.startswith("score"):
+        return "{} on a scale from {:g} to {:g}".format(words, *answer.scale)
+    return words
+
+
+def _sound(votes: Iterable[Vote]) -> Iterator[Vote]:
+    """The votes that gave an answer, and all their members."""
+    for vote in votes:
+        if not vote.error:
+            yield vote
+            yield from _sound(vote.members)
+
+
+def _explanation(vote: Vote) -> str:
+    """The vote's text, unless that is a bare verdict."""
+    rest = _BARE_CHOICE.sub("", vote.text).casefold()
+    for word in ((vote.choice or "").casefold(), "verdict", "winner", "score"):
+        rest = rest.replace(word, "")
+    return vote.text.strip() if len(_LETTER.findall(rest)) > _BARE_VERDICT else ""

@@ -1,0 +1,122 @@
+"""The calls that name the modes: the judge gives its reasons, and a writer groups them."""
+
+import bisect
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from ...analysis.texts import excerpt, written_out
+from ...common.thinking import without_thinking
+from ...records import Ask, Call, Case, CaseFailed, Message, Result, Scorer, Vote, result_of
+from ...strategies.model import Model
+from ...strategies.prompts.material import Material, fence
+from ...strategies.prompts.prompt import MATERIAL
+from .failure import Failure
+from .modes import MOST_WRITTEN, written_modes
+
+CAP = 1024
+PROMPT_BYTES = 18_000
+"""About 4,500 tokens of English or 6,000 of Chinese, so that a context of 8,000 holds the reply."""
+
+CRITIQUE = f"You explain why an output that was written for an instruction failed. {MATERIAL}"
+WHY = (
+    "# Question\nWhat is the main thing that is wrong with the output? Answer in one short "
+    "sentence, and give no score."
+)
+TASK = (
+    "You find the failure modes of an AI system: the kinds of mistake that it makes again and "
+    f"again. You are shown outputs that failed, each with a judge's reasons. {MATERIAL}"
+)
+REQUEST = (
+    "# Your task\nGroup these failures by what went wrong, and not by their topic. Name each "
+    "failure mode, the commonest first. Give as many as there are different kinds of mistake, "
+    f"rare ones included, and at most {MOST_WRITTEN}. Each must be specific enough to suggest a "
+    'fix, unlike "poor quality", and no two may overlap. Add none for "other". Reply with only a '
+    'JSON list of objects, each with a "name" of two to five words and a "description" of one '
+    "sentence, by which a reader could recognise the mode in a new output."
+)
+AGAIN = 'Keep exactly to this form: [{"name": "...", "description": "..."}, ...]'
+
+
+def _saying(case: Case, model: Model, text: str) -> Result:
+    result = result_of(case, model.name, "explain")
+    result.votes = (Vote((), text),)
+    return result
+
+
+def case_for_critic(failure: Failure) -> Case:
+    case = failure.case()
+    return replace(case, meta=case.meta | {"Its verdict": failure.verdict()})
+
+
+def critic(model: Model) -> Scorer:
+    """Its vote says why an output failed. A case's `meta` holds notes, under their titles.
+
+    Judging the case again with reasons could give another verdict, and would take a call for each
+    order and criterion. So the judge is told the verdict, and is asked once.
+    """
+
+    async def decide(case: Case, ask: Ask) -> Result:
+        material = Material()
+        opening = "".join(material.opening(case))
+        sections = [f"{opening}# Output\n{material.fenced(case.outputs[0], case.input)}"]
+        notes = {"A reference answer": case.reference, **case.meta}
+        sections += [f"# {title}\n{material.fenced(one)}" for title, one in notes.items() if one]
+        call = model.writing(CRITIQUE, "\n\n".join((*sections, WHY)), "reasons", material.images)
+        reply = await ask(replace(call, shared=False))
+        return _saying(case, model, without_thinking(reply.text).strip())
+
+    return Scorer(model.name, "reasons", (model.name,), decide)
+
+
+def _listing(lessons: Sequence[tuple[Failure, str]], most_bytes: int) -> str:
+    """The failures with their reasons. Long texts are all cut to one length, until they fit."""
+    texts = []
+    for failure, reasons in lessons:
+        case = failure.case()
+        asked = case.input if isinstance(case.input, str) else case.input[-1:]
+        why = "\n".join(filter(None, (failure.shortfalls(), reasons))) or failure.verdict()
+        texts.append((written_out(asked), written_out(case.outputs[0]), why))
+
+    def cut_to(length: int) -> str:
+        return "\n\n".join(
+            f"# Failure {number}\n"
+            + fence(
+                f"Instruction: {excerpt(asked, length)}\nOutput: {excerpt(output, 2 * length)}\n"
+                f"Reasons: {excerpt(why, 3 * length)}"
+            )
+            for number, (asked, output, why) in enumerate(texts, 1)
+        )
+
+    lengths = range(2, most_bytes)
+    fitting = bisect.bisect(lengths, most_bytes, key=lambda one: len(cut_to(one).encode()))
+    return cut_to(lengths[max(fitting - 1, 0)])
+
+
+def writer(model: Model, lessons: Sequence[tuple[Failure, str]], seed: int) -> Scorer:
+    """Its vote is a reply that names modes. The `seed` is in the cache's key.
+
+    If the first call gives none, the second has a shorter prompt, which a small context may take.
+    """
+
+    async def attempt(ask: Ask, most_bytes: int, request: str) -> str:
+        listing = _listing(lessons, most_bytes)
+        messages = Message("system", TASK), Message("user", f"{listing}\n\n{request}")
+        cap = model.max_tokens or CAP
+        params = replace(model.params, logprobs=None)
+        reply = await ask(
+            Call(model.name, messages, params, (seed,), cap, model.pinned, purpose="modes")
+        )
+        text = without_thinking(reply.text)
+        if not (reply.stand_in or written_modes(text)):
+            raise CaseFailed("unparsed", f"Its reply was {excerpt(text, 200)!r} ({reply.finish}).")
+        return text
+
+    async def decide(case: Case, ask: Ask) -> Result:
+        try:
+            text = await attempt(ask, PROMPT_BYTES, REQUEST)
+        except CaseFailed:
+            text = await attempt(ask, PROMPT_BYTES // 2, f"{REQUEST} {AGAIN}")
+        return _saying(case, model, text)
+
+    return Scorer(model.name, "writer", (model.name,), decide)
