@@ -29,6 +29,7 @@ def write_frame(
     page = Template(asset("page.html")).substitute(
         command=joined(command),
         title=joined(title),
+        kind="" if script else "plain",
         style=style,
         style_hash=_digest(style),
         script=script,

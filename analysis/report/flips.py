@@ -77,20 +77,20 @@ class Flips(NamedTuple):
     @property
     def scored(self) -> Array:
         """A mask of the units that have a value on both sides."""
-        return ~np.isnan(self.means[0] + self.means[1])
+        return np.asarray(~np.isnan(self.means[0] + self.means[1]))
 
     def in_order(self, among: Array) -> Array:
         """The units of a mask, as the second side has them. Their numbers follow no order."""
         second, starts = self.sides[1], np.full(len(among), np.iinfo(np.int64).max)
         np.minimum.at(starts, second.units, second.places.astype(np.int64))
         units = np.flatnonzero(among)
-        return np.asarray(units[np.argsort(starts[units])])
+        return units[np.argsort(starts[units])]
 
     def worst_first(self, way: int) -> Array:
         """The units that went this way, from the one that moved the furthest."""
         units = self.in_order(self.ways == way)
         moves = abs(self.means[1] - self.means[0])[units].round(9)
-        return np.asarray(units[np.argsort(-moves, kind="stable")])
+        return units[np.argsort(-moves, kind="stable")]
 
     def telling_places(self, side: int) -> Array:
         """For each unit, the place of the side's result that lies furthest from the other side."""

@@ -1,5 +1,6 @@
 """What a comparison says of its flips: their counts, the judge's noise, and the cases."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 from ...texts import written_out
@@ -63,26 +64,20 @@ def noise_sentence(flips: Flips, noise: Noise | None, why_unknown: str = MEASURE
 
 def _answer(side: Judged) -> str:
     """With a model's name in place of its output's number."""
-    authors = {f"output {number}": model for number, model in enumerate(side.models, 1)}
-    answer = f"{authors[side.answer]} won" if side.answer in authors else side.answer
+    answer = side.answer
+    if winner := re.fullmatch(r"output (\d+)", answer):
+        author = side.models[int(winner[1]) - 1 :]
+        answer = f"a win for {author[0] if author else answer}"
     return answer if side.results == 1 else f"{answer} (one of {side.results:,} results)"
 
 
-def _outputs(case: FlippedCase) -> Iterator[tuple[str, str]]:
-    """Those that changed come first, and any that both sides have is shown once."""
-    shared = [output for output in case.first.outputs if output in case.second.outputs]
-
-    def name(side: Judged, at: int) -> str:
-        number = f" {at + 1}" if len(side.outputs) > 1 else ""
-        return f"output{number}" + "".join(f" ({one})" for one in side.models[at : at + 1])
-
-    for title, side in (("First", case.first), ("Second", case.second)):
-        for at, output in enumerate(side.outputs):
-            if output not in shared:
-                yield f"{title}'s {name(side, at)}", written_out(output)
-    for at, output in enumerate(case.first.outputs):
-        if output in shared:
-            yield f"Both sides' {name(case.first, at)}", written_out(output)
+def _outputs(whose: str, side: Judged, other: Judged, *, shared: bool) -> Iterator[tuple[str, str]]:
+    """The outputs that the other side has too, or those that it lacks."""
+    for at, output in enumerate(side.outputs):
+        if (output in other.outputs) == shared:
+            number = f" {at + 1}" if len(side.outputs) > 1 else ""
+            author = f" ({side.models[at]})" if side.models[at:] else ""
+            yield f"{whose} output{number}{author}", written_out(output)
 
 
 def _reasons(side: Judged, other: Judged) -> str:
@@ -107,8 +102,13 @@ def _exhibit(case: FlippedCase) -> Exhibit:
         ("The judge on the first", _reasons(first, second)),
         ("The judge on the second", _reasons(second, first)),
     ]
-    texts = [*_outputs(case), *(reasons if any(text for _, text in reasons) else ())]
-    return Exhibit(title, written_out(second.input or ""), texts)
+    texts = [
+        *_outputs("The first's", first, second, shared=False),
+        *_outputs("The second's", second, first, shared=False),
+        *(reasons if any(text for _, text in reasons) else ()),
+        *_outputs("Both sides'", first, second, shared=True),
+    ]
+    return Exhibit(title, written_out(second.input or first.input or ""), texts)
 
 
 def flipped_sections(flips: Flips, cases: Sequence[FlippedCase]) -> Iterator[Block]:
