@@ -47,6 +47,17 @@ def _scorer(judgment: Judgment, settings: Settings) -> Scorer:
     return scorer
 
 
+def _by_side(scorers: Sequence[Scorer], sides: Sequence[int]) -> Scorer:
+    """One scorer that gives each case to the judge of its unit's side."""
+
+    async def decide(case: Case, ask: Ask) -> Result:
+        return await scorers[sides[int(case.source or 0)]].decide(case, ask)
+
+    models = tuple(dict.fromkeys(model for one in scorers for model in one.models))
+    offline = all(one.offline for one in scorers)
+    return replace(scorers[0], models=models, offline=offline, decide=decide)
+
+
 class NoiseInquiry:
     """Sets each fresh answer against the stored one. A case's `source` is its unit's number."""
 
@@ -71,14 +82,8 @@ class NoiseInquiry:
             for side, results in enumerate(both[0])
         ]
 
-    async def _decide(self, case: Case, ask: Ask) -> Result:
-        return await self._scorers[self._units[int(case.source or 0)].side].decide(case, ask)
-
     def most_calls(self) -> Plan:
-        first, second = self._scorers
-        models = tuple(dict.fromkeys(first.models + second.models))
-        offline = first.offline and second.offline
-        scorer = replace(first, models=models, offline=offline, decide=self._decide)
+        scorer = _by_side(self._scorers, [unit.side for unit in self._units])
         return Plan([scorer], lambda _: self._cases, size=lambda: len(self._cases))
 
     def _trials(self, fresh: Sequence[Result]) -> list[Trial]:

@@ -12,10 +12,10 @@ from ..wording import counted, shown
 from .blocks import Block, Exhibit, Section
 
 MEASURE_IT = "To measure it, add --noise, which judges a sample again."
-_SOURCES = {
-    "repeats": "had the same texts on both sides and were judged twice",
-    "samples": "had their samples dealt out again",
-    "fresh": "were judged again",
+_TRIALS = {
+    "repeats": "on texts that both sides have and judged apart",
+    "samples": "with the judge's samples dealt out again",
+    "fresh": "with fresh replies",
 }
 
 
@@ -38,8 +38,8 @@ def counts_sentence(flips: Flips) -> str:
 def noise_sentence(flips: Flips, noise: Noise | None, why_unknown: str = MEASURE_IT) -> str:
     if not noise:
         return f"How many the judge's own noise would flip is unknown. {why_unknown}"
-    trials, scored = counted(noise.trials, flips.noun), int(flips.scored.sum())
-    basis = f"Of {trials} that {_SOURCES[noise.source]}, {noise.flipped:,} flipped."
+    trials, scored = counted(noise.trials, "trial"), int(flips.scored.sum())
+    basis = f"In {trials} {_TRIALS[noise.source]}, {noise.flipped:,} flipped."
     if not noise.exposed:
         return (
             "The sides have the same texts and the same answers, as the cache would give them, so "
@@ -47,7 +47,7 @@ def noise_sentence(flips: Flips, noise: Noise | None, why_unknown: str = MEASURE
             f"{percent(noise.flipped / noise.trials)}."
         )
     if noise.source == "repeats" and noise.trials == noise.exposed:
-        return f"{basis} No other did, so every flip is the judge's own noise."
+        return f"{basis} No other {flips.noun} did, so every flip is the judge's own noise."
     value, low, high, *_ = map(count, noise.estimate())
     more = "More" if noise.is_exceeded_by(flips) else "No more"
     text = (
