@@ -71,6 +71,13 @@ class Answer(Struct, gc=False):
         """How far the answer matches this label, from 0 to 1, by the one rule of its kind."""
         return self.kind.agreement(self.value, label)
 
+    def in_exact_words(self, value: Value) -> str:
+        """An answer or a label for people. The kind's own words give only a score's class."""
+        words = self.kind.in_words(value, self.scale)
+        if words.startswith("score ") and isinstance(value, float):
+            return f"score {round(value, 3):g}"
+        return words
+
 
 class Judgment(Answer, gc=False):
     """The answer on a whole case.

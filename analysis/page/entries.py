@@ -117,14 +117,7 @@ def _shown(answer: Answer, ok: bool) -> ShownAnswer:
 
 def _raters(answer: Answer) -> tuple[tuple[str, str], ...]:
     given = [("", answer.known), *((label.rater, label.value) for label in answer.labels)]
-    said = []
-    for rater, value in given:
-        if value is not None:
-            words = answer.kind.in_words(value, answer.scale)
-            if words.startswith("score ") and isinstance(value, float):
-                words = f"score {round(value, 3):g}"  # Its words give only a score's class.
-            said.append((rater, words))
-    return tuple(said)
+    return tuple((rater, answer.in_exact_words(one)) for rater, one in given if one is not None)
 
 
 def _settled(judgment: Judgment) -> str:

@@ -1,5 +1,6 @@
 """The cases that flipped, with their texts and the judge's reasons, read again from the results."""
 
+import re
 from collections.abc import Iterable, Iterator
 from typing import Any, Literal
 
@@ -13,6 +14,8 @@ from ..judgment import Answer, Judgment
 from ..stats.intervals import Array
 from .flips import BROKE, FIXED, Flips
 from .noise import Fetch
+
+_BARE_VERDICT = re.compile(r"\S{0,15}(\s\S{1,15})?")  # Such as "7" or "Output (a)".
 
 
 class Judged(Struct, omit_defaults=True):
@@ -45,12 +48,7 @@ class FlippedCase(Struct):
 
 
 def _in_words(answer: Answer) -> str:
-    if answer.value is None:
-        return "no answer"
-    words = answer.kind.in_words(answer.value, answer.scale)
-    if words.startswith("score ") and isinstance(answer.value, float):
-        return f"score {round(answer.value, 3):g}"  # Its words give only a score's class.
-    return words
+    return "no answer" if answer.value is None else answer.in_exact_words(answer.value)
 
 
 def _reasons(votes: Iterable[Vote], criterion: str | None = None) -> Iterator[str]:
@@ -58,7 +56,7 @@ def _reasons(votes: Iterable[Vote], criterion: str | None = None) -> Iterator[st
         about = vote.criterion or criterion
         if vote.members:
             yield from _reasons(vote.members, about)
-        elif text := vote.text.strip():
+        elif not _BARE_VERDICT.fullmatch(text := vote.text.strip()):
             if len(vote.order) > 1:  # The reply calls the outputs by their places.
                 text = f"(Output {vote.order[0]} was shown first.) {text}"
             yield f"{about}: {text}" if about else text

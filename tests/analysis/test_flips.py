@@ -153,7 +153,7 @@ def test_a_rubric_shows_the_criteria_that_changed(judge, provider, cli):
     text = cli("compare", "a.jsonl", "b.jsonl", "--flips", "flips.jsonl").stdout
 
     assert written()[0]["second"]["parts"] == {"Is polite.": "not met", "Is short.": "met"}
-    assert ("Is polite.: no" in text, "Is short" in text) == (True, False)
+    assert ("Is polite.: not met" in text, "Is short" in text) == (True, False)
 
 
 def test_repeats_and_instructions_are_one_line_with_the_results_that_tell_most():
@@ -220,6 +220,17 @@ def test_texts_stay_text_and_the_worst_few_are_printed(cli):
     assert re.findall(r"Case (\d) went", text) == re.findall(r"Case (\d) went", marked) == [*"243"]
     assert ("\x1b" in text, "<script>" in marked) == (False, False)
     assert html.escape(hostile[:25]) in Path("page.html").read_text("utf-8")
+
+
+def test_the_page_shows_the_two_outputs_side_by_side(tab, tmp_path):
+    judgeline.compare(rated([9, 9]), rated([1, 9], "new"), html="page.html")
+
+    tab.open(tmp_path / "page.html")
+
+    script = """() => [...document.querySelectorAll(".panels > *")]
+        .map(one => [one.getBoundingClientRect().top, one.checkVisibility()])"""
+    first, second, reason, _ = tab.run(script)
+    assert (first, reason[0] > first[0]) == ([second[0], True], True)
 
 
 def test_a_gate_can_be_on_the_cases_that_broke(cli):
@@ -366,6 +377,12 @@ def test_each_side_is_judged_again_by_its_own_judge_against_its_labels(judge, pr
     assert asked == {("judge", False), ("other", True)}
 
 
+def test_workers_can_judge_the_sample(judge, provider):
+    sides = judge(outputs(3, "old")), judge(outputs(3, "new"))
+
+    assert measured(provider, *sides, workers=2)["noise"]["trials"] == 6
+
+
 def test_a_spent_budget_gives_what_was_measured(judge, provider, cli):
     for name in ("old", "new"):
         judgeline.save(judge(outputs(20, name)), name)
@@ -394,6 +411,6 @@ def test_without_texts_flips_have_answers_and_noise_says_what_it_needs(judge, pr
     sides = [judge(outputs(3, "one", quality=quality), no_texts=True) for quality in (5, 2)]
 
     assert counts(*map(iter, sides)) == {"mean_score": (3, 0)}
-    assert written()[0]["second"] == {"id": 0, "answer": "score 2", "reasons": ["2"]}
+    assert written()[0]["second"] == {"id": 0, "answer": "score 2"}
     with pytest.raises(UsageError, match="--no-texts"):
         measured(provider, *sides)

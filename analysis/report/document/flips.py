@@ -24,6 +24,8 @@ def _meaning(flips: Flips) -> str:
     table, (family, _, name) = flips.sides[0].table, flips.figure.partition(".")
     if family == "shares" and table.key.categories:
         return f" The categories have no values, so to break is to leave the first, {name}."
+    if family == "shares":
+        return f" A case broke if {name} lost some of its first place."
     if flips.figure in ("mean_score", "mean_error") and table.scale != (0, 1):
         return f" A move of {shown(flips.figure, flips.least)} or more counts."
     return ""
@@ -64,7 +66,7 @@ def noise_sentence(flips: Flips, noise: Noise | None, why_unknown: str = MEASURE
 
 def _answer(side: Judged) -> str:
     """With a model's name in place of its output's number."""
-    answer = side.answer
+    answer = "a tie" if side.answer == "tie" else side.answer
     if winner := re.fullmatch(r"output (\d+)", answer):
         author = side.models[int(winner[1]) - 1 :]
         answer = f"a win for {author[0] if author else answer}"
@@ -81,12 +83,11 @@ def _outputs(whose: str, side: Judged, other: Judged, *, shared: bool) -> Iterat
 
 
 def _reasons(side: Judged, other: Judged) -> str:
-    """Of a judgment with parts, only those that changed. A reply of one word is no reason."""
+    """Of an answer with parts, only those that changed."""
     changed = {name: one for name, one in side.parts.items() if other.parts.get(name) != one}
     openings = tuple(f"{name}: " for name in changed) or ("",)
-    reasons = [one for one in side.reasons if one.startswith(openings)]
-    bare = [f"{name}: {answer}" for name, answer in changed.items()]
-    return "\n\n".join([one for one in reasons if " " in one or len(one) > 20] or bare)
+    answers = [f"{name}: {answer}" for name, answer in changed.items()]
+    return "\n\n".join(answers + [one for one in side.reasons if one.startswith(openings)])
 
 
 def _exhibit(case: FlippedCase) -> Exhibit:
