@@ -41,11 +41,11 @@ MAX_ROWS = 10_000
 def _fingerprint(judgment: Judgment) -> tuple[int, int, bool]:
     """Without their texts, outputs are known to be the same only if they come from the same run."""
     result = judgment.result
-    cached = result.usage.cache_hits > 0
+    paid = result.usage.calls > 0 and not result.usage.cache_hits
     if not (outputs := judgment.outputs):
-        return hash((result.run, result.lengths)) if result.run else 0, 0, cached
+        return hash((result.run, result.lengths)) if result.run else 0, 0, paid
     texts = outputs, result.input, result.reference, result.context, result.criteria, result.images
-    return hash(outputs), hash(texts), cached
+    return hash(outputs), hash(texts), paid
 
 
 def _stratum(judgment: Judgment) -> object:

@@ -84,8 +84,8 @@ def exposure(flips: Flips) -> Exposure:
     """Where both sides have the same texts, the cache may have given them one reply.
 
     A result does not say whose reply it got, and a copy of a file looks as if it was paid for
-    again. So such units are sorted by which sides hit the cache, and a sort is taken to share its
-    replies unless some answer in it differs. Only a sort with no hit at all is evidence of noise.
+    again. So such units are sorted by which sides paid for them, and a sort is taken to share its
+    replies unless some answer in it differs. Only what both sides paid for is evidence of noise.
     """
     scored = flips.scored
     if not have_one_judge(flips):
@@ -98,8 +98,8 @@ def exposure(flips: Flips) -> Exposure:
         contents = [one["length_1"].astype(np.int64) << 32 | one["length_2"] for one in cases]
     ours, theirs = map(_digests, flips.sides, contents)
     same = scored & (ours == theirs)
-    hits = [side.sums(one["cached"]) > 0 for side, one in zip(flips.sides, marks, strict=True)]
-    sorts = hits[0] + 2 * hits[1]
+    unpaid = [side.sums(~one["paid"]) > 0 for side, one in zip(flips.sides, marks, strict=True)]
+    sorts = unpaid[0] + 2 * unpaid[1]
     differ = moved(*flips.means, least=0) != 0
     apart = np.isin(sorts, sorts[same & differ])
     return Exposure(scored & (~same | apart), same & apart & (sorts == 0) & has_texts)

@@ -333,6 +333,10 @@ def test_samples_are_evidence_that_a_real_change_does_not_inflate(judge, samples
     assert (alike["beyond_noise"], worse["beyond_noise"]) == (False, True)
 
 
+def test_a_judge_that_made_no_call_may_have_been_edited_and_is_no_evidence():
+    assert judgeline.compare(rated([1, 5, 9]), rated([2, 5, 3]))[0]["noise"] is None
+
+
 def test_the_members_of_a_jury_are_no_samples(judge):
     sides = [judge(outputs(5, one), model="jury(openai/a,openai/b)") for one in ("old", "new")]
 
