@@ -20,20 +20,22 @@ PROMPT_BYTES = 18_000
 
 CRITIQUE = f"You explain why an output that was written for an instruction failed. {MATERIAL}"
 WHY = (
-    "# Question\nWhat is the main thing that is wrong with the output? Answer in one short "
-    "sentence, and give no score."
+    "# Question\nCompare the output with what a good one would be, in both content and form. What "
+    "does this one do instead? Name its most striking fault in at most 15 words, so exactly that "
+    'the words would not fit any other bad output. Start with "It".'
 )
 TASK = (
     "You find the failure modes of an AI system: the kinds of mistake that it makes again and "
     f"again. You are shown outputs that failed, each with a judge's reasons. {MATERIAL}"
 )
 REQUEST = (
-    "# Your task\nGroup these failures by what went wrong, and not by their topic. Name each "
-    "failure mode, the commonest first. Give as many as there are different kinds of mistake, "
-    f"rare ones included, and at most {MOST_WRITTEN}. Each must be specific enough to suggest a "
-    'fix, unlike "poor quality", and no two may overlap. Add none for "other". Reply with only a '
-    'JSON list of objects, each with a "name" of two to five words and a "description" of one '
-    "sentence, by which a reader could recognise the mode in a new output."
+    "# Your task\nGroup these failures by what the output does wrong, and not by their topic. Read "
+    "the outputs themselves, since the reasons may be vague or mistaken. Name each failure mode, "
+    "the commonest first. Give one for each different kind of mistake, rare ones included, and at "
+    f'most {MOST_WRITTEN}. Each must be specific enough to suggest a fix, and no two may '
+    'overlap. Add none for "other". Reply with only a JSON list '
+    'of objects, each with a "name" of two to five words and a "description" of one sentence, by '
+    "which a reader could recognise the mode in a new output."
 )
 AGAIN = 'Keep exactly to this form: [{"name": "...", "description": "..."}, ...]'
 
