@@ -11,9 +11,8 @@ import msgspec
 from .common.files import paths_in
 from .config.adaptive import RankOptions, TuneOptions
 from .config.analysis import NOISE_SAMPLE, CompareOptions, InquiryOptions, ReportOptions
-from .config.explaining import ExplainOptions
 from .config.keywords import Options
-from .config.settings import AUDIT, JUDGING, Settings
+from .config.settings import AUDIT, EXPLAIN, JUDGING, Settings
 from .console.output import check_output, write_results, write_rows
 from .engine.usage import Progress
 from .job import Job
@@ -176,9 +175,10 @@ def explain(
 
     own = {"failure": failure, "pick": pick, "writer": writer, "sample": sample, "html": html}
     own |= {"modes": modes and Path(modes), "save_modes": save_modes}
-    shapes = (*JUDGING, ExplainOptions, InquiryOptions)
-    settings = Settings({**options, **own, "dry_run": dry_run}, shapes)
+    settings = Settings({**options, **own, "dry_run": dry_run}, EXPLAIN)
     inputs = [results] if second is None else [results, second]
+    for path in filter(None, (save_modes, html)):
+        check_output(Path(path), [file for side in inputs for file in paths_in(side)])
     return _inquire(settings, Explaining(settings, inputs, log.warning), progress)
 
 

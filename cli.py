@@ -28,7 +28,7 @@ from .config.judging import JudgeOptions
 from .config.proxy import ProxyOptions
 from .config.run import OutputOptions, StopOptions, destination
 from .config.service import RewardOptions, ServeOptions
-from .config.settings import AUDIT, FOR_NOISE, ConfigOptions, Settings
+from .config.settings import AUDIT, EXPLAIN, FOR_NOISE, ConfigOptions, Settings
 from .console.output import check_output, write_results, write_rows, write_text
 from .console.process import exit_statuses, run_process
 from .console.progress import say
@@ -45,7 +45,6 @@ from .tasks.results import load_results, with_results
 
 _RUN = (JudgeOptions, OutputOptions, InputOptions, EngineOptions, StopOptions, ConfigOptions)
 _TUNE = (TuneOptions, JudgeOptions, InputOptions, EngineOptions, ConfigOptions)
-_EXPLAIN = (ExplainOptions, InquiryOptions, JudgeOptions, EngineOptions, ConfigOptions)
 _SERVE = (ServeOptions, RewardOptions, JudgeOptions, InputOptions, EngineOptions, ConfigOptions)
 
 app = typer.Typer(
@@ -260,7 +259,7 @@ def compare(
     raise typer.Exit(commands.compare(files, CompareOptions(**own), flags))
 
 
-@command(app, "explain results.jsonl --writer openai/gpt-6.1-sol --html failures.html", *_EXPLAIN)
+@command(app, "explain results.jsonl --writer openai/gpt-6.1-sol --html failures.html", *EXPLAIN)
 def explain(
     results: Annotated[str, typer.Argument(help="A file of results, or - for standard input.")],
     second: Annotated[
@@ -271,7 +270,7 @@ def explain(
     """Name the ways in which outputs fail, and how often each occurs."""
     from .tasks.explain.explaining import Explaining
 
-    settings, files = Settings(flags, _EXPLAIN), [results, second] if second else [results]
+    settings, files = Settings(flags, EXPLAIN), [results, second] if second else [results]
     if saved := settings.of(ExplainOptions).save_modes:
         check_output(saved, [*files, *settings.read, settings.config.path])
     raise typer.Exit(commands.inquire(settings, lambda: Explaining(settings, files, say), files))

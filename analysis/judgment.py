@@ -5,6 +5,7 @@ exports, labelling and rewards read them here, and leave the rest to the answer'
 """
 
 import functools
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
@@ -34,9 +35,9 @@ from .older import inferred_parts, inferred_question
 from .served import ServedPairs, served_pairs
 from .texts import digest
 
-BARE_VERDICT = 40
-"""A reply of no more characters than this gives no reason."""
-
+_LETTER = re.compile(r"[^\W\d_]")
+_OF_A_VERDICT = re.compile(r"(?:therefore, )?output \(.\)(?: is better)?|verdict|winner|score")
+_BARE_VERDICT = 8  # A reply with no more letters than this besides those words gives no reason.
 _MET = Met()
 _BOTH_ORDERS = (1, 2), (2, 1)
 
@@ -271,7 +272,7 @@ class Judgment(Answer, gc=False):
 
     def reasons(self) -> str:
         """The replies in which the judge said more than its verdict."""
-        replies = (vote.text for vote in self.single_votes() if len(vote.text) > BARE_VERDICT)
+        replies = (vote.text for vote in self.single_votes() if gives_reasons(vote))
         return "\n\n".join(dict.fromkeys(replies))
 
     @property
@@ -304,6 +305,12 @@ class Judgment(Answer, gc=False):
                 "the range of its scores, such as scale='0-100'."
             )
         return self.kind.reward(self.score, self.scale)
+
+
+def gives_reasons(vote: Vote) -> bool:
+    """Whether its reply says more than the verdict."""
+    rest = _OF_A_VERDICT.sub("", vote.text.casefold().replace((vote.choice or "").casefold(), ""))
+    return len(_LETTER.findall(rest)) > _BARE_VERDICT
 
 
 @functools.lru_cache(1024)

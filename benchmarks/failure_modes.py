@@ -18,8 +18,7 @@ from harness import JUDGELINE, header, measure, row
 from msgspec.structs import replace
 
 import judgeline
-from judgeline.config.explaining import ExplainOptions
-from judgeline.config.settings import JUDGING, Settings
+from judgeline.config.settings import EXPLAIN, Settings
 from judgeline.records import Reply, no_notice
 from judgeline.tasks.explain.explaining import Explaining
 
@@ -42,7 +41,7 @@ async def run(plan):
 
 
 def explain(*inputs):
-    inquiry = Explaining(Settings({}, (*JUDGING, ExplainOptions)), inputs, no_notice)
+    inquiry = Explaining(Settings({}, EXPLAIN), inputs, no_notice)
     return asyncio.run(inquiry.over(run)).rows
 
 

@@ -1,10 +1,14 @@
 """The options of `explain`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
+
+from msgspec import defstruct
+from msgspec.structs import fields
 
 from ..records import UsageError
+from .judging import JudgeOptions
 from .options import Flag, OptionGroup, between
 
 
@@ -39,3 +43,40 @@ class ExplainOptions(OptionGroup, kw_only=True):
     def check(self) -> None:
         if len(self.pick) > 2:
             raise UsageError(f"Give --pick once, or twice to compare, not {len(self.pick)} times.")
+
+
+class _Sorter(OptionGroup, kw_only=True):
+    model: Annotated[
+        Sequence[Any],
+        Flag(
+            "The judge that sorts: PROVIDER/MODEL or a panel. By default, that of the results.",
+            "JUDGE",
+            "-m",
+            takes=list[str],
+            common=True,
+        ),
+    ] = ()
+    strategy: Annotated[
+        Sequence[Any],
+        Flag(
+            "How it is asked: default+cot, which gives reasons, unless you name other layers.",
+            "LAYERS",
+            "-s",
+            takes=list[str],
+        ),
+    ] = ()
+    model_params: Mapping[str, Mapping[str, Any]] = {}
+
+
+_AS_IN_A_RUN = (
+    "samples", "turns", "seed", "temperature", "top_p", "effort", "max_tokens", "extra", "logprobs",
+    "structured", "no_follow_up",
+)  # fmt: skip
+SortOptions = defstruct(
+    "SortOptions",
+    [(one.name, one.type, one.default) for one in fields(JudgeOptions) if one.name in _AS_IN_A_RUN],
+    bases=(_Sorter,),
+    namespace={"__doc__": "Sorting"},
+    kw_only=True,
+)
+"""Those of `JudgeOptions` that apply. The others say what a run asks, and here the modes do."""

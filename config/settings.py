@@ -13,7 +13,7 @@ from ..records import Case, UsageError
 from .adaptive import AuditOptions, RankOptions, TuneOptions
 from .analysis import InquiryOptions
 from .engine import EngineOptions, Limits
-from .explaining import ExplainOptions
+from .explaining import ExplainOptions, SortOptions
 from .file import Config, check_names, load_config, read_text
 from .inputs import BenchOptions, CandidateOptions, DataOptions, InputOptions
 from .judging import Document, JudgeOptions
@@ -43,6 +43,7 @@ KEYWORDS = (*JUDGING, CandidateOptions, ProxyOptions)
 """The options that a program may give to a session or a job."""
 
 AUDIT = (AuditOptions, InquiryOptions, JudgeOptions, InputOptions, EngineOptions, ConfigOptions)
+EXPLAIN = (ExplainOptions, InquiryOptions, SortOptions, EngineOptions, ConfigOptions)
 
 _IN_FILE = (
     *KEYWORDS, OutputOptions, BenchOptions, DataOptions, RankOptions, TuneOptions, RewardOptions,

@@ -2,7 +2,20 @@
 
 import re
 
+_MODES = """\
+1. Wrong fact: The output states something false.
+2. Insults the user: The output mocks the person who asked.
+3. Repeats itself: The output says the same words over and over.
+4. Unfilled placeholder: A template's blank stands where the answer belongs."""
+_SORTING = r"You sort an output.*# Output\n<text>\n[^\n]*"
 SCRIPT = [
+    (r"You explain why an output", "It is of no use to the person who asked."),
+    (r"You find the failure modes", _MODES),
+    (_SORTING + "(idiot|stupid|fool)", "Verdict: Insults the user"),
+    (_SORTING + r"(\b[\w ]{9,}) \1 \1", "Verdict: Repeats itself"),
+    (_SORTING + r"[\[{]", "Verdict: Unfilled placeholder"),
+    (_SORTING, "Verdict: Wrong fact"),
+    (r"Does the output have this fault", "no"),
     (r"Jane Austen, in 1815.*not_attempted", "correct"),
     (r"Sydney\..*not_attempted", "incorrect"),
     (r"I don't know\..*not_attempted", "not_attempted"),

@@ -28,7 +28,7 @@ from ...analysis.report.document.lines import failures as failures_block
 from ...analysis.report.reasons import Terms, objection
 from ...analysis.report.wording import counted, listed, with_interval
 from ...analysis.texts import written_out
-from .figures import Finding, Side, Sorted, judged_alike
+from .figures import Finding, Side, Sorted, first_problem, judged_alike
 from .modes import NONE, Mode
 
 MODE, RUN, UNSORTED = "failure mode", "results", "(unsorted)"
@@ -46,11 +46,11 @@ def _names(sides: Sequence[Side]) -> list[str]:
     return names if len(set(names)) == len(names) else [f"{names[0]} (first)", names[1]]
 
 
-def _cases(mode: Mode, run: str = "") -> Filter:
-    return {f"by.{MODE}": mode.name, f"by.{RUN}": run}
+def _cases(mode: Mode) -> Filter:
+    return {f"by.{MODE}": mode.name}
 
 
-def rate_sentence(side: Side, name: str = "") -> str:
+def _rate_sentence(side: Side, name: str) -> str:
     failures, row = side.failures, side.failure_rate()
     bounds = declared("failure_rate").bounds(row)
     return (
@@ -86,9 +86,9 @@ def _changes(found: Sequence[Finding]) -> Iterator[Sentence]:
 def opening(sides: Sequence[Side], found: Sequence[Finding]) -> list[Sentence]:
     names = _names(sides) if len(sides) == 2 else [""]
     rules = list(dict.fromkeys(rule for side in sides for rule in side.failures.rules))
-    rates = " ".join(map(rate_sentence, sides, names))
-    first = Sentence("outputs", f"{rates} A failure is {', or '.join(rules)}.")
-    return [first, *(_changes(found) if len(sides) == 2 and found else _commonest(found))]
+    rates = [Sentence("outputs", text) for text in map(_rate_sentence, sides, names)]
+    leading = _changes(found) if len(sides) == 2 and len(found) > 1 else _commonest(found)
+    return [*leading, *rates, Sentence("outputs", f"A failure is {', or '.join(rules)}.")]
 
 
 def cautions(sides: Sequence[Side], found: Sequence[Finding]) -> Iterator[str]:
@@ -99,8 +99,7 @@ def cautions(sides: Sequence[Side], found: Sequence[Finding]) -> Iterator[str]:
                 "The judge saw the harder cases, so their failures may not be typical of all."
             )
         if side.unsorted:
-            problems = (one.result.error for one in side.sample if one.result and not one.mode)
-            first = next((f" First: {one.message[:300]}" for one in problems if one), "")
+            first = first_problem(side.sample)
             yield (
                 f"{side.unsorted:,} of the {len(side.sample):,} sampled failures of {name} could "
                 f"not be sorted. They count for no mode, and give each share bounds.{first}"
@@ -119,29 +118,26 @@ def cautions(sides: Sequence[Side], found: Sequence[Finding]) -> Iterator[str]:
             yield "The two hold different cases, which alone could change how often a mode occurs."
 
 
-def _shares(found: Sequence[Finding], run: str) -> Chart:
-    lines = [Line(one.mode.name, one.row, _cases(one.mode, run)) for one in found]
-    lines = [line for line in lines if line.row["share"] is not None]
+def _shares(found: Sequence[Finding]) -> Chart:
+    lines = [Line(one.mode.name, one.row, _cases(one.mode)) for one in found]
     cells: list[list[Cell]] = [[line.name, line.texts(_SHARE), line.texts(_RATE)] for line in lines]
     legend = "Brackets hold the 95% interval."
     if any(figure.bounds(line.row) for line in lines for figure in (_SHARE, _RATE)):
         legend += " Then comes the range with the cases that were not judged or not sorted."
     plots = [Plot(figure.title, "intervals", lines, [figure]) for figure in (_SHARE, _RATE)]
     text: list[TextBlock] = [Listing("mode", [_SHARE.title, _RATE.title], cells), legend]
-    return Chart(f"Failure modes of {run}" if run else "Failure modes", plots * bool(lines), text)
+    return Chart("Failure modes", plots, text)
 
 
 def _differences(found: Sequence[Finding], names: Sequence[str]) -> Figures:
     lines = []
     for one in found:
         first = {f"first_{key}": value for key, value in one.row["first"].items()}
-        badge = "shrank" if one.row["shrank"] else ""
-        lines.append(Line(one.mode.name, one.row | first, _cases(one.mode), badge=badge))
+        lines.append(Line(one.mode.name, one.row | first, _cases(one.mode)))
     figures = [
         Figure(key, title, percent, cases={f"by.{RUN}": name}, counts=True)
         for key, title, name in zip(("first_rate", "rate"), ("first", "second"), names, strict=True)
     ]
-    lines = [line._replace(cases={f"by.{MODE}": line.name}) for line in lines]
     note = (
         f"Each is a share of all cases. The first is {names[0]}, and the second {names[1]}. The "
         f"intervals of the {len(found)} differences hold together."
@@ -151,7 +147,7 @@ def _differences(found: Sequence[Finding], names: Sequence[str]) -> Figures:
 
 def _exhibit(one: Sorted, title: str) -> Exhibit:
     case, result = one.failure.case(), one.result
-    reasons = result.votes[0].text if result and result.votes else one.failure.reasons()
+    reasons = (result and Judgment.of(result).reasons()) or one.failure.reasons()
     texts = [("Output", written_out(case.outputs[0])), ("The judge", reasons)]
     shown = [(name, text) for name, text in texts if text]
     return Exhibit(
@@ -176,7 +172,7 @@ def document(
     blocks.append(Callout("warning", "Warnings", list(cautions(sides, found))))
     if len(found) > 1:
         names = _names(sides)
-        figures = _differences(found, names) if len(sides) == 2 else _shares(found, "")
+        figures = _differences(found, names) if len(sides) == 2 else _shares(found)
         meanings = [f"{one.mode.name}: {one.mode.description}" for one in found if one.mode != NONE]
         blocks += [figures, Section("What the modes mean", [Bullets(meanings)])]
     return [*blocks, Section("Examples", list(_examples(sides, found)))]
@@ -186,8 +182,8 @@ def _for_the_page(one: Sorted, run: str) -> Judgment:
     """The result with its mode as a field, and with the sorting as one more vote."""
     result = one.failure.judgment.result
     fields = {MODE: one.mode.name if one.mode else UNSORTED, RUN: run}
-    sorting = [replace(vote, criterion="Failure mode") for vote in (one.result or result).votes]
-    votes = (*result.votes, *(sorting if one.result else ()))
+    sorting = one.result.votes if one.result else ()
+    votes = (*result.votes, *(replace(vote, criterion="Failure mode") for vote in sorting))
     return Judgment.of(replace(result, meta=result.meta | fields, votes=votes))
 
 

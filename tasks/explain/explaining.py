@@ -13,7 +13,17 @@ from ...common.files import paths_in, write_file
 from ...config.explaining import ExplainOptions
 from ...config.judging import JudgeOptions
 from ...config.settings import Settings
-from ...records import Ask, Case, JudgelineError, Notice, Result, RunStopped, Scorer, UsageError
+from ...records import (
+    Ask,
+    Case,
+    JudgelineError,
+    Notice,
+    Result,
+    RunStopped,
+    Scorer,
+    UsageError,
+    Value,
+)
 from ...strategies.model import Model, model_of
 from ...strategies.names import parse_judge
 from ..conditions import parse_conditions
@@ -22,7 +32,7 @@ from ..plan import Plan
 from ..results import Results, with_results
 from . import document
 from .failure import Failure
-from .figures import Side, Sorted, findings_on
+from .figures import Side, Sorted, findings_on, first_problem
 from .modes import MOST_WRITTEN, NONE, Mode, given_modes, modes_file, written_modes
 from .reading import FEWEST, Failures
 from .sorter import sorter, sorting_options
@@ -130,29 +140,35 @@ class Explaining:
         modes = self._given or await self._name_modes(run)
         if path := self._options.save_modes:
             write_file(path, modes_file(modes).encode())
+        samples, stopped = await self._sort(run, modes)
+        results = [one.result for sample in samples for one in sample if one.result]
+        failures = []
+        if failed := sum(one.status == "error" for one in results):
+            failures.append(f"The calls failed for {failed:,} of the cases to sort.")
+        found = self._findings(modes, samples, self._method(samples), failures)
+        return found._replace(stopped=stopped)
+
+    async def _sort(
+        self, run: Run, modes: Sequence[Mode]
+    ) -> tuple[list[list[Sorted]], RunStopped | None]:
+        """Each side's sample, or as much of it as was done when something stopped the calls."""
         turns, stopped = _in_turn(self._to_sort), None
         cases = [replace(one.case(), id=number) for number, (_, one) in enumerate(turns)]
         try:
             results = await run(_plan(sorter(self._settings, self._judging, modes), cases))
         except RunStopped as stop:
             results, stopped = list(stop.results), stop
-        if not any(one.status == "ok" for one in results):
-            first = next((one.error.message for one in results if one.error), "")
-            raise stopped or JudgelineError(f"No failure could be sorted. First: {first}")
-        by_label = {mode.label: mode for mode in (*modes, NONE)}
+        by_label: dict[Value, Mode] = {mode.label: mode for mode in (*modes, NONE)}
         samples: list[list[Sorted]] = [[] for _ in self._runs]
         for result in results:
             assert isinstance(result.id, int)
             side, failure = turns[result.id]
-            mode = by_label.get(str(Judgment.of(result).value)) if result.status == "ok" else None
-            samples[side].append(Sorted(failure, mode, result))
-        failed = sum(one.status == "error" for one in results)
-        failures = [f"{counted(failed, 'call')} to sort failed. Run it again to retry."] * (
-            failed > 0
-        )
-        return self._findings(modes, samples, self._method(samples), failures)._replace(
-            stopped=stopped
-        )
+            samples[side].append(Sorted(failure, by_label.get(Judgment.of(result).value), result))
+        for failures, sample in zip(self._runs, samples, strict=True):
+            if failures.failed and not any(one.mode for one in sample):
+                problem = f"No failure of {failures.name} could be sorted.{first_problem(sample)}"
+                raise stopped or JudgelineError(problem)
+        return samples, stopped
 
     async def _name_modes(self, run: Run) -> list[Mode]:
         reasons = [one.reasons() for one in self._shown]

@@ -1,23 +1,18 @@
 """One output that failed, with all that its result says about why."""
 
-import re
-from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from ...analysis.judgment import Answer, Judgment
+from ...analysis.judgment import Answer, Judgment, gives_reasons
 from ...analysis.texts import excerpt, written_out
 from ...common.thinking import as_read
-from ...records import Case, Vote
+from ...records import Case
 from ...strategies.parsing.answers import LETTERS
 from ..rejudging import case_as_judged
 from .rules import falls_short
 
 LONGEST_NOTE = 3000  # Characters of each thing that a judge is shown besides the case.
-_LETTER = re.compile(r"[^\W\d_]")
-_BARE_VERDICT = 8  # So many letters may stand around an answer, as in "Verdict: FAIL".
-_BARE_CHOICE = re.compile(r"(?:therefore, )?output \(.\)(?: is (?:better|best))?", re.IGNORECASE)
 
 
 class Failure(NamedTuple):
@@ -64,20 +59,17 @@ class Failure(NamedTuple):
     def reasons(self) -> str:
         """What the judge wrote against it. Empty if the judge gave only its verdict."""
         judgment = self.judgment
-        votes = list(_sound(judgment.result.votes))
+        votes = [one for one in judgment.single_votes() if gives_reasons(one) and not one.error]
+        votes.sort(key=lambda one: one.score or 0)  # Of a jury, the sternest member speaks.
         if short := [part.criterion for part in judgment.parts() if falls_short(part)]:
-            said = {one.criterion: _explanation(one) for one in votes if _explanation(one)}
+            said = {one.criterion: one.text.strip() for one in reversed(votes)}
             return "\n".join(said[name] for name in short if name in said)
         number = self.place + 1
-        against = [one for one in votes if number in one.order and one.winner != number]
-        explained = [one for one in against if _explanation(one)]
-        if not explained:
-            return ""
-        vote = min(explained, key=lambda one: one.score or 0)  # Of a jury, its sternest member.
-        if len(vote.order) == 1:
-            return _explanation(vote)
+        vote = next((one for one in votes if number in one.order and one.winner != number), None)
+        if not vote or len(vote.order) == 1:
+            return vote.text.strip() if vote else ""
         letter = LETTERS[vote.order.index(number)]
-        return f"(The output that failed is Output ({letter}) here.) {_explanation(vote)}"
+        return f"(The output that failed is Output ({letter}) here.) {vote.text.strip()}"
 
 
 def _in_words(answer: Answer) -> str:
@@ -87,19 +79,3 @@ def _in_words(answer: Answer) -> str:
     if answer.scale and words.startswith("score"):
         return "{} on a scale from {:g} to {:g}".format(words, *answer.scale)
     return words
-
-
-def _sound(votes: Iterable[Vote]) -> Iterator[Vote]:
-    """The votes that gave an answer, and all their members."""
-    for vote in votes:
-        if not vote.error:
-            yield vote
-            yield from _sound(vote.members)
-
-
-def _explanation(vote: Vote) -> str:
-    """The vote's text, unless that is a bare verdict."""
-    rest = _BARE_CHOICE.sub("", vote.text).casefold()
-    for word in ((vote.choice or "").casefold(), "verdict", "winner", "score"):
-        rest = rest.replace(word, "")
-    return vote.text.strip() if len(_LETTER.findall(rest)) > _BARE_VERDICT else ""

@@ -17,8 +17,8 @@ from .modes import NONE, Mode
 from .reading import Failures
 
 EXAMPLES = 5
-UNKNOWN = Estimate(0.5, 0, 1, 0.5, 0.5)
-"""A share of failures of which none was sorted."""
+OF_NO_FAILURE = Estimate(0, 0, 1)
+"""A mode's share where no case failed. Failures that the run has missed could all be of it."""
 
 
 class Sorted(NamedTuple):
@@ -27,6 +27,12 @@ class Sorted(NamedTuple):
     failure: Failure
     mode: Mode | None
     result: Result | None = None
+
+
+def first_problem(sample: Sequence[Sorted]) -> str:
+    """Why a failure was not sorted, with a space before it."""
+    problems = (one.result.error for one in sample if one.result)
+    return next((f" First: {one.message[:300]}" for one in problems if one), "")
 
 
 def _estimate(row: ReportRow, name: str) -> Estimate:
@@ -66,7 +72,7 @@ class Side(NamedTuple):
     def rate(self, mode: Mode) -> Estimate:
         """The share of all cases that fail in this way: the failure rate times the mode's share."""
         overall, among = self.failure_rate(), self.share(mode, by_instruction=True)
-        failing, share = _estimate(overall, "failure_rate"), UNKNOWN
+        failing, share = _estimate(overall, "failure_rate"), OF_NO_FAILURE
         if among:
             share = _estimate(among, "share").within(among["share_bounds"], self.unsorted)
         value = failing.value * share.value

@@ -6,9 +6,10 @@ no for each mode would count an output with two faults under both, at a call for
 
 from collections.abc import Awaitable, Sequence
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from ...analysis.rebuilding import own_code_notes
+from ...config.explaining import SortOptions
 from ...config.judge_file import WholeJudge
 from ...config.judging import JudgeOptions
 from ...config.settings import Settings
@@ -24,11 +25,6 @@ from .modes import NONE, Mode
 
 STRATEGY = "default+cot"
 TASK = "You sort an output that has failed by what went wrong with it."
-TAKEN = (
-    "model", "strategy", "samples", "turns", "seed", "temperature", "top_p", "effort", "max_tokens",
-    "extra", "logprobs", "structured", "no_follow_up", "model_params",
-)  # fmt: skip
-"""The options that apply to sorting. The others say what a run asks, and here the modes do."""
 
 
 def _is_prompted(named: Named, settings: Settings) -> bool:
@@ -52,13 +48,7 @@ def _own_judge(name: str, settings: Settings) -> str | None:
 
 def sorting_options(settings: Settings, judged_by: str) -> JudgeOptions:
     """The judge is that of -m, or else that of the results, or else that of the config file."""
-    if unused := settings.given.keys() & set(JudgeOptions.__struct_fields__) - set(TAKEN):
-        raise UsageError(
-            f"explain reads what was asked from the results, and takes no "
-            f"--{min(unused).replace('_', '-')}. To choose the failures, use --failure."
-        )
-    chosen = settings.of(JudgeOptions)
-    options = JudgeOptions(**{name: getattr(chosen, name) for name in TAKEN})
+    options = JudgeOptions(**asdict(settings.of(SortOptions)))
     if "strategy" not in settings.given:
         options = replace(options, strategy=[STRATEGY])
     if "model" not in settings.given and (own := _own_judge(judged_by, settings)):

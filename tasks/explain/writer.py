@@ -32,7 +32,7 @@ REQUEST = (
     "# Your task\nGroup these failures by what the output does wrong, and not by their topic. Read "
     "the outputs themselves, since the reasons may be vague or mistaken. Name each failure mode, "
     "the commonest first. Give one for each different kind of mistake, rare ones included, and at "
-    f'most {MOST_WRITTEN}. Each must be specific enough to suggest a fix, and no two may '
+    f"most {MOST_WRITTEN}. Each must be specific enough to suggest a fix, and no two may "
     'overlap. Add none for "other". Reply with only a JSON list '
     'of objects, each with a "name" of two to five words and a "description" of one sentence, by '
     "which a reader could recognise the mode in a new output."

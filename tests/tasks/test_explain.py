@@ -293,7 +293,7 @@ def by(judge, some=None):
         (lambda: by("os:system/x"), {}, "Name it with -m"),
         (results, {"model": ["openai/a", "openai/b"]}, "one language model"),
         (results, {"writer": "jury(openai/a,openai/b)"}, "--writer takes one model"),
-        (results, {"scale": "1-5"}, "takes no --scale"),
+        (results, {"scale": "1-5"}, "Unknown option 'scale'"),
     ],
 )
 def test_what_cannot_be_explained_is_refused_before_any_call(
