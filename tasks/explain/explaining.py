@@ -13,6 +13,7 @@ from ...common.files import paths_in, write_file
 from ...config.explaining import ExplainOptions
 from ...config.judging import JudgeOptions
 from ...config.settings import Settings
+from ...engine.simulation import preflight
 from ...records import (
     Ask,
     Case,
@@ -171,23 +172,31 @@ class Explaining:
         return samples, stopped
 
     async def _name_modes(self, run: Run) -> list[Mode]:
-        reasons = [one.reasons() for one in self._shown]
-        if unexplained := self._unexplained():
-            results = await run(_plan(critic(self._critic), list(unexplained.values())))
-            for at, result in zip(unexplained, results, strict=True):
-                reasons[at] = result.votes[0].text if result.votes else ""
-            if errors := [one.error.message for one in results if one.error]:
-                missing = counted(len(errors), "failure")
-                self._notice(f"The judge gave no reasons for {missing}. First: {errors[0]}")
-        lessons = list(zip(self._shown, reasons, strict=True))
+        await preflight([self._sorter], self._shown[0].case())  # Before the other calls are paid.
+        lessons = list(zip(self._shown, await self._reasons(run), strict=True))
         (written,) = await run(_plan(writer(self._writer, lessons, self._seed), [_NO_CASE]))
-        if written.error:
-            raise JudgelineError(
-                f"{self._writer.name} was asked twice, and named no failure mode. "
-                f"{written.error.message} For a reply that is not in the cache, add --seed "
-                f"{self._seed + 1}. Or give another --writer, or your own --modes."
-            )
-        return written_modes(written.votes[0].text)
+        if not (error := written.error):
+            return written_modes(written.votes[0].text)
+        problem = f"{self._writer.name} was asked twice, and named no failure mode. {error.message}"
+        if error.kind == "unparsed":
+            problem += f" For a reply that is not in the cache, add --seed {self._seed + 1}."
+        raise JudgelineError(f"{problem} You can also give another --writer, or your own --modes.")
+
+    async def _reasons(self, run: Run) -> list[str]:
+        """Why each of the writer's failures failed. It makes do without a few."""
+        reasons = [one.reasons() for one in self._shown]
+        if not (unexplained := self._unexplained()):
+            return reasons
+        results = await run(_plan(critic(self._critic), list(unexplained.values())))
+        for at, result in zip(unexplained, results, strict=True):
+            reasons[at] = result.votes[0].text if result.votes else ""
+        if errors := [one.error.message for one in results if one.error]:
+            missing = counted(len(errors), "failure")
+            problem = f"The judge gave no reasons for {missing}. First: {errors[0]}"
+            if len(errors) == len(self._shown):
+                raise JudgelineError(problem)
+            self._notice(problem)
+        return reasons
 
     def _method(self, samples: Sequence[Sequence[Sorted]]) -> str:
         sizes = " and ".join(f"{len(sample):,}" for sample in samples)

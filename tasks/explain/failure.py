@@ -22,13 +22,18 @@ class Failure(NamedTuple):
     place: int
 
     def case(self) -> Case:
-        """The case with this output alone, and without its thinking unless the judge read that."""
+        """The case with this output alone, and without its thinking unless the judge read that.
+
+        Its `meta` holds the notes that a judge is shown beside it, under their titles.
+        """
         whole, result = case_as_judged(self.judgment), self.judgment.result
         outputs = whole.outputs
         if result.thinking == "removed":
             outputs = tuple(as_read(one, whole.thought_opened) for one in outputs)
         alone = replace(whole, outputs=(outputs[self.place],), models=(), criteria=(), labels=())
-        notes = {"What the output was judged by": self.judgment.question.rubric}
+        asked = self.judgment.question
+        standard = asked.rubric or asked.template, asked.wording, asked.legend
+        notes = {"What the output was judged by": "\n".join(filter(None, standard))}
         if winners := [number for number in self.judgment.best if number != self.place + 1]:
             notes["Another output, which the judge preferred"] = written_out(
                 outputs[winners[0] - 1]
