@@ -40,8 +40,8 @@ async def run(plan):
     return [await plan.scorers[0].decide(case, ask) for case in plan.cases(no_notice)]
 
 
-def explain(*inputs):
-    inquiry = Explaining(Settings({}, EXPLAIN), inputs, no_notice)
+def explain(seed, *inputs):
+    inquiry = Explaining(Settings({"seed": seed}, EXPLAIN), inputs, no_notice)
     return asyncio.run(inquiry.over(run)).rows
 
 
@@ -54,7 +54,7 @@ def shares(runs):
         named, given, covered = Counter(), Counter(), Counter()
         for seed in range(runs):
             results = list(planted.results(size, seed))
-            rows = explain(results)
+            rows = explain(seed, results)
             modes = [one["mode"] for one in rows]
             truth = planted.true_shares(results, modes)
             named["common"] += set(SIGNS) - {RARE} <= set(modes)
@@ -90,7 +90,8 @@ def growth(runs):
     for name, (make, size, rates) in scenes.items():
         found = false = covered = 0
         for seed in range(runs):
-            rows = explain(list(make(size, 2 * seed, RATES)), list(make(size, 2 * seed + 1, rates)))
+            first, second = make(size, 2 * seed, RATES), make(size, 2 * seed + 1, rates)
+            rows = explain(seed, list(first), list(second))
             truth = dict.fromkeys((one["mode"] for one in rows), 0)
             truth[grown if grown in truth else NONE] = rates[grown] - RATES[grown]
             found += any(one["grew"] for one in rows if truth[one["mode"]])

@@ -9,10 +9,12 @@ from ...config.toml import table
 from ...records import UsageError, loads
 from ...strategies.parsing.answers import spaced
 from ...strategies.questionnaire import read_questionnaire
+from ...strategies.questions import CRITERION
 
 MOST_WRITTEN, MOST_GIVEN = 8, 30
 LONGEST_NAME, LONGEST_DESCRIPTION = 60, 300
-ASKING = "Does the output have this fault? "
+ASKING = f"{CRITERION.wording} "
+"""The words for a rubric's criteria. Asked whether an output has a "fault", small judges say no."""
 
 _MARKUP = re.compile(r'["“”<>`{}\[\]*#|\\:;=]')
 _CATCH_ALL = re.compile(
@@ -24,11 +26,11 @@ _DESCRIPTIONS = ("description", "definition", "explanation", "summary")
 _BULLET = r"(?:[-*•+]|#+(?: \d+[.)])?|\(?\d+[.)])[ \t]+"
 _LINE = re.compile(rf"({_BULLET})?(.+?)(?:[*_]*(?::|：| [-–—] )[*_]*\s*(.*))?")
 _FLAT_OBJECT = re.compile(r"\{[^{}]*\}")
-_HEADER = """\
+_HEADER = f"""\
 # Failure modes. Edit, add or remove them as you like.
 # `judgeline explain RESULTS --modes FILE` sorts failures into them.
 # `judgeline run CASES --questionnaire FILE` checks every output for each of them.
-task = "You check whether an output has a certain fault."
+task = "{CRITERION.preamble}"
 """
 
 

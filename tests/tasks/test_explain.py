@@ -403,7 +403,7 @@ def test_saved_modes_are_criteria_for_the_next_run_which_can_be_explained(comman
     assert command(saved(judged), "--save-modes", "modes.toml").returncode == 0
 
     def check(request):
-        kind = re.search(r"this fault\? It is (.*?)\.", request.prompt)[1].capitalize()
+        kind = re.search(r"do this\? It is (.*?)\.", request.prompt)[1].capitalize()
         return "yes" if SIGNS[kind] in request.prompt else "no"
 
     provider.answer = check
