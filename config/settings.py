@@ -47,7 +47,7 @@ EXPLAIN = (ExplainOptions, InquiryOptions, SortOptions, EngineOptions, ConfigOpt
 
 _IN_FILE = (
     *KEYWORDS, OutputOptions, BenchOptions, DataOptions, RankOptions, TuneOptions, RewardOptions,
-    ServeOptions, ExplainOptions,
+    ServeOptions,
 )  # fmt: skip
 """One judgeline.toml serves every command, and each passes over the options of the others."""
 SESSION_ONLY = (

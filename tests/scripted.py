@@ -15,7 +15,7 @@ SCRIPT = [
     (_SORTING + r"(\b[\w ]{9,}) \1 \1", "Verdict: Repeats itself"),
     (_SORTING + r"[\[{]", "Verdict: Unfilled placeholder"),
     (_SORTING, "Verdict: Wrong fact"),
-    (r"Does the output do this\? The output", "no"),
+    (r"Does the output do this\? (The|A) ", "no"),
     (r"Jane Austen, in 1815.*not_attempted", "correct"),
     (r"Sydney\..*not_attempted", "incorrect"),
     (r"I don't know\..*not_attempted", "not_attempted"),

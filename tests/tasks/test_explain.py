@@ -321,9 +321,9 @@ def test_what_cannot_be_explained_is_refused_before_any_call(
 
 
 def test_the_config_files_question_and_judge_do_not_reach_the_sorting(explain, provider):
-    Path("judgeline.toml").write_text('[run]\nmodel = "openai/other"\nscale = "1-5"\nsample = 5\n')
+    Path("judgeline.toml").write_text('[run]\nmodel = "openai/other"\nscale = "1-5"\n')
 
-    rows = explain(results(), sample=None)
+    rows = explain(results(), sample=5)
 
     assert rows[0]["sorted"] == 5
     assert {request.model for request in provider.requests} == {"judge"}
