@@ -24,9 +24,8 @@ from judgeline.tasks.explain.explaining import Explaining
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 import planted
-from planted import NONE, RATES, SIGNS
-
 from fakes import FakeProvider
+from planted import NONE, RATES, SIGNS
 
 RARE = min(RATES, key=RATES.get)
 

@@ -24,7 +24,6 @@ from ...analysis.report.document.blocks import (
     Sentence,
     TextBlock,
 )
-from ...analysis.report.document.lines import failures as failures_block
 from ...analysis.report.reasons import Terms, objection
 from ...analysis.report.wording import counted, listed, with_interval
 from ...analysis.texts import written_out
@@ -164,11 +163,9 @@ def _examples(sides: Sequence[Side], found: Sequence[Finding]) -> Iterator[Block
             yield _exhibit(examples[0], f'"{one.mode.name}". ')
 
 
-def document(
-    sides: Sequence[Side], found: Sequence[Finding], method: str, failures: Sequence[str]
-) -> Document:
+def document(sides: Sequence[Side], found: Sequence[Finding], method: str) -> Document:
     """`method` says where the modes and their shares come from, or why there are none."""
-    blocks: list[Block] = [failures_block(failures), Opening(opening(sides, found)), method]
+    blocks: list[Block] = [Opening(opening(sides, found)), method]
     blocks.append(Callout("warning", "Warnings", list(cautions(sides, found))))
     if len(found) > 1:
         names = _names(sides)

@@ -226,7 +226,7 @@ class Explaining:
     ) -> Findings:
         sides = list(map(Side, self._runs, samples))
         found = findings_on(modes, sides) if any(samples) else []
-        made = document.document(sides, found, method, failures)
+        made = document.document(sides, found, method)
         opening = [sentence.text for sentence in document.opening(sides, found)]
         return Findings(
             "explain",

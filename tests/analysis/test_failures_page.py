@@ -3,11 +3,11 @@
 import json
 from pathlib import Path
 
-import planted
 import pytest
-from planted import RATES
 
 import judgeline
+import planted
+from planted import RATES
 
 pytestmark = pytest.mark.xdist_group("browsers")
 

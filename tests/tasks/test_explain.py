@@ -6,18 +6,18 @@ import re
 from collections import Counter
 from pathlib import Path
 
-import planted
 import pytest
 from msgspec.structs import replace
-from planted import NONE, RATES, SIGNS, rated, step
 
 import judgeline
+import planted
 import runs
 from fakes import error
 from judgeline import JudgelineError, RunStopped, UsageError
 from judgeline.records import Case, Problem, Vote, result_of
 from judgeline.tasks.explain.modes import written_modes
 from judgeline.tasks.explain.writer import PROMPT_BYTES
+from planted import NONE, RATES, SIGNS, rated, step
 
 EVEN = dict.fromkeys(SIGNS, 0.1)
 ONE_MODE = '[{"name": "Wrong", "description": "It is wrong."}]'
