@@ -155,6 +155,28 @@ def tune(
     return figures | {"config": file and file.text}
 
 
+def _check_outputs(paths: Iterable[_Path | None], inputs: Iterable[object]) -> None:
+    files = [file for given in inputs for file in paths_in(given)]
+    for path in filter(None, paths):
+        check_output(Path(path), files)
+
+
+def _inquire(settings: Settings, inquiry: Inquiry, progress: OnProgress) -> list[dict[str, Any]]:
+    """The rows of the command's `--json`, or under `dry_run` the one row of the estimate."""
+    from .console.report import write_page
+
+    options = settings.of(InquiryOptions)
+    with Session.of(settings, log.warning) as session:
+        if options.dry_run:
+            return [session.estimate(inquiry.most_calls())]
+        findings = session.portal.call(session.inquire, inquiry, progress)
+    write_page(findings, options.html)
+    log.warning("%s", "\n".join([*findings.failures, *findings.remarks]))
+    if findings.stopped:
+        raise findings.stopped
+    return findings.rows
+
+
 def explain(
     results: Results,
     second: Results | None = None,
@@ -177,25 +199,8 @@ def explain(
     own |= {"modes": modes and Path(modes), "save_modes": save_modes}
     settings = Settings({**options, **own, "dry_run": dry_run}, EXPLAIN)
     inputs = [results] if second is None else [results, second]
-    for path in filter(None, (save_modes, html)):
-        check_output(Path(path), [file for side in inputs for file in paths_in(side)])
+    _check_outputs([save_modes, html], inputs)
     return _inquire(settings, Explaining(settings, inputs, log.warning), progress)
-
-
-def _inquire(settings: Settings, inquiry: Inquiry, progress: OnProgress) -> list[dict[str, Any]]:
-    """The rows of the command's `--json`, or under `dry_run` the one row of the estimate."""
-    from .console.report import write_page
-
-    options = settings.of(InquiryOptions)
-    with Session.of(settings, log.warning) as session:
-        if options.dry_run:
-            return [session.estimate(inquiry.most_calls())]
-        findings = session.portal.call(session.inquire, inquiry, progress)
-    write_page(findings, options.html)
-    log.warning("%s", "\n".join([*findings.failures, *findings.remarks]))
-    if findings.stopped:
-        raise findings.stopped
-    return findings.rows
 
 
 def audit(
@@ -216,6 +221,7 @@ def audit(
 
     own = {"drift": drift, "probe": probe, "must_notice": must_notice, "max_cases": max_cases}
     settings = Settings({**options, **own, "pick": pick, "html": html, "dry_run": dry_run}, AUDIT)
+    _check_outputs([html], [cases])
     return _inquire(settings, audit_of(settings, cases, log.warning), progress)
 
 
@@ -273,8 +279,7 @@ def compare(
     )
     settings = settings_for(own, {**options, "html": html, "dry_run": dry_run})
     inputs, page = [first] if second is None else [first, second], settings.of(InquiryOptions).html
-    for path in filter(None, (own.flips, page)):
-        check_output(path, [file for side in inputs for file in paths_in(side)])
+    _check_outputs([flips, html], inputs)
     found = compared(inputs, own, settings, log.warning, write_rows)
     if not isinstance(found, Findings):
         return _inquire(settings, found, progress)

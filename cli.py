@@ -29,11 +29,11 @@ from .config.proxy import ProxyOptions
 from .config.run import OutputOptions, StopOptions, destination
 from .config.service import RewardOptions, ServeOptions
 from .config.settings import AUDIT, EXPLAIN, FOR_NOISE, ConfigOptions, Settings
+from .console.maintenance import batch, cache
 from .console.output import check_output, write_results, write_rows, write_text
 from .console.process import exit_statuses, run_process
 from .console.progress import say
 from .console.sheets import check_suffix, write_csv
-from .engine.cache import maintenance
 from .engine.preview import preview
 from .engine.routes import check_providers_known
 from .readers.rows import has_fields, read_rows
@@ -57,16 +57,6 @@ app = typer.Typer(
     rich_markup_mode=None,  # Loading rich would nearly double the time that --help takes.
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
-cache = typer.Typer(
-    help="Look after the cache of replies.",
-    epilog="Example: judgeline cache stats",
-    no_args_is_help=True,
-)
-batch = typer.Typer(
-    help="List or cancel batches that are under way.",
-    epilog="Example: judgeline batch list",
-    no_args_is_help=True,
-)
 app.add_typer(cache, name="cache")
 app.add_typer(batch, name="batch")
 
@@ -81,14 +71,6 @@ Out = Annotated[
         callback=destination,
     ),
 ]
-Folder = Annotated[Path | None, typer.Option("--cache", metavar="DIR", help="The cache's folder.")]
-Server = Annotated[
-    str | None, typer.Option(metavar="URL", help="The server, if the run named one.")
-]
-
-
-def _rows(*rows: Any) -> None:
-    write_rows(None, rows)
 
 
 def _settings(flags: dict[str, Any], *more: type[Struct]) -> Settings:
@@ -359,75 +341,6 @@ def export(results: Results, output: Out = None, **flags: Any) -> None:
         check_replaceable(output, read_rows, sheets_only=False)
         return with_results(lambda read: write_csv(flat(read, say), output), say, results)
     with_results(lambda read: write_rows(output, Export(options).rows(read, say)), say, results)
-
-
-@command(cache, "cache stats")
-def stats(folder: Folder = None) -> None:
-    """Count the replies, by model."""
-    _rows(maintenance.statistics(folder))
-
-
-@command(cache, "cache prune --older-than 90")
-def prune(
-    older_than: Annotated[
-        float | None, typer.Option(min=0, metavar="DAYS", help="Only replies older than this.")
-    ] = None,
-    model: Annotated[
-        str | None,
-        typer.Option("--model", "-m", metavar="MODEL", help="Only this model's replies."),
-    ] = None,
-    served_by: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME", help="Only replies that this model served. Repeatable."),
-    ] = None,
-    folder: Folder = None,
-) -> None:
-    """Delete replies."""
-    _rows({"deleted": maintenance.prune(folder, older_than, model, served_by or ())})
-
-
-@command(cache, "cache verify")
-def verify(folder: Folder = None) -> None:
-    """Check every reply. A damaged one is bought again when it is next needed."""
-    sound, damaged = maintenance.verify(folder)
-    _rows({"sound": sound, "damaged": damaged})
-    raise typer.Exit(1 if damaged else 0)
-
-
-@command(cache, "cache merge shard-1 shard-2")
-def merge(
-    sources: Annotated[list[Path], typer.Argument(help="Other caches' folders.")],
-    folder: Folder = None,
-) -> None:
-    """Copy in the replies of other caches."""
-    for source in sources:
-        added, unreadable = maintenance.merge(folder, source)
-        _rows({"added": added, "unreadable": unreadable})
-
-
-@command(batch, "batch list", ConfigOptions, name="list")
-def list_batches(folder: Folder = None, base_url: Server = None, **flags: Any) -> None:
-    """List the batches that have not been collected."""
-    from .engine.batch import batches
-
-    settings = _settings(flags | {"cache": folder, "base_url": base_url})
-    _rows(*run_process(batches(settings.of(EngineOptions), settings.config)))
-
-
-@command(batch, "batch cancel batch_abc123", ConfigOptions)
-def cancel(
-    ids: Annotated[
-        list[str] | None, typer.Argument(help="The batches to cancel. By default, all.")
-    ] = None,
-    folder: Folder = None,
-    base_url: Server = None,
-    **flags: Any,
-) -> None:
-    """Cancel batches. What they have finished is kept."""
-    from .engine.batch import cancel
-
-    settings = _settings(flags | {"cache": folder, "base_url": base_url})
-    _rows(*run_process(cancel(ids or [], settings.of(EngineOptions), settings.config)))
 
 
 def _version(asked: bool) -> None:

@@ -25,7 +25,7 @@ import judgeline
 from judgeline.records import cluster_of
 
 CASES, SAMPLE, WORSE = 150, 100, 0.2
-KINDS = {"pass/fail": {"scale": "pass/fail"}, "1 to 10": {}, "pairs": {"orders": "first"}}
+KINDS = {"pass/fail": {"scale": "pass/fail"}, "1 to 10": {}, "pairs": {}}
 EVIDENCE = ("--noise", "repeats", "2 samples", "3 samples")
 
 
@@ -42,7 +42,8 @@ class Noisy:
         if self.kind == "pass/fail":
             return judgeline.Reply("PASS" if seen > 0.5 else "FAIL")
         if self.kind == "pairs":
-            return judgeline.Reply("Output (b)" if seen > 0.5 else "Output (a)")
+            is_second = prompt.index("Base.") < prompt.index("<q=")
+            return judgeline.Reply("Output (b)" if (seen > 0.5) == is_second else "Output (a)")
         return judgeline.Reply(str(min(max(round(1 + 9 * (0.5 + (seen - 0.5) / 3)), 1), 10)))
 
 

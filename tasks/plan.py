@@ -83,6 +83,10 @@ class Plan(NamedTuple):
         raise UsageError(f"No case has the id {id}." if id else "The input holds no case.")
 
 
+def plan_of(scorer: Scorer, cases: Sequence[Case]) -> Plan:
+    return Plan([scorer], lambda notice: cases, size=lambda: len(cases))
+
+
 def _checks() -> Judge:
     from ..strategies.checks import judge
 

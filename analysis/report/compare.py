@@ -22,7 +22,7 @@ from .differences import OF_JUDGES, Compared, Side, compared, judged_alike
 from .figures import counts, measures
 from .flips import Flips, flips_of
 from .gates import check_percent, denied, overturned
-from .names import namer
+from .names import is_picked, namer
 from .paired import MIN_OVERLAP, Measure, paired
 from .proxied import JUDGE_THE_REST
 from .sides import changes_sides, flipped
@@ -63,9 +63,11 @@ def _pick(tables: list[Table], wanted: str | None) -> Table:
     rows = [one.key.row() for one in tables]
     name, found = namer(rows), tables
     if wanted is not None:
-        found = [one for one, row in zip(tables, rows, strict=True) if name(row) == wanted] or [
-            one for one in tables if wanted in one.key or set(wanted.split()) <= set(one.key)
-        ]
+        found = (
+            [one for one, row in zip(tables, rows, strict=True) if name(row) == wanted]
+            or [one for one in tables if wanted in one.key]
+            or [one for one in tables if is_picked(wanted, one.key)]
+        )
     if len(found) == 1:
         return found[0]
     choices = ", ".join(repr(name(row)) for row in rows[:20])

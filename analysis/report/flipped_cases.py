@@ -1,6 +1,5 @@
 """The cases that flipped, with their texts and the judge's reasons, read again from the results."""
 
-import re
 from collections.abc import Iterable, Iterator
 from typing import Any, Literal
 
@@ -10,12 +9,10 @@ from msgspec import Struct
 
 from ...common.spool import Spool
 from ...records import Text, Value, Vote
-from ..judgment import Answer, Judgment
+from ..judgment import Answer, Judgment, gives_reasons
 from ..stats.intervals import Array
 from .flips import BROKE, FIXED, Flips
 from .noise import Fetch
-
-_BARE_VERDICT = re.compile(r"\S{0,15}(\s\S{1,15})?")  # Such as "7" or "Output (a)".
 
 
 class Judged(Struct, omit_defaults=True):
@@ -56,7 +53,8 @@ def _reasons(votes: Iterable[Vote], criterion: str | None = None) -> Iterator[st
         about = vote.criterion or criterion
         if vote.members:
             yield from _reasons(vote.members, about)
-        elif not _BARE_VERDICT.fullmatch(text := vote.text.strip()):
+        elif gives_reasons(vote):
+            text = vote.text.strip()
             if len(vote.order) > 1:  # The reply calls the outputs by their places.
                 text = f"(Output {vote.order[0]} was shown first.) {text}"
             yield f"{about}: {text}" if about else text

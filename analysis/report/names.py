@@ -1,6 +1,7 @@
 """What a row is called."""
 
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 
 from ..stats.rows import ReportRow
 from .columns import KEY_FIELDS
@@ -94,3 +95,9 @@ def namer(rows: Sequence[ReportRow], *, full: bool = False) -> Callable[[ReportR
     varies = _varying(rows)
     whole = [True] * _ALWAYS + varies[_ALWAYS:]
     return lambda row: _joined(row, whole if full else varies) or _joined(row, whole)
+
+
+def is_picked(pick: str, fields: Iterable[object]) -> bool:
+    """Whether --pick is one of these, such as a judge, or several with spaces between."""
+    names = [field for field in fields if isinstance(field, str)]
+    return pick in names or Counter(pick.split()) <= Counter(" ".join(names).split())

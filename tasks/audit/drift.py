@@ -16,6 +16,7 @@ import numpy as np
 from ...analysis.conclusion import NEGLIGIBLE
 from ...analysis.judgment import Answer, Judgment
 from ...analysis.report.document.findings import Findings
+from ...analysis.report.names import is_picked
 from ...analysis.served import Served
 from ...analysis.shifts import HOPELESS, Reading, Shift, readings, scale_of, shift
 from ...analysis.stats.looks import looks, risk_at
@@ -66,7 +67,7 @@ def _picked(stored: dict[tuple[str, ...], _Stored], settings: Settings) -> _Stor
     if not stored:
         raise UsageError("The results hold no answer of a judge. Give those of a run that worked.")
     wanted = settings.of(AuditOptions).pick or ""
-    keys = [key for key in stored if wanted in key or set(wanted.split()) <= set(key)]
+    keys = [key for key in stored if not wanted or is_picked(wanted, key)]
     for option in settings.given.keys() & {"model", "strategy"}:
         keys = [key for key in keys if settings.values[option][0] in key] or keys
     if len(keys) == 1:

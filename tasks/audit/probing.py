@@ -1,6 +1,6 @@
 """`judgeline audit`: judges a growing sample of each probe's trials, until each is settled."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 from msgspec.structs import replace
@@ -16,7 +16,7 @@ from ...config.settings import Settings
 from ...records import Ask, Case, Notice, Problem, Result, RunStopped, Scorer, Text, UsageError
 from .. import plan
 from ..inquiry import Run
-from ..plan import Plan
+from ..plan import Plan, plan_of
 from .findings import audit_findings
 from .outcomes import NO_ORDER, Judged, Outcome, not_applicable, outcome_of
 from .probes import POSITION, Probe, chosen_probes
@@ -94,13 +94,10 @@ class Audit:
         every = {_key(one, case): case for one in ordered for case in (one.before, one.after)}
         return {key: case for key, case in every.items() if key not in self._judgments}
 
-    def _plan(self, cases: Sequence[Case]) -> Plan:
-        return Plan([self._scorer], lambda notice: cases)
-
     def most_calls(self) -> Plan:
         self._notice("These are the most calls. An audit stops each probe once that is settled.")
         cases = self._unjudged(trial for probe in self._open for trial in self._trials[probe])
-        return self._plan(list(cases.values()))
+        return plan_of(self._scorer, list(cases.values()))
 
     async def over(self, run: Run) -> Findings:
         stopped = None
@@ -121,7 +118,7 @@ class Audit:
             if look < len(sizes) and self._outcomes[probe].wants_more
         }
         if cases := self._unjudged(trial for trials in due.values() for trial in trials):
-            results = await run(self._plan(list(cases.values())))
+            results = await run(plan_of(self._scorer, list(cases.values())))
             self._judgments |= zip(cases, map(Judgment.of, results), strict=True)
             if not look and (problem := results[0].error) and all(one.error for one in results):
                 raise UsageError(f"No case could be judged. First: {problem.message}")

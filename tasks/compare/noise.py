@@ -14,7 +14,7 @@ from ...config.settings import Settings
 from ...records import Ask, Case, Result, RunStopped, Scorer, UsageError
 from .. import rejudging
 from ..inquiry import Run
-from ..plan import Plan
+from ..plan import Plan, plan_of
 from .comparing import Comparing
 
 
@@ -84,7 +84,7 @@ class NoiseInquiry:
 
     def most_calls(self) -> Plan:
         scorer = _by_side(self._scorers, [unit.side for unit in self._units])
-        return Plan([scorer], lambda _: self._cases, size=lambda: len(self._cases))
+        return plan_of(scorer, self._cases)
 
     def _trials(self, fresh: Sequence[Result]) -> list[Trial]:
         """Those that were finished. Accuracy needs the labels, which the judge was not given."""

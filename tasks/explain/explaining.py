@@ -8,12 +8,10 @@ from msgspec.structs import replace
 
 from ...analysis.judgment import Judgment
 from ...analysis.report.document.findings import Findings
-from ...analysis.report.wording import counted
 from ...common.files import paths_in, write_file
 from ...config.explaining import ExplainOptions
 from ...config.judging import JudgeOptions
 from ...config.settings import Settings
-from ...engine.simulation import preflight
 from ...records import (
     Ask,
     Case,
@@ -25,28 +23,19 @@ from ...records import (
     UsageError,
     Value,
 )
-from ...strategies.model import Model, model_of
+from ...strategies.model import model_of
 from ...strategies.names import parse_judge
 from ..conditions import parse_conditions
 from ..inquiry import Run
-from ..plan import Plan
+from ..plan import Plan, plan_of
 from ..results import Results, with_results
 from . import document
 from .failure import Failure
 from .figures import Side, Sorted, findings_on, first_problem
-from .modes import MOST_WRITTEN, NONE, Mode, given_modes, modes_file, written_modes
+from .modes import NONE, Mode, given_modes, modes_file
+from .naming import SCREENED, SHOWN, TYPICAL_MODES, Naming
 from .reading import FEWEST, Failures
 from .sorter import sorter, sorting_options
-from .writer import case_for_critic, critic, writer
-
-SHOWN = 40  # The most failures that the writer sees. It never gets more than half of them.
-_NO_CASE = Case("", (), id="modes")
-_TYPICAL_REASONS = "The output does not do what was asked. " * 4
-_TYPICAL_MODES = [Mode(f"Failure mode {n}", _TYPICAL_REASONS) for n in range(MOST_WRITTEN)]
-
-
-def _plan(scorer: Scorer, cases: Sequence[Case]) -> Plan:
-    return Plan([scorer], lambda notice: cases, size=lambda: len(cases))
 
 
 class Explaining:
@@ -64,12 +53,14 @@ class Explaining:
         if files == ["-", "-"]:
             raise UsageError("Only one of the two can come from standard input.")
         self._runs = with_results(functools.partial(self._read, files), notice, *inputs)
-        self._shown: list[Failure] = []
+        self._naming: Naming | None = None
         self._to_sort = [run.sample.drawn() for run in self._runs]
         self._has_work = sum(map(len, self._to_sort)) >= (1 if self._given else FEWEST)
         if self._has_work:
-            self._choose_models()
-            self._split()
+            self._judging = sorting_options(settings, self._runs[-1].subject.judge)
+            self._sorter = sorter(settings, self._judging, self._given or TYPICAL_MODES)
+            self._naming = None if self._given else self._new_naming()
+        self._to_sort = [drawn[: options.sample] for drawn in self._to_sort]
 
     def _read(self, files: Sequence[str], *inputs: Iterable[Result]) -> list[Failures]:
         """Two picks in one input make two sides, which are read in the same pass."""
@@ -77,7 +68,7 @@ class Explaining:
         picks = [*self._options.pick, *self._options.pick] or ["", ""]
         unnamed = ["the results"] if len(inputs) == 1 else ["the first run", "the second run"]
         names = [file or name for file, name in zip(files, unnamed, strict=True)] * 2
-        size = SHOWN + self._options.sample
+        size = SHOWN + SCREENED + self._options.sample
         runs = [
             Failures(names[at], picks[at], self._conditions, size, self._seed)
             for at in range(count)
@@ -91,34 +82,24 @@ class Explaining:
             run.check()
         return runs
 
-    def _choose_models(self) -> None:
-        self._judging = sorting_options(self._settings, self._runs[-1].subject.judge)
-        self._sorter = sorter(self._settings, self._judging, self._given or _TYPICAL_MODES)
-        self._critic: Model = model_of(self._sorter.models[-1], self._judging)
-        self._writer = self._critic
+    def _new_naming(self) -> Naming:
+        """It takes up to half of each side's failures, which are then not there to be counted."""
+        critic = author = model_of(self._sorter.models[-1], self._judging)
         if name := self._options.writer:
             if parse_judge(name).models != [name]:
                 raise UsageError(f"--writer takes one model, as PROVIDER/MODEL, not {name!r}.")
-            self._writer = model_of(name, JudgeOptions(model_params=self._judging.model_params))
-
-    def _split(self) -> None:
-        """The sides take turns to give the writer a failure."""
-        if not self._given:
-            sides = zip(self._to_sort, self._runs, strict=True)
-            halves = [drawn[:-1][: run.failed.total() // 2] for drawn, run in sides]
-            turns = _in_turn(halves)[:SHOWN]
-            self._shown = [failure for _, failure in turns]
-            for side, _ in turns:
-                del self._to_sort[side][0]
-        self._to_sort = [drawn[: self._options.sample] for drawn in self._to_sort]
+            author = model_of(name, JudgeOptions(model_params=self._judging.model_params))
+        sides = zip(self._to_sort, self._runs, strict=True)
+        halves = [drawn[:-1][: run.failed.total() // 2] for drawn, run in sides]
+        turns = _in_turn(halves)[: SHOWN + min(SCREENED, self._options.sample)]
+        for side, _ in turns:
+            del self._to_sort[side][0]
+        into = functools.partial(sorter, self._settings, self._judging)
+        return Naming([one for _, one in turns], into, (critic, author), self._seed, self._notice)
 
     def most_calls(self) -> Plan:
         """Without --modes, the sorting is that into as many modes as a writer may name."""
-        steps: list[tuple[Scorer, Case]] = []
-        if self._shown:
-            lessons = [(one, one.reasons() or _TYPICAL_REASONS) for one in self._shown]
-            steps += [(critic(self._critic), case) for case in self._unexplained().values()]
-            steps.append((writer(self._writer, lessons, self._seed), _NO_CASE))
+        steps = self._naming.most_calls() if self._naming else []
         if self._has_work:
             steps += [(self._sorter, one.case()) for _, one in _in_turn(self._to_sort)]
 
@@ -128,17 +109,12 @@ class Explaining:
 
         models = tuple(dict.fromkeys(model for scorer, _ in steps for model in scorer.models))
         cases = [replace(case, id=number) for number, (_, case) in enumerate(steps)]
-        return _plan(Scorer("explain", "explain", models, decide), cases)
-
-    def _unexplained(self) -> dict[int, Case]:
-        """Those of the writer's failures whose results hold no reasons, by their places."""
-        shown = enumerate(self._shown)
-        return {at: case_for_critic(one) for at, one in shown if not one.reasons()}
+        return plan_of(Scorer("explain", "explain", models, decide), cases)
 
     async def over(self, run: Run) -> Findings:
         if not self._has_work:
             return self._too_few()
-        modes = self._given or await self._name_modes(run)
+        modes = await self._naming.modes(run) if self._naming else self._given
         if path := self._options.save_modes:
             write_file(path, modes_file(modes).encode())
         samples, stopped = await self._sort(run, modes)
@@ -156,7 +132,7 @@ class Explaining:
         turns, stopped = _in_turn(self._to_sort), None
         cases = [replace(one.case(), id=number) for number, (_, one) in enumerate(turns)]
         try:
-            results = await run(_plan(sorter(self._settings, self._judging, modes), cases))
+            results = await run(plan_of(sorter(self._settings, self._judging, modes), cases))
         except RunStopped as stop:
             results, stopped = list(stop.results), stop
         by_label: dict[Value, Mode] = {mode.label: mode for mode in (*modes, NONE)}
@@ -171,42 +147,12 @@ class Explaining:
                 raise stopped or JudgelineError(problem)
         return samples, stopped
 
-    async def _name_modes(self, run: Run) -> list[Mode]:
-        await preflight([self._sorter], self._shown[0].case())  # Before the other calls are paid.
-        lessons = list(zip(self._shown, await self._reasons(run), strict=True))
-        (written,) = await run(_plan(writer(self._writer, lessons, self._seed), [_NO_CASE]))
-        if not (error := written.error):
-            return written_modes(written.votes[0].text)
-        problem = f"{self._writer.name} was asked twice, and named no failure mode. {error.message}"
-        if error.kind == "unparsed":
-            problem += f" For a reply that is not in the cache, add --seed {self._seed + 1}."
-        raise JudgelineError(f"{problem} You can also give another --writer, or your own --modes.")
-
-    async def _reasons(self, run: Run) -> list[str]:
-        """Why each of the writer's failures failed. It makes do without a few."""
-        reasons = [one.reasons() for one in self._shown]
-        if not (unexplained := self._unexplained()):
-            return reasons
-        results = await run(_plan(critic(self._critic), list(unexplained.values())))
-        for at, result in zip(unexplained, results, strict=True):
-            reasons[at] = result.votes[0].text if result.votes else ""
-        if errors := [one.error.message for one in results if one.error]:
-            missing = counted(len(errors), "failure")
-            problem = f"The judge gave no reasons for {missing}. First: {errors[0]}"
-            if len(errors) == len(self._shown):
-                raise JudgelineError(problem)
-            self._notice(problem)
-        return reasons
-
     def _method(self, samples: Sequence[Sequence[Sorted]]) -> str:
         sizes = " and ".join(f"{len(sample):,}" for sample in samples)
         sorting = f"{self._sorter.judge} sorted a random sample of {sizes}"
-        if self._given:
-            return f"The modes were given. {sorting} failures, each into its main mode."
-        return (
-            f"{self._writer.name} named the modes from {len(self._shown)} failures. {sorting} "
-            "others, each into its main mode."
-        )
+        if self._naming:
+            return f"{self._naming.method} {sorting} others, each into its main mode."
+        return f"The modes were given. {sorting} failures, each into its main mode."
 
     def _too_few(self) -> Findings:
         samples = [[Sorted(one, NONE) for one in drawn] for drawn in self._to_sort]

@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 from ...config.toml import table
 from ...records import UsageError, loads
 from ...strategies.parsing.answers import spaced
+from ...strategies.prompts.material import fence
 from ...strategies.questionnaire import read_questionnaire
 from ...strategies.questions import CRITERION
 
-MOST_WRITTEN, MOST_GIVEN = 8, 30
+MOST_WRITTEN, MOST_ADDED, MOST_GIVEN = 8, 4, 30
 LONGEST_NAME, LONGEST_DESCRIPTION = 60, 300
 ASKING = f"{CRITERION.wording} "
 """The words for a rubric's criteria. Asked whether an output has a "fault", small judges say no."""
@@ -59,15 +60,15 @@ def _is_a_mode(mode: Mode) -> bool:
     return any(map(str.isalnum, key)) and not _CATCH_ALL.fullmatch(key)
 
 
-def written_modes(reply: str) -> list[Mode]:
-    """The modes in a writer's reply, which may be JSON or lines. Empty if it holds none."""
-    found: dict[str, Mode] = {}
+def written_modes(reply: str, known: Sequence[Mode] = ()) -> list[Mode]:
+    """Those that are `known`, and any others in a writer's reply, which may be JSON or lines."""
+    found = {spaced(mode.label): mode for mode in known}
     for name, description in list(_in_json(reply)) or _in_lines(reply):
         name = _one_line(name.strip(" *_`\"'"), LONGEST_NAME)
         mode = Mode(name, _one_line(description, LONGEST_DESCRIPTION) or name)
         if _is_a_mode(mode):
             found.setdefault(spaced(mode.label), mode)
-    return list(found.values())[:MOST_WRITTEN]
+    return list(found.values())[: len(known) + MOST_ADDED if known else MOST_WRITTEN]
 
 
 def _in_json(reply: str) -> Iterator[tuple[str, str]]:
@@ -123,6 +124,11 @@ def _in_lines(reply: str) -> Iterable[tuple[str, str]]:
     marked = [item for item in described or items if item[0]]
     # A single line with a colon is more often an apology than a list.
     return [(name, rest) for _, name, rest in marked or described * (len(described) > 1)]
+
+
+def listing(modes: Sequence[Mode]) -> str:
+    """For a prompt. A model wrote them, so they are material too."""
+    return fence("\n".join(f"- {one.label}: {one.description}" for one in modes))
 
 
 def modes_file(modes: Sequence[Mode]) -> str:

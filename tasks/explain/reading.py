@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple, TypeVar
 
 from ...analysis.judgment import Judgment
+from ...analysis.report.names import is_picked
 from ...analysis.report.wording import counted, listed
 from ...analysis.served import Served
 from ...common.sampling import Reservoir
@@ -28,10 +29,6 @@ class Subject(NamedTuple):
     strategy: str
     setup: str
     model: str
-
-    def is_called(self, pick: str) -> bool:
-        """`pick` is one of its fields, or several with spaces between."""
-        return pick in self or Counter(pick.split()) <= Counter(" ".join(self).split())
 
 
 class Failures:
@@ -87,7 +84,7 @@ class Failures:
         """The place of the subject's output, or None if the result is about another subject."""
         result, models = judgment.result, judgment.models or ("",)
         subjects = [Subject(result.judge, result.strategy, result.setup, one) for one in models]
-        picked = [one for one in subjects if not self.pick or one.is_called(self.pick)]
+        picked = [one for one in subjects if not self.pick or is_picked(self.pick, one)]
         if judgment.ok:
             for one in picked[-1:] if len(models) == 2 else picked:  # The last is the candidate.
                 _note(self._subjects, one)

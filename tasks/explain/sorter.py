@@ -18,10 +18,9 @@ from ...strategies.brief import Brief, Judge, Note, Verdict
 from ...strategies.build import Convention
 from ...strategies.kinds.categories import Categories, Category
 from ...strategies.names import Named, parse_judge
-from ...strategies.prompts.material import fence
 from ...strategies.questions import Question
 from .. import plan
-from .modes import NONE, Mode
+from .modes import NONE, Mode, listing
 
 STRATEGY = "default+cot"
 TASK = "You sort an output that has failed by what went wrong with it."
@@ -70,10 +69,10 @@ def _with_notes(brief: Brief, inner: Judge) -> Awaitable[Verdict]:
 
 def sorter(settings: Settings, options: JudgeOptions, modes: Sequence[Mode]) -> Scorer:
     """Its answer is the label of a mode. A case's `meta` holds notes, under their titles."""
-    listing = fence("\n".join(f"- {one.label}: {one.description}" for one in modes))
     wording = (
-        f"These are the known failure modes:\n{listing}\nWhich of them best describes the main "
-        f'thing that is wrong with the output? If none fits, the answer is "{NONE.label}".'
+        f"These are the known failure modes:\n{listing(modes)}\nWhich of them best describes the "
+        f"main thing that is wrong with the output? If none fits, the answer is "
+        f'"{NONE.label}".'
     )
     kind = Categories(tuple(Category(one.label) for one in (*modes, NONE)))
     convention = Convention(layers=(_with_notes,), question=Question(kind, wording, TASK))

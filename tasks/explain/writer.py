@@ -12,7 +12,7 @@ from ...strategies.model import Model
 from ...strategies.prompts.material import Material, fence
 from ...strategies.prompts.prompt import MATERIAL
 from .failure import Failure
-from .modes import MOST_WRITTEN, written_modes
+from .modes import MOST_ADDED, MOST_WRITTEN, Mode, listing, written_modes
 
 CAP = 1024
 PROMPT_BYTES = 18_000
@@ -36,6 +36,10 @@ REQUEST = (
     'overlap. Add none for "other". Reply with only a JSON list '
     'of objects, each with a "name" of two to five words and a "description" of one sentence, by '
     "which a reader could recognise the mode in a new output."
+)
+KNOWN = (
+    "# Modes that are already known\n{}\nThe failures above were found to fit none of these. So "
+    f"name only new modes, and at most {MOST_ADDED}. If there is none, reply with []."
 )
 AGAIN = 'Keep exactly to this form: [{"name": "...", "description": "..."}, ...]'
 
@@ -71,7 +75,7 @@ def critic(model: Model) -> Scorer:
     return Scorer(model.name, "reasons", (model.name,), decide)
 
 
-def _listing(lessons: Sequence[tuple[Failure, str]], most_bytes: int) -> str:
+def _failures(lessons: Sequence[tuple[Failure, str]], most_bytes: int) -> str:
     """The failures with their reasons. Long texts are all cut to one length, until they fit."""
     texts = []
     for failure, reasons in lessons:
@@ -90,27 +94,30 @@ def _listing(lessons: Sequence[tuple[Failure, str]], most_bytes: int) -> str:
             for number, (asked, output, why) in enumerate(texts, 1)
         )
 
-    lengths = range(2, most_bytes)
+    lengths = range(2, max(most_bytes, 3))
     fitting = bisect.bisect(lengths, most_bytes, key=lambda one: len(cut_to(one).encode()))
     return cut_to(lengths[max(fitting - 1, 0)])
 
 
-def writer(model: Model, lessons: Sequence[tuple[Failure, str]], seed: int) -> Scorer:
-    """Its vote is a reply that names modes. The `seed` is in the cache's key.
+def writer(
+    model: Model, lessons: Sequence[tuple[Failure, str]], seed: int, known: Sequence[Mode] = ()
+) -> Scorer:
+    """Its vote is a reply that names modes, besides any that are `known`. The `seed` is in the key.
 
     If the first call gives none, the second has a shorter prompt, which a small context may take.
     """
 
     async def attempt(ask: Ask, most_bytes: int, request: str) -> str:
-        listing = _listing(lessons, most_bytes)
-        messages = Message("system", TASK), Message("user", f"{listing}\n\n{request}")
+        besides = f"\n\n{KNOWN.format(listing(known))}" if known else ""
+        shown = _failures(lessons, most_bytes - len(besides.encode()))
+        messages = Message("system", TASK), Message("user", f"{shown}\n\n{request}{besides}")
         cap = model.max_tokens or CAP
         params = replace(model.params, logprobs=None)
         reply = await ask(
             Call(model.name, messages, params, (seed,), cap, model.pinned, purpose="modes")
         )
         text = without_thinking(reply.text)
-        if not (reply.stand_in or written_modes(text)):
+        if not (reply.stand_in or written_modes(text, known)):
             raise CaseFailed("unparsed", f"Its reply was {excerpt(text, 200)!r} ({reply.finish}).")
         return text
 

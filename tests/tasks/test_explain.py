@@ -87,13 +87,27 @@ def test_the_writer_and_the_sorter_see_different_failures_and_no_more_in_a_large
 ):
     (row, *_) = explain(results(count))
 
-    (written,) = prompts(provider, "write")
+    written, *again = prompts(provider, "write")
     shown = set(re.findall(r"Answer (\d+)", written))
-    to_sort = set(re.findall(r"Answer (\d+)", "".join(prompts(provider, "sort"))))
-    assert not shown & to_sort
+    to_sort = set(re.findall(r"Answer (\d+)", "".join(prompts(provider, "sort")[-row["sorted"] :])))
+    assert not to_sort & set(re.findall(r"Answer (\d+)", "".join([written, *again])))
+    assert len(provider.requests) <= 3 * 40 + 2
     assert len(shown) == len(prompts(provider, "reasons")) == min(40, row["failures"] // 2)
     assert len(to_sort) == row["sorted"] == min(40, row["failures"] - len(shown))
     assert written.count("The fault is of the sort") == len(shown)
+
+
+def test_a_mode_that_the_writers_first_failures_lack_is_found_among_the_misfits(explain, provider):
+    def write(request):
+        is_second = "already known" in request.prompt
+        return planted.answer(request) if is_second else '["Cut off: It is cut off."]'
+
+    answering(provider, write=write)
+
+    rows = explain(results(600))
+
+    assert set(by_mode(rows)) == {*SIGNS, NONE}
+    assert SIGNS["Cut off"] not in prompts(provider, "write")[1]
 
 
 def test_reasons_that_the_results_hold_are_not_asked_for_again(explain, provider):
@@ -131,12 +145,12 @@ def test_the_writers_prompt_is_bounded_and_no_text_can_leave_its_fence(explain, 
 def test_a_dry_run_calls_nothing_and_neither_does_a_second_run(command, provider):
     file = saved(results())
     (estimate,) = command(file, "--sample", 20, "--dry-run").rows
-    assert (provider.requests, estimate["calls"][0], estimate["errors"]) == ([], 61, 0)
+    assert (provider.requests, estimate["calls"][0], estimate["errors"]) == ([], 82, 0)
 
     first, second = (command(file, "--sample", 20, "--json") for _ in range(2))
 
     assert (first.returncode, first.rows) == (0, second.rows)
-    assert len(provider.requests) == 61
+    assert len(provider.requests) in (81, 82)
     assert {request.model for request in provider.requests} == {"judge"}
 
 
@@ -159,11 +173,11 @@ def test_a_budget_stops_it_and_the_same_call_resumes(explain, provider, budget):
 
     explain(judged)
 
-    assert len(provider.requests) == 81
+    assert len(provider.requests) == len(set(provider.prompts)) == 102
 
 
 def test_a_budget_that_runs_out_while_sorting_gives_the_shares_so_far(command):
-    done = command(saved(results()), "--max-calls", 56, "--json")
+    done = command(saved(results()), "--max-calls", 77, "--json")
 
     assert done.returncode == 3
     assert {(row["sorted"], row["unsorted"]) for row in done.rows} == {(15, 0)}
@@ -198,7 +212,7 @@ def test_a_jury_sorts_with_structured_replies_and_another_model_writes(explain, 
     rows = explain(results(), model=jury, writer="openai/w", structured=True, sample=10)
 
     calls = Counter((step(one.prompt), one.model) for one in provider.requests)
-    assert calls == {("reasons", "c"): 40, ("write", "w"): 1} | {("sort", m): 10 for m in "abc"}
+    assert calls == {("reasons", "c"): 40, ("write", "w"): 2} | {("sort", m): 20 for m in "abc"}
     assert rows[0]["sorted"] == 10
 
 
