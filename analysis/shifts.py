@@ -86,6 +86,7 @@ class Shift(NamedTuple):
 
     before: Array
     after: Array
+    ends: Ends
     conclusion: Conclusion
     terms: Terms
 
@@ -147,4 +148,4 @@ def shift(
     evidence = Evidence(estimate, even, changed_judge=changed_judge)
     sample = Sample(len(moves), width=width, failed=int(estimate.unscored))
     terms = Terms(figure, width=width, difference=True, of="the effect")
-    return Shift(before, after, conclude(evidence, sample), terms)
+    return Shift(before, after, ends, conclude(evidence, sample), terms)

@@ -41,6 +41,11 @@ def _why_unsettled(found: Shift) -> str:
     return "It takes more cases to tell."
 
 
+def _missed(found: Shift) -> int:
+    """The cases whose answer did not fall, though it had room to. A mean can hide many."""
+    return int(((found.after >= found.before) & (found.before > found.ends[0])).sum())
+
+
 def _effect(outcome: Outcome, found: Shift) -> str:
     """A sentence on what the probe's change does."""
     probe, terms, estimate = outcome.probe, found.terms, found.estimate
@@ -50,6 +55,8 @@ def _effect(outcome: Outcome, found: Shift) -> str:
     if probe.expects == "worse" and outcome.status != "passed":
         least = gap(terms.figure, -found.conclusion.evidence.even)
         text += f" A judge that noticed would take off {least} or more."
+    if probe.expects == "worse" and (missed := _missed(found)):
+        text += f" In {missed:,} of those cases, the answer did not fall at all."
     if outcome.status == "unsettled":
         text += f" {objection(found.conclusion, terms) or _why_unsettled(found)}"
     return text
@@ -127,6 +134,20 @@ def _opening(judge: str, outcomes: Sequence[Outcome]) -> Iterator[str]:
             yield f"{_effect(one, one.shift)} {one.probe.helps}".strip()
 
 
+def _notes(outcomes: Sequence[Outcome]) -> Iterator[str]:
+    """What the table does not tell of the probes that are not flagged."""
+    for one in outcomes:
+        name, found = one.probe.name, one.shift
+        if one.status == "not_applicable":
+            yield f"{name} does not apply. {one.note}"
+        elif not found:
+            yield f"{name}: {one.note}"
+        elif one.status == "unsettled" or (
+            one.status == "passed" and one.probe.expects == "worse" and _missed(found)
+        ):
+            yield f"{name}: {_effect(one, found)}"
+
+
 def _warnings(outcomes: Sequence[Outcome]) -> list[str]:
     judgments = [side for one in outcomes for judged in one.judged for side in judged[1:]]
     results, served = {id(one): one.result for one in judgments}.values(), Served()
@@ -142,12 +163,6 @@ def _warnings(outcomes: Sequence[Outcome]) -> list[str]:
 def audit_findings(scorer: Scorer, outcomes: Sequence[Outcome]) -> Findings:
     rows, warnings = list(map(_row, outcomes)), _warnings(outcomes)
     opening = list(_opening(scorer.judge, outcomes))
-    rest = [f"{row['probe']}: {row['text']}" for row in rows if row["status"] == "unsettled"]
-    rest += [
-        f"{row['probe']} does not apply. {row['text']}"
-        for row in rows
-        if row["status"] == "not_applicable"
-    ]
     examples = [
         _example(one, one.shift)[1] for one in outcomes if one.shift and one.status == "flagged"
     ]
@@ -157,7 +172,7 @@ def audit_findings(scorer: Scorer, outcomes: Sequence[Outcome]) -> Findings:
         Callout("warning", "Warnings", warnings),
         Listing("Probe", headers, list(map(_line, outcomes))),
         f"The strategy is {scorer.strategy}. {METHOD}",
-        Bullets(rest),
+        Bullets(list(_notes(outcomes))),
         Section("Examples", examples),
     ]
     lost = [row["probe"] for row, one in zip(rows, outcomes, strict=True) if one.has_failed]
