@@ -25,7 +25,7 @@ from ..readers.frames import is_frame, records
 from ..readers.join import Join, beside
 from ..readers.reader import Reader
 from ..readers.selection import first_chunks, selected
-from ..records import Case, Notice, Result, Scorer, Shard, UsageError, no_notice
+from ..records import Ask, Case, Notice, Result, Scorer, Shard, UsageError, no_notice
 from ..strategies import build, reward_models
 from ..strategies.brief import Judge
 from ..suites import functional
@@ -85,6 +85,20 @@ class Plan(NamedTuple):
 
 def plan_of(scorer: Scorer, cases: Sequence[Case]) -> Plan:
     return Plan([scorer], lambda notice: cases, size=lambda: len(cases))
+
+
+def mixed_plan(steps: Sequence[tuple[Scorer, Case]]) -> Plan:
+    """Each case under a scorer of its own, in one job. A result's `source` is its step's number."""
+    scorers = [scorer for scorer, _ in steps]
+
+    async def decide(case: Case, ask: Ask) -> Result:
+        return await scorers[int(case.source or 0)].decide(case, ask)
+
+    models = tuple(dict.fromkeys(model for scorer in scorers for model in scorer.models))
+    first = scorers[0] if scorers else Scorer("", "", (), decide)
+    offline = all(scorer.offline for scorer in scorers)
+    cases = [replace(case, source=str(number)) for number, (_, case) in enumerate(steps)]
+    return plan_of(replace(first, models=models, offline=offline, decide=decide), cases)
 
 
 def _checks() -> Judge:
