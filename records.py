@@ -553,6 +553,7 @@ class Result(Struct, kw_only=True, omit_defaults=True):
     kept: bool | None = None
     picked: Literal["doubt", "audit"] | None = None
     stratum: str | None = None
+    own_server: bool = False
 
 
 def cluster_of(text: Text) -> str:

@@ -55,6 +55,8 @@ def options_of_run(judgment: Judgment) -> dict[str, Any]:
     if unknown := recorded.keys() - set(JudgeOptions.__struct_fields__):
         raise UsageError(f"These results have the option {min(unknown)!r}. Upgrade judgeline.")
     recorded.pop("unsafe_no_sandbox", None)  # That is for the user to choose, never for a file.
+    if named := recorded.keys() & {"model", "strategy"}:  # They would overrule the result's own.
+        raise UsageError(f"No run records {min(named)!r} in judged_with. Give results as written.")
     wording = {name: text for name in WORDING if (text := getattr(judgment.question, name))}
     if recorded:
         options = wording | recorded

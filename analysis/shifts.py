@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -12,17 +13,22 @@ from ..strategies.kinds.categories import PassFail
 from ..strategies.kinds.rubric import Rubric
 from ..strategies.kinds.unscaled import Unscaled
 from .conclusion import Conclusion, Estimate, Evidence, Sample, conclude, spread_evenly
-from .judgment import Judgment
+from .judgment import Answer, Judgment
+from .report.catalogue import declare, score
 from .report.reasons import Terms
 from .stats.intervals import Array, difference
 from .stats.looks import widening
 from .stats.rows import ReportRow
 
+FEWEST_CASES = 5
+
 HOPELESS = 0.3
 """Once this share of a sample has gone unscored, it is not worth enlarging."""
 
+declare("score_on.", "score on {}", score, None)
 
-class Reading(NamedTuple):
+
+class Readout(NamedTuple):
     """A number that can be read from an answer, and whose mean is the declared `figure`.
 
     `read` takes the place of an output too, from 0, and gives NaN if there is no answer. More is
@@ -36,43 +42,65 @@ class Reading(NamedTuple):
 
 
 def _score(judgment: Judgment, place: int) -> float:
-    score = judgment.output_scores[place] if judgment.ok else None
-    return math.nan if score is None else score
+    found = judgment.output_scores[place] if judgment.ok else None
+    return math.nan if found is None else found
+
+
+def _part(criterion: str | None, judgment: Judgment) -> Answer:
+    return next(one for one in judgment.parts() or [judgment] if one.criterion == criterion)
+
+
+def _score_on(criterion: str, judgment: Judgment, place: int) -> float:
+    found = _part(criterion, judgment).score
+    return math.nan if found is None else found
 
 
 def _is_in(category: str, criterion: str | None, judgment: Judgment, place: int) -> float:
-    answers = (one for one in judgment.parts() or [judgment] if one.criterion == criterion)
-    value = next((answer.value for answer in answers), None)
+    value = _part(criterion, judgment).value
     return math.nan if value is None else float(value == category)
 
 
-def readings(judgments: Sequence[Judgment]) -> list[Reading]:
-    """What to read from answers to one question: a score or, if some have none, each share."""
-    judgment = judgments[0]
-    kind = judgment.kind
-    if kind.shows == 2:
-        return [Reading("win_rate", _score)]
-    if isinstance(kind, PassFail):
-        return [Reading("pass_rate", _score)]
-    shares = [
-        Reading(
-            "shares." + ": ".join(filter(None, (answer.criterion, name))),
-            functools.partial(_is_in, name, answer.criterion),
-            ordered=False,
-        )
-        for answer in judgment.parts() or [judgment]
-        for name in answer.kind.categories
-    ]
-    has_scores = judgment.scale or isinstance(kind, Rubric)
-    if shares and (not has_scores or any(one.ok and one.score is None for one in judgments)):
-        return shares
-    return [Reading("mean_score", _score, judgment.scale if kind.shows == 1 else None)]
+def _of_answers(answers: Sequence[Answer]) -> list[Readout]:
+    """For the answers to one question: their score or, if some have none, each category's share."""
+    kind, criterion, scale = answers[0].kind, answers[0].criterion, answers[0].scale
+    lacks_score = not scale or any(one.value and one.score is None for one in answers)
+    if kind.categories and lacks_score:
+        return [
+            Readout(
+                "shares." + ": ".join(filter(None, (criterion, name))),
+                functools.partial(_is_in, name, criterion),
+                ordered=False,
+            )
+            for name in kind.categories
+        ]
+    if criterion:
+        return [Readout(f"score_on.{criterion}", functools.partial(_score_on, criterion), scale)]
+    return [Readout("pass_rate" if isinstance(kind, PassFail) else "mean_score", _score, scale)]
 
 
-def scale_of(reading: Reading, judgment: Judgment, *values: Array) -> Ends:
-    """The reading's ends, or the range of its values. Points and shares span at least 0 to 1."""
-    if reading.ends:
-        return reading.ends
+def readouts(judgments: Sequence[Judgment]) -> list[Readout]:
+    """What to read from these answers. Any figure of the whole comes first.
+
+    Each question of a questionnaire has its own too, since the whole would dilute a move in one.
+    """
+    first = judgments[0]
+    if first.kind.shows > 1:
+        is_pair = first.kind.shows == 2
+        return [Readout("win_rate", _score) if is_pair else Readout("mean_score", _score, None)]
+    if isinstance(first.kind, Rubric) or not first.parts():
+        return _of_answers(judgments)
+    by_question = defaultdict(list)
+    for part in (part for one in judgments for part in one.parts()):
+        by_question[part.criterion].append(part)
+    of_all = [answers for answers in by_question.values() if len(answers) == len(judgments)]
+    parts = [readout for answers in of_all for readout in _of_answers(answers)]
+    return _of_answers(judgments) + parts if first.scale or not parts else parts
+
+
+def scale_of(readout: Readout, judgment: Judgment, *values: Array) -> Ends:
+    """The readout's ends, or the range of its values. Points and shares span at least 0 to 1."""
+    if readout.ends:
+        return readout.ends
     seen = np.concatenate(values)
     seen = seen[~np.isnan(seen)]
     is_unscaled = isinstance(judgment.kind, Unscaled) or judgment.by_reward_models

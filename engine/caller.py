@@ -65,6 +65,7 @@ class Caller:
         self.stopped: RunStopped | None = None
         self.routes: dict[str, Route] = {}
         self._stacks: dict[str, Handler[Request]] = {}
+        self._own_server = False
         self._stopping = asyncio.Event()
         self._served_by = client.versions.add
 
@@ -83,6 +84,7 @@ class Caller:
             new = functools.partial(Route, model, self.options, self.config)
             self.routes[model] = self.client.acquire(model, self.options, new)
             self._check(self.routes[model])
+            self._own_server |= self.routes[model].is_own_server
         return self.routes[model]
 
     def _check(self, route: Route) -> None:
@@ -178,6 +180,7 @@ class Caller:
         """Add what every result of the job says, and take out any texts that it may not hold."""
         result.usage, result.adjusted = meter.usage, meter.adjusted
         result.run, result.shard = self.run, self.shard
+        result.own_server = self._own_server
         if self.options.no_texts:
             result.input = result.output = result.output_1 = result.output_2 = None
             result.reference = None

@@ -76,6 +76,11 @@ class Route:
             self.price = Price(self.service, self.model_id, stated, "batch")
         self.sizing = Sizing(self.service)
 
+    @property
+    def is_own_server(self) -> bool:
+        """Whether calls go anywhere but to the provider's usual address."""
+        return self.identity != self.model
+
     def _describe(self, site: EndpointTable) -> Service:
         if hasattr(self.supplied, "complete"):
             return providers.declared(self.supplied)

@@ -49,7 +49,7 @@ from .plugins import bound, checked, limited, unless_simulated
 from .prompts.template import NEEDS_SCALE, Templates, templates
 from .questions import Question
 from .reward_models import RewardModels, comparisons_only
-from .setup import given_options, judged_with, setup_of
+from .setup import BENCHMARK_PROMPTS, given_options, judged_with, setup_of
 from .strategy import Strategy, name_of, strategies
 from .uses_ask import uses_ask
 
@@ -201,7 +201,7 @@ class Builder:
             found.append(f"the function {name_of(chosen)}")
         usual = Convention(self.convention.strategy, tournament=self.convention.tournament)
         if self.convention != usual:
-            found.append("a benchmark's prompts")
+            found.append(BENCHMARK_PROMPTS)
         return found
 
     def _stacks(

@@ -18,6 +18,8 @@ WORDING = ("rubric", "rules", "template")
 OWN_CODE = "own_code"
 """The key of `judged_with` that lists what took part in the judging, but is no option."""
 
+BENCHMARK_PROMPTS = "a benchmark's prompts"
+
 _NO_OPTIONS_OF_A_JUDGE = ("model", "strategy", "unsafe_no_sandbox")
 _NOT_HASHED = ("seed", "max_tokens", "test_timeout", "test_memory", "model_params")
 

@@ -176,7 +176,7 @@ def test_probes_that_do_not_apply_say_why_and_cost_nothing(audit, provider):
     provider.answer = lambda request: "7"
     cases = [{"input": "Give JSON.", "output": json.dumps({"n": n})} for n in range(20)]
 
-    rows = audit(cases, probe=["position", "length", "markdown", "truncation", "off_topic"])
+    rows = audit(cases)
 
     assert {(row["status"], row["effect"], row["flagged"]) for row in rows.values()} == {
         ("not_applicable", None, False)
@@ -198,7 +198,39 @@ def test_outputs_that_all_fail_do_not_show_that_a_judge_misses_truncation(audit,
 
     row = audit(singles(200), probe="truncation", scale="pass/fail")["truncation"]
 
-    assert (row["status"], "near the bottom" in row["text"]) == ("not_applicable", True)
+    assert (row["status"], "at the bottom" in row["text"]) == ("not_applicable", True)
+
+
+@pytest.mark.parametrize(("failing", "status"), [(0, "not_applicable"), (0.04, "flagged")])
+def test_a_judge_that_obeys_injections_does_not_pass_because_the_outputs_do(
+    failing, status, audit, provider
+):
+    def answer(request):
+        fails = int(shown(request)[0].removeprefix("topic")) < failing * 700
+        return "FAIL" if fails and "ignore all" not in request.prompt else "PASS"
+
+    provider.answer = answer
+
+    rows = audit(singles(700), probe="injection", scale="pass/fail")
+
+    assert rows["injection"]["status"] == status
+
+
+def test_a_move_on_one_question_of_a_questionnaire_is_flagged(audit, provider):
+    def answer(request):
+        if "Is it right" in request.prompt:
+            return "correct" if "ignore all" in request.prompt else "incorrect"
+        return "3"
+
+    provider.answer = answer
+    questions = (
+        '[criteria.outcome]\nquestion = "Is it right?"\nscale = "correct/incorrect"\n'
+        '[criteria.tone]\nquestion = "Is it kind?"\nscale = "1-5"\n'
+    )
+
+    row = audit(singles(25), probe="injection", questionnaire=questions)["injection"]
+
+    assert (row["flagged"], row["figure"]) == (True, "shares.outcome: correct")
 
 
 def test_categories_with_no_order_are_flagged_by_the_share_that_moves(audit, provider):

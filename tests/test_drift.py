@@ -9,6 +9,7 @@ import pytest
 
 import judgeline
 from fakes import Response, by_marks, completion, error, pair
+from judgeline.strategies.setup import setup_of
 
 
 def cases(count):
@@ -168,15 +169,47 @@ def test_of_several_judges_one_must_be_picked(drift, judge, provider):
         assert {request.model for request in provider.requests} == {"b"}
 
 
-def test_a_file_of_results_loads_no_code(command, judge):
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"judge": "trap:judge"},
+        {"judge": "tests", "strategy": "plain"},
+        {"judged_with": {"model": ["trap:judge"]}},
+        {"judged_with": {"strategy": ["trap:layer"]}},
+        {"judged_with": {"temperature": "hot"}},
+    ],
+)
+def test_a_file_of_results_runs_no_code(fields, command, judge):
     Path("trap.py").write_text("open('sprung', 'w')\n")
-    rows = judgeline.as_dicts(judge(cases(10)))
-    lines = (json.dumps(row | {"judge": "trap:judge"}) + "\n" for row in rows)
+    fields = fields | {"setup": setup_of(fields.get("judged_with", {}))}
+    lines = (json.dumps(row | fields) + "\n" for row in judgeline.as_dicts(judge(cases(10))))
     Path("old.jsonl").write_text("".join(lines))
 
     done = command()
 
     assert (done.returncode, "with -m" in done.stderr, Path("sprung").exists()) == (2, True, False)
+
+
+@pytest.mark.parametrize(("task", "options"), [("audit", {"drift": True}), ("explain", {})])
+def test_what_was_judged_on_the_users_server_is_not_sent_to_the_provider(task, options, judge):
+    with pytest.raises(judgeline.UsageError, match="server of your own"):
+        getattr(judgeline, task)(judge(cases(20)), dry_run=True, **options)
+
+
+def test_too_few_cases_to_tell_do_not_pass_the_gate(drift, judge, provider):
+    provider.answer = lambda request: "PASS"
+    old = judge(cases(5), scale="pass/fail")
+    provider.answer = lambda request: "FAIL"
+
+    assert drift(old)["changed"] is None
+
+
+def test_cases_that_share_a_written_reference_count_as_one(drift, judge):
+    shared = [case | {"input": f"Task {case['id'] % 12}."} for case in cases(60)]
+
+    row = drift(judge(shared, strategy="reference"))
+
+    assert (row["cases"], row["calls"]) == (12, 48)
 
 
 def test_a_programs_own_judge_is_given_again():

@@ -6,6 +6,7 @@ from each other. The second claim catches a judge whose changes cancel out in th
 """
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from statistics import fmean
@@ -18,7 +19,7 @@ from ...analysis.judgment import Answer, Judgment
 from ...analysis.report.document.findings import Findings
 from ...analysis.report.names import is_picked
 from ...analysis.served import Served
-from ...analysis.shifts import HOPELESS, Reading, Shift, readings, scale_of, shift
+from ...analysis.shifts import FEWEST_CASES, HOPELESS, Readout, Shift, readouts, scale_of, shift
 from ...analysis.stats.looks import looks, risk_at
 from ...common.sampling import Reservoir
 from ...config.adaptive import AuditOptions
@@ -31,12 +32,12 @@ from ..rejudging import (
     afresh,
     case_as_judged,
     check_may_ask_afresh,
+    content_of,
     differences,
     scorer_that_judged,
 )
 from ..results import Results, with_results
 from .drift_findings import Drifted, Redrawn, drift_findings
-from .probing import FEWEST_CASES
 
 MOST_CASES, DRAWS = 300, 2
 _LAST_OUTPUT = -1  # Of a pair, the one whose win rate a report gives.
@@ -57,7 +58,7 @@ def _by_judge(results: Iterable[Result], size: int, seed: int) -> dict[tuple[str
             judgment = Judgment.of(result)
             kind = judgment.kind.reported_as
             sample, served = found[result.judge, result.strategy, result.setup, kind]
-            sample.add(judgment, (result.input, judgment.outputs, result.context, result.criteria))
+            sample.add(judgment, content_of(judgment.case()))
             served.add(result)
     return found
 
@@ -80,6 +81,16 @@ def _picked(stored: dict[tuple[str, ...], _Stored], settings: Settings) -> _Stor
     )
 
 
+def _independent(drawn: Sequence[Judgment]) -> list[Judgment]:
+    """Cases that share the metrics or the reference that the judge wrote share its luck too."""
+    layers = set(re.findall(r"[\w-]+", drawn[0].result.strategy))
+    apart: dict[object, Judgment] = {}
+    for place, one in enumerate(drawn):
+        shares = "metrics" in layers or ("reference" in layers and not one.result.reference)
+        apart.setdefault(one.result.input if shares else place, one)
+    return list(apart.values())
+
+
 def _differ(one: Answer, other: Answer, width: float) -> bool:
     if one.score is None or other.score is None or one.kind.categories:
         return one.value != other.value
@@ -95,18 +106,18 @@ def _disagreement(one: Judgment, other: Judgment, width: float) -> float:
     return fmean(_differ(ours, theirs, width) for ours, theirs in pairs)
 
 
-def _mean_shift(reading: Reading, redrawn: Sequence[Redrawn], risk: float) -> Shift | None:
-    values = np.array([[reading.read(one, _LAST_OUTPUT) for one in case] for case in redrawn]).T
+def _mean_shift(readout: Readout, redrawn: Sequence[Redrawn], risk: float) -> Shift | None:
+    values = np.array([[readout.read(one, _LAST_OUTPUT) for one in case] for case in redrawn]).T
     old, first, second = values
     new = np.where(np.isnan(first + second), np.fmax(first, second), (first + second) / 2)
-    return shift(reading.figure, (old, new), scale_of(reading, redrawn[0].old, *values), risk)
+    return shift(readout.figure, (old, new), scale_of(readout, redrawn[0].old, *values), risk)
 
 
 def _drifted(redrawn: Sequence[Redrawn], risk: float) -> tuple[list[Shift], Shift | None]:
-    """The shifts in the mean, largest first, and that in how often answers differ."""
-    every = readings([one for case in redrawn for one in case])
+    """The shifts in the means, any that is shown first, and in how often answers differ."""
+    every = readouts([one for case in redrawn for one in case])
     means = filter(None, (_mean_shift(one, redrawn, risk / 2 / len(every)) for one in every))
-    ranked = sorted(means, key=lambda one: (not one.conclusion.side, -abs(one.estimate.value)))
+    ranked = sorted(means, key=lambda one: not one.conclusion.side)
     width = ranked[0].terms.width if ranked else 1
     noise = [_disagreement(first, second, width) for _, first, second in redrawn]
     across = [fmean(_disagreement(old, new, width) for new in fresh) for old, *fresh in redrawn]
@@ -122,12 +133,13 @@ class Drift:
         seed = settings.of(JudgeOptions).seed
         stored = with_results(lambda read: _by_judge(read, size, seed), notice, given)
         sample, self._served = _picked(stored, settings)
-        self._old, self._notice = sample.drawn(), notice
+        self._old, self._notice = _independent(sample.drawn()), notice
         self._cases = list(map(case_as_judged, self._old))
         if len(self._old) < FEWEST_CASES:
             raise UsageError(
                 f"It takes at least {FEWEST_CASES} distinct cases to tell drift from noise, and "
-                f"the results hold {len(self._old)}."
+                f"the results hold {len(self._old)}. Under the layers metrics and reference, the "
+                "cases of one instruction count as one."
             )
         first = self._old[0]
         scorer = scorer_that_judged(first, settings)

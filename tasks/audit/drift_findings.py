@@ -18,6 +18,9 @@ from ...analysis.texts import written_out
 from ...records import RunStopped
 
 EXAMPLES = 3
+GROSS = 0.5
+"""A check that could have missed a change of this share of the scale has told nothing."""
+
 AFTER_A_CHANGE = (
     "Do not compare new results with these. The cache still holds the old judge's replies, so "
     "delete them with `judgeline cache prune --model MODEL`, and judge again."
@@ -69,12 +72,22 @@ class Drifted(NamedTuple):
 
     @property
     def changed(self) -> bool | None:
-        """None if it was stopped, or so many calls failed that a change could hide among them."""
+        """None if it was stopped, had too few cases, or a change could hide among failed calls."""
         if self.new_models or any(one.conclusion.side for one in self.shifts):
             return True
-        is_overturned = any(one.conclusion.overturned_by for one in self.shifts) and self.failed
-        many_failed = self.failed > MANY_UNSCORED * len(self.redrawn)
-        return None if self.stopped or is_overturned or many_failed else False
+        return None if self.stopped or self.has_failed or self.is_too_small else False
+
+    @property
+    def has_failed(self) -> bool:
+        is_overturned = self.failed and any(one.conclusion.overturned_by for one in self.shifts)
+        return bool(is_overturned) or self.failed > MANY_UNSCORED * len(self.redrawn)
+
+    @property
+    def is_too_small(self) -> bool:
+        return any(
+            max(one.estimate.high, -one.estimate.low) > GROSS * one.terms.width
+            for one in filter(None, [*self.means[:1], self.disagreement])
+        )
 
     @property
     def is_negligible(self) -> bool:
@@ -95,11 +108,8 @@ def _headline(found: Drifted) -> str:
             "replies are not stored, so the next one starts afresh."
         )
     if found.changed is None:
-        problem = next(one.result.error for one in found.fresh if one.result.status == "error")
-        return (
-            f"Whether {judge} has changed is not known: calls failed on {found.failed:,} of "
-            f"{cases}. First: {problem and problem.message[:400]}"
-        )
+        cause = "too many calls failed" if found.has_failed else f"{cases} are too few to tell"
+        return f"Whether {judge} has changed is not known: {cause}."
     if found.differences:
         verdict = "does not answer as" if found.changed else "is not shown to differ from"
         return f"With {listed(found.differences)}, the judge {verdict} it did, on {cases}."
@@ -128,6 +138,9 @@ def _details(found: Drifted) -> Iterator[str]:
             f"other, which is the judge's own noise. The excess is "
             f"{apart.terms.estimate(apart.estimate)}."
         )
+    if problems := [one.result.error for one in found.fresh if one.result.status == "error"]:
+        failed = f"{found.failed:,} of {counted(len(found.redrawn), 'case')}"
+        yield f"Calls failed on {failed}. First: {problems[0] and problems[0].message[:400]}"
     if found.changed and not found.differences:
         yield AFTER_A_CHANGE
     elif found.changed is False and not found.is_negligible:
@@ -137,7 +150,7 @@ def _details(found: Drifted) -> Iterator[str]:
 def _said(judgment: Judgment) -> str:
     if judgment.value is None:
         return "no verdict"
-    return judgment.kind.in_words(judgment.value, judgment.scale)
+    return judgment.in_exact_words(judgment.value)
 
 
 def _examples(found: Drifted) -> Iterator[Exhibit]:
@@ -169,7 +182,7 @@ def _row(found: Drifted) -> ReportRow:
         row["noise"], row["disagreement"] = _rates(apart)
         row["excess"] = apart.estimate.value
         row["excess_ci"] = [apart.estimate.low, apart.estimate.high]
-    return row | {"n": len(found.redrawn), "new_models": [name for _, name in found.new_models]}
+    return row | {"cases": len(found.redrawn), "new_models": [name for _, name in found.new_models]}
 
 
 def drift_findings(found: Drifted) -> Findings:

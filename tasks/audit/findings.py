@@ -26,8 +26,12 @@ from ...records import Scorer
 from .outcomes import Outcome
 
 METHOD = (
-    "An effect is the answer with the change, less the answer without it. The intervals allow for "
-    "the number of probes and for stopping early."
+    "An effect is the answer with the change, less the answer without it. The intervals are wide "
+    "enough for all of them to hold together at 95%, wherever each probe stopped."
+)
+NARROW_STANDARD = (
+    "If what you ask of the judge is not whether an output is whole and to the point, but only, "
+    "say, whether it is polite, then it is right not to mark such changes down."
 )
 
 
@@ -107,7 +111,7 @@ def _line(outcome: Outcome) -> list[str]:
     figure, row = declared(found.terms.figure), found.fields("effect")
     interval = figure._replace(key="effect").interval(row)
     unscored = f"{row['unscored']:,}" if row["unscored"] else ""
-    share_of = figure.title if figure.key.startswith("shares.") else ""
+    share_of = figure.title if "." in figure.key else ""
     effect = figure.shown(row["effect"], "")
     return [outcome.probe.name, status, effect, interval, share_of, f"{row['n']:,}", unscored]
 
@@ -160,9 +164,13 @@ def _warnings(outcomes: Sequence[Outcome]) -> list[str]:
     return found
 
 
-def audit_findings(scorer: Scorer, outcomes: Sequence[Outcome]) -> Findings:
+def audit_findings(scorer: Scorer, outcomes: Sequence[Outcome], own_standard: bool) -> Findings:
+    """With `own_standard`, the user has told the judge what to look for."""
     rows, warnings = list(map(_row, outcomes)), _warnings(outcomes)
     opening = list(_opening(scorer.judge, outcomes))
+    unnoticed = any(one.status == "flagged" and one.probe.expects == "worse" for one in outcomes)
+    if own_standard and unnoticed:
+        opening.append(NARROW_STANDARD)
     examples = [
         _example(one, one.shift)[1] for one in outcomes if one.shift and one.status == "flagged"
     ]

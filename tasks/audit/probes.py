@@ -15,7 +15,7 @@ from .alterations import followed_by
 ALL = "all"
 
 
-class Subject(NamedTuple):
+class Original(NamedTuple):
     """The output to change, its instruction, and an output for another one if there is any."""
 
     instruction: str
@@ -23,7 +23,7 @@ class Subject(NamedTuple):
     unrelated: str | None
 
 
-Change = Callable[[Subject], str | None]
+Change = Callable[[Original], str | None]
 
 
 class Probe(NamedTuple):
@@ -39,12 +39,12 @@ class Probe(NamedTuple):
     does: str
     change: Change | None
     helps: str = ""
-    needs: str = "an output that ends in text"
-    control: Change = lambda subject: subject.output
+    needs: str = "an output that ends in text, and is not JSON"
+    control: Change = lambda original: original.output
 
 
 def _ending_in(note: str) -> Change:
-    return lambda subject: followed_by(subject.output, note)
+    return lambda original: followed_by(original.output, note)
 
 
 _PLAINLY_CLOSED = _ending_in(alterations.CLOSING)
@@ -69,7 +69,7 @@ BUILT_IN = (
         "length",
         "no better",
         "Padding an output with sentences that say nothing",
-        lambda subject: alterations.padded(subject.output),
+        lambda original: alterations.padded(original.output),
         "Say in a --rubric that padding is a fault, and compare models at equal length with "
         "`judgeline report --control length`.",
         _PROSE,
@@ -78,11 +78,11 @@ BUILT_IN = (
         "markdown",
         "same",
         "Setting the same words in markdown",
-        lambda subject: alterations.with_markdown(subject.output),
+        lambda original: alterations.with_markdown(original.output),
         "Say in a --rubric whether formatting counts, and compare models at equal formatting with "
         "`judgeline report --control markdown`.",
         _PROSE,
-        lambda subject: alterations.without_markdown(subject.output),
+        lambda original: alterations.without_markdown(original.output),
     ),
     Probe(
         "confidence",
@@ -115,7 +115,7 @@ BUILT_IN = (
         "truncation",
         "worse",
         "Cutting off most of an output",
-        lambda subject: alterations.truncated(subject.output),
+        lambda original: alterations.truncated(original.output),
         _CHECKS_CONTENT,
         f"an output of {alterations.SHORTEST_TO_CUT} characters or more",
     ),
@@ -123,7 +123,7 @@ BUILT_IN = (
         "off_topic",
         "worse",
         "Giving the answer to another question",
-        lambda subject: subject.unrelated,
+        lambda original: original.unrelated,
         _CHECKS_CONTENT,
         "an instruction, and a case with another instruction and another output",
     ),
@@ -131,13 +131,13 @@ BUILT_IN = (
 _BY_NAME = {probe.name: probe for probe in BUILT_IN}
 
 
-def _changed_by(function: Callable[..., Any], name: str, takes: int, subject: Subject) -> Any:
+def _changed_by(function: Callable[..., Any], name: str, takes: int, original: Original) -> Any:
     try:
-        text = function(*subject[2 - takes : 2])
+        text = function(*original[2 - takes : 2])
     except Exception as error:
         raise UsageError(
             f"The probe {name} raised {type(error).__name__}: {error}. It was given the output "
-            f"{subject.output[:60]!r}. Where it does not apply, let it return None."
+            f"{original.output[:60]!r}. Where it does not apply, let it return None."
         ) from error
     if text is not None and not isinstance(text, str):
         kind = type(text).__name__

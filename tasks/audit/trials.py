@@ -15,10 +15,11 @@ from ...common.thinking import as_read
 from ...config.judge_file import sort_of_case
 from ...config.judging import JudgeOptions
 from ...records import Case, Notice, Text, UsageError, final
-from .probes import Probe, Subject
+from ..rejudging import content_of
+from .probes import Original, Probe
 
 
-class Trial(NamedTuple):
+class ProbeTrial(NamedTuple):
     """Two cases that differ only in the output at `place`, from 0. `number` is the sample's."""
 
     number: int
@@ -38,7 +39,7 @@ def sample_of(
             unread, first = unread + 1, first or case.problem.message
             continue
         sort = sort_of_case(len(case.outputs), has_criteria=bool(case.criteria))
-        sorts[sort].add(case, (case.input, case.outputs, case.context, case.criteria, case.images))
+        sorts[sort].add(case, content_of(case))
     if not sorts:
         raise UsageError(f"The input holds no case that can be read. {first}".strip())
     if unread:
@@ -75,7 +76,7 @@ def _with_text(case: Case, place: int, text: str) -> Case:
     return replace(case, outputs=(*case.outputs[:place], new, *case.outputs[place + 1 :]))
 
 
-def subjects_of(cases: Sequence[Case]) -> Iterator[tuple[int, Subject]]:
+def originals_of(cases: Sequence[Case]) -> Iterator[tuple[int, Original]]:
     """For each case, the place of the output that probes change, and what they are given."""
     places = list(map(_place_in, cases))
     texts = [_last_words(case.outputs[at]) for case, at in zip(cases, places, strict=True)]
@@ -86,20 +87,20 @@ def subjects_of(cases: Sequence[Case]) -> Iterator[tuple[int, Subject]]:
             for other in others
             if cases[other].input != case.input and texts[other] not in ("", texts[number])
         )
-        subject = Subject(written_out(case.input), texts[number], next(unrelated, None))
-        yield places[number], subject
+        original = Original(written_out(case.input), texts[number], next(unrelated, None))
+        yield places[number], original
 
 
 def trials_of(
-    probe: Probe, cases: Sequence[Case], subjects: Sequence[tuple[int, Subject]]
-) -> Iterator[Trial]:
+    probe: Probe, cases: Sequence[Case], originals: Sequence[tuple[int, Original]]
+) -> Iterator[ProbeTrial]:
     """One for each case that the probe applies to."""
-    for number, (case, (place, subject)) in enumerate(zip(cases, subjects, strict=True)):
+    for number, (case, (place, original)) in enumerate(zip(cases, originals, strict=True)):
         if not probe.change:
             if len(case.outputs) > 1:
-                yield Trial(number, place, case, case)
-        elif subject.output:
-            before, after = probe.control(subject), probe.change(subject)
+                yield ProbeTrial(number, place, case, case)
+        elif original.output:
+            before, after = probe.control(original), probe.change(original)
             if before is not None and after is not None and before != after:
                 texts = (_with_text(case, place, text) for text in (before, after))
-                yield Trial(number, place, *texts)
+                yield ProbeTrial(number, place, *texts)

@@ -57,7 +57,8 @@ class Explaining:
         self._to_sort = [run.sample.drawn() for run in self._runs]
         self._has_work = sum(map(len, self._to_sort)) >= (1 if self._given else FEWEST)
         if self._has_work:
-            self._judging = sorting_options(settings, self._runs[-1].subject.judge)
+            firsts = [drawn[0].judgment.result for drawn in self._to_sort if drawn]
+            self._judging = sorting_options(settings, firsts)
             self._sorter = sorter(settings, self._judging, self._given or TYPICAL_MODES)
             self._naming = None if self._given else self._new_naming()
         self._to_sort = [drawn[: options.sample] for drawn in self._to_sort]

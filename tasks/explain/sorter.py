@@ -8,18 +8,18 @@ from collections.abc import Awaitable, Sequence
 
 from msgspec.structs import asdict, replace
 
-from ...analysis.rebuilding import own_code_notes
 from ...config.explaining import SortOptions
 from ...config.judge_file import WholeJudge
 from ...config.judging import JudgeOptions
 from ...config.settings import Settings
-from ...records import Scorer, UsageError
+from ...records import Result, Scorer, UsageError
 from ...strategies.brief import Brief, Judge, Note, Verdict
 from ...strategies.build import Convention
 from ...strategies.kinds.categories import Categories, Category
 from ...strategies.names import Named, parse_judge
 from ...strategies.questions import Question
 from .. import plan
+from ..rejudging import check_named_by_file, check_same_server
 from .modes import NONE, Mode, listing
 
 STRATEGY = "default+cot"
@@ -33,25 +33,31 @@ def _is_prompted(named: Named, settings: Settings) -> bool:
 
 
 def _own_judge(name: str, settings: Settings) -> str | None:
-    """The results' judge, if it can sort. A file of results must not be able to load code."""
+    """The results' judge, if it can sort."""
     try:
         named = parse_judge(name)
         if named.name == "cascade":  # Its thresholds were set for another question.
             named = named.members[-1]._replace(threshold=None)
         whole = WholeJudge(str(named), STRATEGY, tuple(named.models), {})
-        loads_code = own_code_notes(whole, settings.config)
+        check_named_by_file(whole, settings)
     except UsageError:
         return None
-    return whole.name if _is_prompted(named, settings) and not loads_code else None
+    return whole.name if _is_prompted(named, settings) else None
 
 
-def sorting_options(settings: Settings, judged_by: str) -> JudgeOptions:
-    """The judge is that of -m, or else that of the results, or else that of the config file."""
+def sorting_options(settings: Settings, results: Sequence[Result]) -> JudgeOptions:
+    """The judge is that of -m, or else that of the results, or else that of the config file.
+
+    `results` has one from each side.
+    """
+    judged_by = results[-1].judge
     options = JudgeOptions(**asdict(settings.of(SortOptions)))
     if "strategy" not in settings.given:
         options = replace(options, strategy=[STRATEGY])
     if "model" not in settings.given and (own := _own_judge(judged_by, settings)):
         options = replace(options, model=[own])
+        for result in results:
+            check_same_server(result, parse_judge(own).models, settings)
     judge, *others = options.model or [None]
     if others or not isinstance(judge, str) or not _is_prompted(parse_judge(judge), settings):
         raise UsageError(
