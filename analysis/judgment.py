@@ -7,16 +7,18 @@ exports, labelling and rewards read them here, and leave the rest to the answer'
 import functools
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any, Self
+from typing import Any, Self, get_args
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from ..common.thinking import as_read
 from ..records import (
     WINS,
     Case,
     Criterion,
     Label,
+    Opened,
     Result,
     StoredQuestion,
     Text,
@@ -24,6 +26,7 @@ from ..records import (
     Value,
     Vote,
     criterion_names,
+    final,
 )
 from ..strategies.kinds import kinds
 from ..strategies.kinds.base import Ends, Kind
@@ -72,11 +75,16 @@ class Answer(Struct, gc=False):
         """How far the answer matches this label, from 0 to 1, by the one rule of its kind."""
         return self.kind.agreement(self.value, label)
 
-    def in_exact_words(self, value: Value) -> str:
+    def in_exact_words(self, value: Value, *, with_scale: bool = False) -> str:
         """An answer or a label for people. The kind's own words give only a score's class."""
+        if value is None:
+            return "no verdict"
         words = self.kind.in_words(value, self.scale)
-        if words.startswith("score ") and isinstance(value, float):
-            return f"score {round(value, 3):g}"
+        if isinstance(value, str) or not words.startswith("score "):
+            return words
+        words = f"score {round(value, 3):g}"
+        if with_scale and self.scale:
+            words += " on a scale from {:g} to {:g}".format(*self.scale)
         return words
 
 
@@ -123,6 +131,24 @@ class Judgment(Answer, gc=False):
         if result.output_1 is not None and result.output_2 is not None:
             return result.output_1, result.output_2
         return result.outputs if result.output is None else (result.output,)
+
+    def thought_opened(self) -> Opened:
+        """A result does not say how thinking was found, but has the outputs' lengths without it."""
+        if not self.result.thinking:
+            return "never"
+        ways: tuple[Opened, ...] = ("unknown", *get_args(Opened))
+        for opened in ways:
+            lengths = tuple(len(final(as_read(one, opened))) for one in self.outputs)
+            if lengths == self.result.lengths:
+                return opened
+        return "unknown"
+
+    def outputs_as_read(self) -> tuple[Text, ...]:
+        """Without their thinking, unless the judge read that."""
+        if self.result.thinking != "removed":
+            return self.outputs
+        opened = self.thought_opened()
+        return tuple(as_read(one, opened) for one in self.outputs)
 
     @property
     def models(self) -> tuple[str, ...]:
@@ -270,10 +296,22 @@ class Judgment(Answer, gc=False):
             else:
                 yield vote
 
+    def votes_with_reasons(self) -> list[Vote]:
+        """The single votes in which the judge said more than its verdict."""
+        return list(_with_reasons(self.result.votes))
+
+    def each_reason(self) -> list[str]:
+        """Their replies, each after its criterion and the order of its outputs, if it has those."""
+        found = []
+        for vote in self.votes_with_reasons():
+            text = vote.text.strip()
+            if len(vote.order) > 1:  # The reply calls the outputs by their places.
+                text = f"(Output {vote.order[0]} was shown first.) {text}"
+            found.append(f"{vote.criterion}: {text}" if vote.criterion else text)
+        return list(dict.fromkeys(found))
+
     def reasons(self) -> str:
-        """The replies in which the judge said more than its verdict."""
-        replies = (vote.text for vote in self.single_votes() if gives_reasons(vote))
-        return "\n\n".join(dict.fromkeys(replies))
+        return "\n\n".join(self.each_reason())
 
     @property
     def ratings(self) -> Sequence[Vote]:
@@ -307,7 +345,16 @@ class Judgment(Answer, gc=False):
         return self.kind.reward(self.score, self.scale)
 
 
-def gives_reasons(vote: Vote) -> bool:
+def _with_reasons(votes: Sequence[Vote], criterion: str | None = None) -> Iterator[Vote]:
+    for vote in votes:
+        about = vote.criterion or criterion
+        if vote.members:
+            yield from _with_reasons(vote.members, about)
+        elif _gives_reasons(vote):
+            yield replace(vote, criterion=about)
+
+
+def _gives_reasons(vote: Vote) -> bool:
     """Whether its reply says more than the verdict."""
     rest = _OF_A_VERDICT.sub("", vote.text.casefold().replace((vote.choice or "").casefold(), ""))
     return len(_LETTER.findall(rest)) > _BARE_VERDICT

@@ -26,7 +26,7 @@ from judgeline.records import cluster_of
 
 CASES, SAMPLE, WORSE = 150, 100, 0.2
 KINDS = {"pass/fail": {"scale": "pass/fail"}, "1 to 10": {}, "pairs": {}}
-EVIDENCE = ("--noise", "repeats", "2 samples", "3 samples")
+EVIDENCE = ("--noise", "2 samples", "3 samples")
 
 
 class Noisy:
@@ -70,8 +70,7 @@ def one_run(kind, evidence, seed):
             judging["samples"] = int(evidence[0])
 
         def judged(version):
-            own = {"cache": f"{folder}/{version}"} if evidence == "repeats" else {}
-            return judgeline.run(list(cases(kind, seed, version)), **engine | own, **judging)
+            return judgeline.run(list(cases(kind, seed, version)), **engine, **judging)
 
         noise = {"noise": True, "noise_sample": SAMPLE, **engine} if evidence == "--noise" else {}
         first = judged("old")

@@ -26,6 +26,7 @@ from .columns import (
     regrouped,
 )
 from .coverage import Coverage
+from .fingerprints import fingerprint
 from .groups import WHOLE, Groups
 from .kinds import figures_of
 from .kinds.base import Names
@@ -36,16 +37,6 @@ from .sides import Sides, flipped
 from .suite import Suite, Suites, no_suites
 
 MAX_ROWS = 10_000
-
-
-def _fingerprint(judgment: Judgment) -> tuple[int, int, bool]:
-    """Without their texts, outputs are known to be the same only if they come from the same run."""
-    result = judgment.result
-    paid = result.usage.calls > 0 and not result.usage.cache_hits
-    if not (outputs := judgment.outputs):
-        return hash((result.run, result.lengths)) if result.run else 0, 0, paid
-    texts = outputs, result.input, result.reference, result.context, result.criteria, result.images
-    return hash(outputs), hash(texts), paid
 
 
 def _stratum(judgment: Judgment) -> object:
@@ -97,9 +88,7 @@ class _Growing:
             stratum = names[result.run, _stratum(judgment)]
             parts = [*parts, (PROXIED, stratum, result.picked == "audit", result.proxy)]
         if place is not None:
-            mark = FINGERPRINT.pack(
-                self.count, cluster, names[None], *_fingerprint(judgment), place
-            )
+            mark = FINGERPRINT.pack(self.count, cluster, names[None], *fingerprint(judgment), place)
             self.parts[FINGERPRINT] += mark
         for layout, *fields in parts:
             self.parts[layout] += layout.pack(self.count, cluster, *fields)

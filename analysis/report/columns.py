@@ -63,11 +63,12 @@ CASE = Layout(
 SHARED = part_layout(cost="d", tokens="q")
 """The part of a case's usage that others with its instruction do not pay again."""
 
-FINGERPRINT = part_layout(value="q", texts="q", paid="?", place="I")
+FINGERPRINT = part_layout(value="q", texts="q", turned="q", paid="?", place="I")
 """What `compare` keeps of each case.
 
 `value` is the same for cases with the same outputs, and `texts` for those that are the same in all
-that the judge read. Each is 0 if that cannot be told. `paid` says that a model was called and the
+that the judge read. Each is 0 if that cannot be told. `turned` is what `texts` would be if a pair's
+outputs had changed sides and been shown as they were. `paid` says that a model was called and the
 cache gave no reply, and `place` counts the results of the input.
 """
 

@@ -21,7 +21,7 @@ from .columns import UNSCALED, Table
 from .differences import OF_JUDGES, Compared, Side, compared, judged_alike
 from .figures import counts, measures
 from .flips import Flips, flips_of
-from .gates import check_percent, denied, overturned
+from .gates import check_percent, denied, overturned, overturned_count
 from .names import is_picked, namer
 from .paired import MIN_OVERLAP, Measure, paired
 from .proxied import JUDGE_THE_REST
@@ -29,7 +29,8 @@ from .sides import changes_sides, flipped
 from .suite import Suites, no_suites
 
 _VALUES = ("first_value", "second_value")
-_COUNTS = ("n", "broke", "fixed")
+_FLIPS = ("broke", "fixed")
+_COUNTS = ("n", *_FLIPS)
 _COLUMNS = ("difference", "difference_ci", "difference_bounds", *_VALUES, "p", *_COUNTS)
 
 
@@ -156,10 +157,12 @@ def _leading(rows: list[ReportRow], one: Table, other: Table) -> ReportRow:
     return next((row for row in rows if row["figure"] not in OF_JUDGES), rows[0])
 
 
-def _on_a_figure(gate: Requirement, figures: Collection[str], leading: str) -> Requirement:
-    """A gate that names no figure is on the leading one."""
-    if gate.figure.partition(".")[0] in _COLUMNS:
-        return gate._replace(figure=f"{leading}.{gate.figure}")
+def _on_a_figure(
+    gate: Requirement, figures: Collection[str], leading: str, listed: str
+) -> Requirement:
+    """A gate that names no figure is on the leading one, or on the flips that are listed."""
+    if (column := gate.figure.partition(".")[0]) in _COLUMNS:
+        return gate._replace(figure=f"{listed if column in _FLIPS else leading}.{gate.figure}")
     if (name := gate.figure.removesuffix(".low").removesuffix(".high")) in figures:
         raise UsageError(
             f"--require must say which {name} it means: {name}.difference, "
@@ -168,7 +171,9 @@ def _on_a_figure(gate: Requirement, figures: Collection[str], leading: str) -> R
     return gate
 
 
-def _unmet(gate: Requirement, within: ReportRow, every: Mapping[str, Compared]) -> str | None:
+def _unmet(
+    gate: Requirement, within: ReportRow, every: Mapping[str, Compared], flips: Mapping[str, Flips]
+) -> str | None:
     path, end = gate.target(within)
     name, _, column = path.rpartition(".")
     made = every.get(name)
@@ -176,6 +181,9 @@ def _unmet(gate: Requirement, within: ReportRow, every: Mapping[str, Compared]) 
         check_percent(gate, "n" if column in _COUNTS else name, made.width)
     if (why := gate.unmet(within)) or not made:
         return why
+    if column in _FLIPS:
+        terms = made.terms._replace(unit=f"{flips[name].noun}s")
+        return overturned_count(gate, within[name][column], flips[name].unscored, terms)
     found = made.conclusion
     if column == "difference":
         return overturned(gate, end, found.evidence, made.terms)
@@ -191,12 +199,13 @@ def _failures(
     rows: list[ReportRow],
     leading: ReportRow,
     every: Mapping[str, Compared],
-    gates: Sequence[Requirement],
+    flips: Mapping[str, Flips],
+    gates: Iterable[Requirement],
 ) -> Iterator[str]:
     within = {row["figure"]: row for row in rows}
     within |= {key: leading[key] for key in ("first", "second", "coverage")}
     for gate in gates:
-        if why := _unmet(_on_a_figure(gate, every, leading["figure"]), within, every):
+        if why := _unmet(gate, within, every, flips):
             yield f"{why}."
 
 
@@ -292,13 +301,14 @@ def compare(
     for row in rows:
         row["broke"], row["fixed"] = flips[row["figure"]].broke, flips[row["figure"]].fixed
     opening = leading["conclusion"]["text"]
-    failures = list(_failures(rows, leading, every, options.gates()))
+    gates = [_on_a_figure(one, every, leading["figure"], listed.figure) for one in options.gates()]
+    failures = list(_failures(rows, leading, every, flips, gates))
     for coverage in dict.fromkeys([one.coverage, other.coverage]):
         failures += coverage.unmet(options.min_coverage)
     if shared["coverage"] < MIN_OVERLAP:
         opening += f" Only {percent(shared['coverage'])} of the cases could be compared."
     if changed := changes(one.served, other.served):
         opening = f"{change_sentence(changed)} {opening}"
-        if options.gates():
+        if gates:
             failures.insert(0, f"{change_sentence(changed)} No gate can be met across that.")
     return Comparison(rows, opening, list(_notes(rows, one, other)), failures, listed)

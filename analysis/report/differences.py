@@ -1,7 +1,7 @@
 """The difference between two tables on one figure, with the conclusion that it allows."""
 
 import math
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Protocol
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from ..conclusion import (
     conclude,
     spread_evenly,
 )
-from ..served import changes
+from ..served import Served, changes
 from ..stats.intervals import Array, Difference, Interval
 from .columns import FINGERPRINT, PAIR, Table
 from .controls import Contrasts, controls
@@ -68,11 +68,26 @@ class Compared(NamedTuple):
         return Evidence(Estimate(value, value, value), labels=labels, all_labelled=complete)
 
 
-def judged_alike(one: Table, other: Table) -> bool:
+class JudgedSet(Protocol):
+    """A set of results, whose `key` has their judge, strategy and setup."""
+
+    @property
+    def key(self) -> object: ...
+
+    @property
+    def served(self) -> Served: ...
+
+
+def judged_alike(one: JudgedSet, other: JudgedSet) -> bool:
     return all(
         getattr(one.key, name) == getattr(other.key, name)
         for name in ("judge", "strategy", "setup")
     )
+
+
+def have_one_judge(one: JudgedSet, other: JudgedSet) -> bool:
+    """Whether they were judged alike, and the same models answered for the judge throughout."""
+    return judged_alike(one, other) and not changes(one.served, other.served)
 
 
 def _share_of_new_outputs(first: Side, second: Side) -> float:

@@ -1,6 +1,6 @@
 """The cases that flipped, with their texts and the judge's reasons, read again from the results."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any, Literal
 
 import msgspec
@@ -8,8 +8,8 @@ import numpy as np
 from msgspec import Struct
 
 from ...common.spool import Spool
-from ...records import Text, Value, Vote
-from ..judgment import Answer, Judgment, gives_reasons
+from ...records import Text, Value
+from ..judgment import Judgment
 from ..stats.intervals import Array
 from .flips import BROKE, FIXED, Flips
 from .noise import Fetch
@@ -44,33 +44,17 @@ class FlippedCase(Struct):
     second: Judged
 
 
-def _in_words(answer: Answer) -> str:
-    return "no answer" if answer.value is None else answer.in_exact_words(answer.value)
-
-
-def _reasons(votes: Iterable[Vote], criterion: str | None = None) -> Iterator[str]:
-    for vote in votes:
-        about = vote.criterion or criterion
-        if vote.members:
-            yield from _reasons(vote.members, about)
-        elif gives_reasons(vote):
-            text = vote.text.strip()
-            if len(vote.order) > 1:  # The reply calls the outputs by their places.
-                text = f"(Output {vote.order[0]} was shown first.) {text}"
-            yield f"{about}: {text}" if about else text
-
-
 def _judged(judgment: Judgment, results: int) -> Judged:
     result = judgment.result
     return Judged(
         result.id,
-        _in_words(judgment),
+        judgment.in_exact_words(judgment.value),
         judgment.label(),
-        {part.criterion or "": _in_words(part) for part in judgment.parts()},
+        {part.criterion or "": part.in_exact_words(part.value) for part in judgment.parts()},
         judgment.models,
         result.input,
         judgment.outputs,
-        list(dict.fromkeys(_reasons(result.votes))),
+        judgment.each_reason(),
         results,
     )
 

@@ -12,7 +12,7 @@ from ..conclusion import NEGLIGIBLE
 from ..stats.intervals import Array
 from .catalogue import declared
 from .columns import FINGERPRINT, Table
-from .differences import Compared
+from .differences import OF_JUDGES, Compared
 from .paired import Measure
 
 BROKE, FIXED = -1, 1
@@ -78,6 +78,16 @@ class Flips(NamedTuple):
     def scored(self) -> Array:
         """A mask of the units that have a value on both sides."""
         return np.asarray(~np.isnan(self.means[0] + self.means[1]))
+
+    @property
+    def unscored(self) -> int:
+        """How many more units could have flipped: a result failed, or a run never reached them."""
+        failed = np.zeros(len(self.ways), bool)
+        for side in self.sides:
+            cases = side.table.cases
+            counts = cases["labelled"] if self.figure in OF_JUDGES[:2] else True
+            failed |= side.sums((cases["status"] > 0) & counts) > 0
+        return int(failed.sum()) + round(max(side.table.missing for side in self.sides))
 
     def in_order(self, among: Array) -> Array:
         """The units of a mask, as the second side has them. Their numbers follow no order."""

@@ -55,6 +55,17 @@ def denied(gate: Requirement, found: Conclusion, terms: Terms) -> str:
     )
 
 
+def overturned_count(gate: Requirement, known: int, unscored: int, terms: Terms) -> str | None:
+    """Why a gate that a count of cases meets does not stand, if the unscored could add to it."""
+    if INEQUALITIES[gate.sign](known + unscored, gate.limit):
+        return None
+    return (
+        f"{gate.figure} must be {gate.sign} {gate.limit:g}. It is {known:,}, but the "
+        f"{terms.counted(unscored)} that a side did not score could make it {known + unscored:,}. "
+        "Run that side again"
+    )
+
+
 def _width(row: ReportRow, path: str) -> float:
     """That of the scale which the figure is on. With none, one up to 1 is taken for a share."""
     if scale := scale_at(row, path):

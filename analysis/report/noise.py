@@ -9,13 +9,12 @@ import numpy as np
 from ...records import Result
 from ..conclusion import Estimate, Evidence, weigh
 from ..judgment import Judgment
-from ..served import changes
 from ..stats.counts import predicted_count
 from ..stats.intervals import Array
 from ..stats.rows import ReportRow
 from .collect import collect
 from .columns import FINGERPRINT
-from .differences import judged_alike
+from .differences import have_one_judge
 from .figures import measures
 from .flips import Flips, Members, by_result, moved
 from .suite import Suites
@@ -45,11 +44,10 @@ class Noise(NamedTuple):
     exposed: int
 
     def estimate(self) -> Estimate:
-        """The flips among the exposed. Repeats are among them, so theirs are known."""
-        if self.source != "repeats":
-            return Estimate(*predicted_count(self.flipped, self.trials, self.exposed))
-        rest = predicted_count(self.flipped, self.trials, self.exposed - self.trials)
-        return Estimate(*(self.flipped + count for count in rest))
+        """The flips among the exposed. Repeats are all of those, so theirs are known."""
+        if self.source == "repeats":
+            return Estimate(self.flipped, self.flipped, self.flipped)
+        return Estimate(*predicted_count(self.flipped, self.trials, self.exposed))
 
     def is_exceeded_by(self, flips: Flips) -> bool:
         excess = Estimate(*[flips.broke + flips.fixed] * 3).minus(self.estimate())
@@ -68,11 +66,6 @@ def noise_fields(noise: Noise | None, flips: Flips) -> ReportRow:
     return row
 
 
-def have_one_judge(flips: Flips) -> bool:
-    one, other = (side.table for side in flips.sides)
-    return judged_alike(one, other) and not changes(one.served, other.served)
-
-
 def _digests(side: Members, values: Array) -> Array:
     """A number that is equal for units whose results have equal values, in any order."""
     digests = np.zeros(side.size, np.int64)
@@ -88,11 +81,14 @@ def exposure(flips: Flips) -> Exposure:
     replies unless some answer in it differs. Only what both sides paid for is evidence of noise.
     """
     scored = flips.scored
-    if not have_one_judge(flips):
+    if not have_one_judge(*(side.table for side in flips.sides)):
         return Exposure(scored, np.zeros_like(scored))
     marks = [side.table.parts(FINGERPRINT) for side in flips.sides]
     has_texts = all(one["texts"].any() for one in marks)
-    contents = [one["texts"] for one in marks]
+    contents = [
+        np.where(side.table.cases["flipped"], one["turned"], one["texts"])
+        for side, one in zip(flips.sides, marks, strict=True)
+    ]
     if not has_texts:
         cases = (side.table.cases for side in flips.sides)
         contents = [one["length_1"].astype(np.int64) << 32 | one["length_2"] for one in cases]
@@ -106,10 +102,12 @@ def exposure(flips: Flips) -> Exposure:
 
 
 def of_repeats(flips: Flips, exposed: Exposure) -> Noise | None:
-    if not (twice := exposed.judged_twice).any():
+    """Outputs that stayed the same tend to be the easy ones, and say nothing of any others."""
+    twice = exposed.judged_twice
+    if not twice.any() or (twice != exposed.could_flip).any():
         return None
-    flipped = np.count_nonzero(flips.ways[twice])
-    return Noise("repeats", int(flipped), int(twice.sum()), int(exposed.could_flip.sum()))
+    count = int(twice.sum())
+    return Noise("repeats", int(np.count_nonzero(flips.ways[twice])), count, count)
 
 
 def sampled(flips: Flips, among: Array, most: int, fetch: Fetch, seed: int = 0) -> list[Trial]:

@@ -13,8 +13,9 @@ from msgspec.structs import replace
 from ...records import Result, Vote
 from ...strategies.kinds.base import Kind
 from ..judgment import Judgment
+from .differences import have_one_judge
 from .flips import Flips
-from .noise import Exposure, Fetch, Noise, Trial, have_one_judge, of_trials, sampled
+from .noise import Exposure, Fetch, Noise, Trial, of_trials, sampled
 from .suite import Suites
 
 MOST_RESULTS = 400
@@ -73,7 +74,8 @@ def _redealt(one: Judgment, other: Judgment) -> Iterator[Result]:
 
 
 def of_samples(flips: Flips, exposed: Exposure, fetch: Fetch, suites: Suites) -> Noise | None:
-    if "samples" not in flips.sides[0].table.key.strategy or not have_one_judge(flips):
+    tables = [side.table for side in flips.sides]
+    if "samples" not in tables[0].key.strategy or not have_one_judge(*tables):
         return None
     trials: list[Trial] = []
     for unit in sampled(flips, exposed.could_flip, MOST_RESULTS, fetch):
@@ -82,5 +84,7 @@ def of_samples(flips: Flips, exposed: Exposure, fetch: Fetch, suites: Suites) ->
             return None  # To leave out only those with a second stage would leave out the noisiest.
         if len(ours) == len(theirs) and all(map(_can_be_mixed, ours, theirs)):
             first, second = zip(*map(_redealt, ours, theirs), strict=True)
+            if any(result.status != "ok" for result in (*first, *second)):
+                return None  # The draws split evenly, as those of the noisiest cases do.
             trials.append((first, second))
     return of_trials("samples", trials, flips, exposed, suites)

@@ -47,12 +47,8 @@ class Comparing:
         self._examples = list(flipped_cases(self.flips, self.fetch, *most))
 
     def noise_in_results(self) -> Noise | None:
-        """By whichever evidence has more cases."""
         repeats = of_repeats(self.flips, self.exposed)
-        if repeats and repeats.trials == repeats.exposed:
-            return repeats
-        samples = of_samples(self.flips, self.exposed, self.fetch, self.suites)
-        return max(filter(None, (repeats, samples)), key=lambda one: one.trials, default=None)
+        return repeats or of_samples(self.flips, self.exposed, self.fetch, self.suites)
 
     def findings(self, noise: Noise | None, why_unknown: str = MEASURE_IT) -> Findings:
         made, flips = self.made, self.flips

@@ -11,10 +11,10 @@ from ...analysis.report.noise import Trial, of_trials, sampled
 from ...analysis.served import Served, change_sentence, changes
 from ...config.judging import JudgeOptions
 from ...config.settings import Settings
-from ...records import Ask, Case, Result, RunStopped, Scorer, UsageError
+from ...records import Result, RunStopped, Scorer, UsageError
 from .. import rejudging
 from ..inquiry import Run
-from ..plan import Plan, plan_of
+from ..plan import Plan, mixed_plan
 from .comparing import Comparing
 
 
@@ -47,19 +47,8 @@ def _scorer(judgment: Judgment, settings: Settings) -> Scorer:
     return scorer
 
 
-def _by_side(scorers: Sequence[Scorer], sides: Sequence[int]) -> Scorer:
-    """One scorer that gives each case to the judge of its unit's side."""
-
-    async def decide(case: Case, ask: Ask) -> Result:
-        return await scorers[sides[int(case.source or 0)]].decide(case, ask)
-
-    models = tuple(dict.fromkeys(model for one in scorers for model in one.models))
-    offline = all(one.offline for one in scorers)
-    return replace(scorers[0], models=models, offline=offline, decide=decide)
-
-
 class NoiseInquiry:
-    """Sets each fresh answer against the stored one. A case's `source` is its unit's number."""
+    """Sets each fresh answer against the stored one."""
 
     def __init__(self, comparing: Comparing, size: int, settings: Settings) -> None:
         rejudging.check_may_ask_afresh(settings)
@@ -72,25 +61,25 @@ class NoiseInquiry:
                 "none to judge again. Raise --noise-sample, or run the failed cases again."
             )
         self._comparing, self._units = comparing, _in_turns(both, size)
-        self._cases = [
-            replace(rejudging.case_as_judged(judgment), source=str(number))
-            for number, unit in enumerate(self._units)
-            for judgment in unit.stored
-        ]
-        self._scorers = [
+        scorers = [
             rejudging.afresh(_scorer(Judgment.of(results[0]), settings), draw=side)
             for side, results in enumerate(both[0])
         ]
+        self._steps = [
+            (scorers[unit.side], rejudging.case_as_judged(judgment))
+            for unit in self._units
+            for judgment in unit.stored
+        ]
 
     def most_calls(self) -> Plan:
-        scorer = _by_side(self._scorers, [unit.side for unit in self._units])
-        return plan_of(scorer, self._cases)
+        return mixed_plan(self._steps)
 
     def _trials(self, fresh: Sequence[Result]) -> list[Trial]:
         """Those that were finished. Accuracy needs the labels, which the judge was not given."""
         again: list[list[Result]] = [[] for _ in self._units]
+        unit_of_step = [number for number, unit in enumerate(self._units) for _ in unit.stored]
         for result in fresh:
-            again[int(result.source or 0)].append(result)
+            again[unit_of_step[int(result.source or 0)]].append(result)
         return [
             (
                 [one.result for one in unit.stored],

@@ -4,9 +4,8 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from ...analysis.judgment import Answer, Judgment, gives_reasons
+from ...analysis.judgment import Judgment
 from ...analysis.texts import excerpt, written_out
-from ...common.thinking import as_read
 from ...records import Case
 from ...strategies.parsing.answers import LETTERS
 from ..rejudging import case_as_judged
@@ -26,10 +25,7 @@ class Failure(NamedTuple):
 
         Its `meta` holds the notes that a judge is shown beside it, under their titles.
         """
-        whole, result = case_as_judged(self.judgment), self.judgment.result
-        outputs = whole.outputs
-        if result.thinking == "removed":
-            outputs = tuple(as_read(one, whole.thought_opened) for one in outputs)
+        whole, outputs = case_as_judged(self.judgment), self.judgment.outputs_as_read()
         alone = replace(whole, outputs=(outputs[self.place],), models=(), criteria=(), labels=())
         asked = self.judgment.question
         standard = asked.rubric or asked.template, asked.wording, asked.legend
@@ -47,13 +43,16 @@ class Failure(NamedTuple):
         judgment = self.judgment
         if judgment.kind.shows > 1:
             return "it lost to another output" if judgment.best else "it tied with another output"
-        return _in_words(judgment)
+        if judgment.value is None:
+            return "it failed"
+        return judgment.in_exact_words(judgment.value, with_scale=True)
 
     def shortfalls(self) -> str:
         """The criteria, questions and claims on which it fell short, one a line."""
         asked = {one.criterion: one.wording for one in self.judgment.question.parts}
         lines = [
-            f"{asked.get(part.criterion) or part.criterion} ({_in_words(part)})"
+            f"{asked.get(part.criterion) or part.criterion} "
+            f"({part.in_exact_words(part.value, with_scale=True)})"
             for part in self.judgment.parts()
             if falls_short(part)
         ]
@@ -64,7 +63,7 @@ class Failure(NamedTuple):
     def reasons(self) -> str:
         """What the judge wrote against it. Empty if the judge gave only its verdict."""
         judgment = self.judgment
-        votes = [one for one in judgment.single_votes() if gives_reasons(one) and not one.error]
+        votes = [one for one in judgment.votes_with_reasons() if not one.error]
         votes.sort(key=lambda one: one.score or 0)  # Of a jury, the sternest member speaks.
         if short := [part.criterion for part in judgment.parts() if falls_short(part)]:
             said = {one.criterion: one.text.strip() for one in reversed(votes)}
@@ -75,12 +74,3 @@ class Failure(NamedTuple):
             return vote.text.strip() if vote else ""
         letter = LETTERS[vote.order.index(number)]
         return f"(The output that failed is Output ({letter}) here.) {vote.text.strip()}"
-
-
-def _in_words(answer: Answer) -> str:
-    if answer.value is None:
-        return "it failed"
-    words = answer.kind.in_words(answer.value, answer.scale)
-    if answer.scale and words.startswith("score"):
-        return "{} on a scale from {:g} to {:g}".format(words, *answer.scale)
-    return words

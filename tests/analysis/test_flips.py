@@ -243,6 +243,29 @@ def test_a_gate_can_be_on_the_cases_that_broke(cli):
     assert [status(gate) for gate in ("broke<=0", "mean_score.broke<=1", "broke<5%")] == [1, 0, 2]
 
 
+def test_a_gate_that_names_no_figure_is_on_the_flips_that_are_listed(cli):
+    values = {"right": 1, "wrong": 0, "unsure": 0.5}
+    judgeline.save(sorted_into(["right", "unsure", "unsure"], values), "a.jsonl")
+    judgeline.save(sorted_into(["right", "wrong", "wrong"], values), "b.jsonl")
+
+    done = cli("compare", "a.jsonl", "b.jsonl", "--require", "broke<=1")
+
+    assert (done.returncode, "2 cases broke" in done.stdout) == (1, True)
+
+
+@pytest.mark.parametrize(
+    "after", [rated([1, 9, 9, None, None], "new"), rated([1, 9, 9], "new", planned=5, run="r")]
+)
+def test_a_gate_on_flips_allows_for_cases_that_failed_or_are_missing(cli, after):
+    judgeline.save(rated([9] * 5), "a.jsonl")
+    judgeline.save(after, "b.jsonl")
+
+    met, unmet = (cli("compare", "a.jsonl", "b.jsonl", "--require", f"broke<={n}") for n in (3, 2))
+
+    assert (met.returncode, unmet.returncode) == (0, 1)
+    assert "could make it 3" in " ".join((unmet.stdout + unmet.stderr).split())
+
+
 @pytest.mark.parametrize(
     ("options", "problem"),
     [
@@ -309,15 +332,76 @@ def test_the_cache_and_a_copy_are_no_evidence_of_a_steady_judge(judge, cli):
 
 
 @pytest.mark.usefixtures("noisy")
-def test_cases_that_were_really_judged_twice_are_evidence(judge):
-    before = judge(outputs(100, "old", same=60))
-    after = judge(outputs(100, "new", same=60, quality=2), cache="another")
+def test_cases_that_were_really_judged_twice_are_evidence_only_on_themselves(judge):
+    before = judge(outputs(40, "old", same=30))
 
-    (row,) = judgeline.compare(before, after)
+    (row,) = judgeline.compare(before, judge(outputs(40, "old", same=30), cache="second"))
+    (partly,) = judgeline.compare(before, judge(outputs(40, "new", same=30), cache="third"))
 
-    twice = sum(old.score != new.score for old, new in zip(before[:60], after, strict=False))
-    assert row["noise"] == {"source": "repeats", "flipped": twice, "trials": 60, "exposed": 100}
-    assert (row["noise_flips"], row["beyond_noise"]) == (pytest.approx(twice / 0.6), True)
+    flips = row["broke"] + row["fixed"]
+    assert row["noise"] == {"source": "repeats", "flipped": flips, "trials": 40, "exposed": 40}
+    assert (row["noise_flips"], row["beyond_noise"], partly["noise"]) == (flips, False, None)
+
+
+@pytest.mark.usefixtures("noisy")
+@pytest.mark.parametrize(
+    ("field", "options", "is_read"),
+    [
+        ("log", {"template": "{input} {output} {log}", "scale": "1-10"}, True),
+        ("log", {"template": "{input} {output}", "system": "{meta.log}", "scale": "1-10"}, True),
+        ("log", {"rubric": "Go by {log}."}, True),
+        ("log", {"rubric": "Go by {input}."}, False),
+        ("log", {}, False),
+        ("tools", {"field": "tools=tools"}, True),
+    ],
+)
+def test_a_case_is_a_repeat_only_if_all_that_the_judge_read_is(judge, field, options, is_read):
+    def judged(version):
+        value = [{"name": version, "description": "Does it."}] if field == "tools" else version
+        return judge([one | {field: value} for one in outputs(12, "")], cache=version, **options)
+
+    sides = judged("old"), judged("new")
+    sides[1][0].score = 1
+
+    assert all(one.status == "ok" for one in sides[0])
+    assert (judgeline.compare(*sides)[0]["noise"] is None) == is_read
+
+
+def test_thinking_that_the_judge_never_read_exposes_no_case_to_noise(judge, provider):
+    def judged(version):
+        cases = outputs(10, version, same=7)
+        return judge(
+            [one | {"output": f"<think>{version}</think>{one['output']}"} for one in cases]
+        )
+
+    assert measured(provider, judged("old"), judged("new"))["noise"]["exposed"] == 3
+
+
+@pytest.mark.parametrize(("authors", "exposed"), [(("new", "base"), 2), (("base", "new"), 6)])
+def test_a_pair_is_the_same_if_its_models_changed_sides_with_their_outputs(
+    judge, provider, authors, exposed
+):
+    texts = [("<q=1> Base.", f"<q=2> {at}") for at in range(6)]
+    turned = [(own + "!" * (at < 2), base) for at, (base, own) in enumerate(texts)]
+    sides = [
+        judge([Case(f"Go {at}.", one, at, models=models) for at, one in enumerate(pairs)])
+        for pairs, models in ((texts, ("base", "old")), (turned, authors))
+    ]
+
+    row, *_ = judgeline.compare(*sides, noise=True, base_url=provider.url)
+
+    assert row["noise"]["exposed"] == exposed
+
+
+def test_samples_that_split_evenly_when_dealt_out_again_are_no_evidence(judge, provider):
+    provider.answer = lambda request: (
+        "bad" if re.search("(?s)Task 1.*new", request.prompt) else "good"
+    )
+    sides = [judge(outputs(20, one), samples=2, scale="good/bad") for one in ("old", "new")]
+
+    row, *_ = judgeline.compare(*sides)
+
+    assert (row["broke"], row["noise"], row["beyond_noise"]) == (11, None, None)
 
 
 @pytest.mark.usefixtures("noisy")

@@ -48,7 +48,7 @@ def noise_sentence(flips: Flips, noise: Noise | None, why_unknown: str = MEASURE
             f"they show nothing of the judge's noise. {basis} That is "
             f"{percent(noise.flipped / noise.trials)}."
         )
-    if noise.source == "repeats" and noise.trials == noise.exposed:
+    if noise.source == "repeats":
         return f"{basis} No other {flips.noun} did, so every flip is the judge's own noise."
     value, low, high, *_ = map(count, noise.estimate())
     more = "More" if noise.is_exceeded_by(flips) else "No more"
