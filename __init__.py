@@ -8,12 +8,11 @@ from typing import Any, Unpack
 
 import msgspec
 
-from .common.files import paths_in
 from .config.adaptive import RankOptions, TuneOptions
 from .config.analysis import NOISE_SAMPLE, CompareOptions, InquiryOptions, ReportOptions
 from .config.keywords import Options
 from .config.settings import AUDIT, EXPLAIN, JUDGING, Settings
-from .console.output import check_output, write_results, write_rows
+from .console.output import check_outputs, write_results, write_rows
 from .engine.usage import Progress
 from .job import Job
 from .records import (
@@ -155,12 +154,6 @@ def tune(
     return figures | {"config": file and file.text}
 
 
-def _check_outputs(paths: Iterable[_Path | None], inputs: Iterable[object]) -> None:
-    files = [file for given in inputs for file in paths_in(given)]
-    for path in filter(None, paths):
-        check_output(Path(path), files)
-
-
 def _inquire(settings: Settings, inquiry: Inquiry, progress: OnProgress) -> list[dict[str, Any]]:
     """The rows of the command's `--json`, or under `dry_run` the one row of the estimate."""
     from .console.report import write_page
@@ -199,7 +192,7 @@ def explain(
     own |= {"modes": modes and Path(modes), "save_modes": save_modes}
     settings = Settings({**options, **own, "dry_run": dry_run}, EXPLAIN)
     inputs = [results] if second is None else [results, second]
-    _check_outputs([save_modes, html], inputs)
+    check_outputs(settings, inputs)
     return _inquire(settings, Explaining(settings, inputs, log.warning), progress)
 
 
@@ -221,7 +214,7 @@ def audit(
 
     own = {"drift": drift, "probe": probe, "must_notice": must_notice, "max_cases": max_cases}
     settings = Settings({**options, **own, "pick": pick, "html": html, "dry_run": dry_run}, AUDIT)
-    _check_outputs([html], [cases])
+    check_outputs(settings, [cases])
     return _inquire(settings, audit_of(settings, cases, log.warning), progress)
 
 
@@ -279,7 +272,7 @@ def compare(
     )
     settings = settings_for(own, {**options, "html": html, "dry_run": dry_run})
     inputs, page = [first] if second is None else [first, second], settings.of(InquiryOptions).html
-    _check_outputs([flips, html], inputs)
+    check_outputs(settings, inputs, own.flips)
     found = compared(inputs, own, settings, log.warning, write_rows)
     if not isinstance(found, Findings):
         return _inquire(settings, found, progress)

@@ -20,7 +20,6 @@ from .config.analysis import (
 )
 from .config.curating import ExportOptions, FilterOptions
 from .config.engine import EngineOptions
-from .config.explaining import ExplainOptions
 from .config.file import load_config
 from .config.flags import command
 from .config.inputs import BenchOptions, CandidateOptions, DataOptions, InputOptions
@@ -253,8 +252,6 @@ def explain(
     from .tasks.explain.explaining import Explaining
 
     settings, files = Settings(flags, EXPLAIN), [results, second] if second else [results]
-    if saved := settings.of(ExplainOptions).save_modes:
-        check_output(saved, [*files, *settings.read, settings.config.path])
     raise typer.Exit(commands.inquire(settings, lambda: Explaining(settings, files, say), files))
 
 

@@ -10,7 +10,15 @@ from .config.analysis import CompareOptions, InquiryOptions
 from .config.curating import FilterOptions
 from .config.run import OutputOptions
 from .config.settings import Settings
-from .console.output import Output, RowsOutput, RunOutput, check_output, write_rows, write_text
+from .console.output import (
+    Output,
+    RowsOutput,
+    RunOutput,
+    check_output,
+    check_outputs,
+    write_rows,
+    write_text,
+)
 from .console.process import run_process
 from .console.progress import ProgressBar, estimate_lines, say
 from .engine.usage import Progress
@@ -135,7 +143,7 @@ def inquire(settings: Settings, make: Callable[[], Inquiry], inputs: Sequence[st
     from .console.report import print_findings
 
     options = settings.of(InquiryOptions)
-    check_output(options.html, [*inputs, *settings.read])
+    check_outputs(settings, inputs)
     inquiry, bar = make(), ProgressBar(options.quiet)
     if options.dry_run:
         run_process(_estimate(settings, inquiry.most_calls()))
@@ -163,8 +171,7 @@ def compare(files: Sequence[str], options: CompareOptions, flags: dict[str, Any]
 
     settings = settings_for(options, flags)
     output = settings.of(InquiryOptions)
-    for path in filter(None, (options.flips, output.html)):
-        check_output(path, [*files, *settings.read])
+    check_outputs(settings, files, options.flips)
     found = compared(files, options, settings, say, write_rows, in_text=not output.json)
     if not isinstance(found, Findings):
         return inquire(settings, lambda: found, files)

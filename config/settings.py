@@ -126,7 +126,8 @@ class Settings:
         self._groups: dict[type[Struct], Any] = {}
         self.given = given = {name: value for name, value in given.items() if value is not None}
         self.values = _checked(given, known, None, "")
-        self.read = _input_paths(given)
+        self.read = _input_paths(given, known, None)
+        self.read_for_config: list[Path] = []
         choosing = self.of(ConfigOptions)
         self._loaded = config or load_config(choosing.config)
         self.config = self._loaded.without_options(given)
@@ -174,6 +175,7 @@ class Settings:
         values = config.run | config.sweeps.get(sweep or "", {})
         wanted = {name: value for name, value in values.items() if name not in self.values}
         checked = _checked(wanted, known, config.path.parent, f"{config.path}: ")
+        self.read_for_config = _input_paths(wanted, known, config.path.parent)
         # The file's rule for stopping is for run and bench. All else needs every result.
         if OutputOptions not in self._shapes or RankOptions in self._shapes:
             checked.pop("stop_when_decided", None)
@@ -192,13 +194,19 @@ class Settings:
         return cast(T, self._groups[shape])
 
 
-def _input_paths(given: Mapping[str, Any]) -> list[Path]:
+def _input_paths(
+    given: Mapping[str, Any], known: Mapping[str, Option], folder: Path | None
+) -> list[Path]:
     """The files that options name. They are inputs too, which -o must not overwrite."""
     paths: list[Path] = []
     for name, value in given.items():
         if name not in ("output", "cache", "html", "save_modes"):
-            values = value if isinstance(value, list) else [value]
-            paths += (path for path in values if isinstance(path, Path))
+            option = known[name]
+            takes_text = option.flag and option.flag.file and not folder
+            names_files = option.takes is Path and not takes_text
+            for one in value if isinstance(value, list | tuple) else [value]:
+                if isinstance(one, os.PathLike) or (names_files and isinstance(one, str)):
+                    paths.append((folder or Path()) / Path(one).expanduser())
     return paths
 
 

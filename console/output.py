@@ -16,7 +16,8 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from ..common.files import DRAFT, FileWriter
+from ..common.files import DRAFT, FileWriter, paths_in
+from ..config.settings import Settings
 from ..readers.results import Lines, ResultEncoder
 from ..records import Notice, Result, RunStopped, UsageError, visible
 
@@ -41,6 +42,20 @@ def check_output(path: Path | None, inputs: Iterable[str | Path]) -> None:
                     raise UsageError(
                         f"The output would overwrite the input {name}. Choose another."
                     )
+
+
+def check_outputs(settings: Settings, inputs: Iterable[object], flips: Path | None = None) -> None:
+    """For audit, explain and compare: no output may be a file that they read, or another output."""
+    read: list[str | Path] = [file for given in inputs for file in paths_in(given)]
+    read += [*settings.read, *settings.read_for_config, settings.config.path]
+    check_output(None, read)
+    html, modes = settings.values.get("html"), settings.values.get("save_modes")
+    flags: dict[Path, str] = {}
+    for flag, path in ("--html", html), ("--flips", flips), ("--save-modes", modes):
+        if path:
+            check_output(path, read)
+            if (other := flags.setdefault(path.resolve(), flag)) != flag:
+                raise UsageError(f"{other} and {flag} name the same file. Choose another for one.")
 
 
 class Output(FileWriter):

@@ -40,8 +40,6 @@ def compared(
     The cases that flipped are read again only for that file, a page, or findings `in_text`.
     """
     output = settings.of(InquiryOptions)
-    if options.flips and output.html and options.flips.resolve() == output.html.resolve():
-        raise UsageError("--flips and --html name the same file. Choose another for one of them.")
     files = [one for one in inputs if isinstance(one, str)]
 
     def use(*readings: Reading) -> Findings | Inquiry:

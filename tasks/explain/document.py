@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from ...analysis.judgment import Judgment
 from ...analysis.report.catalogue import Figure, Filter, declare, declared, percent
+from ...analysis.report.differences import have_one_judge
 from ...analysis.report.document.blocks import (
     Block,
     Bullets,
@@ -27,7 +28,7 @@ from ...analysis.report.document.blocks import (
 from ...analysis.report.reasons import Terms, objection
 from ...analysis.report.wording import counted, listed, with_interval
 from ...analysis.texts import written_out
-from .figures import Finding, Side, Sorted, first_problem, judged_alike
+from .figures import Finding, Side, Sorted, first_problem
 from .modes import NONE, Mode
 
 MODE, RUN, UNSORTED = "failure mode", "results", "(unsorted)"
@@ -92,6 +93,7 @@ def opening(sides: Sequence[Side], found: Sequence[Finding]) -> list[Sentence]:
 
 def cautions(sides: Sequence[Side], found: Sequence[Finding]) -> Iterator[str]:
     for side, name in zip(sides, _names(sides), strict=True):
+        yield from (f"In {name}: {warning}" for warning in side.failures.coverage.warnings())
         if settled := side.failures.settled:
             yield (
                 f"A proxy settled {counted(settled, 'case')} of {name}, which count as unjudged. "
@@ -111,7 +113,7 @@ def cautions(sides: Sequence[Side], found: Sequence[Finding]) -> Iterator[str]:
         )
     if len(sides) == 2:
         first_run, second_run = (side.failures for side in sides)
-        if not judged_alike(first_run, second_run):
+        if not have_one_judge(first_run, second_run):
             yield "The two were not judged alike, which alone could change how many cases fail."
         if first_run.instructions != second_run.instructions:
             yield "The two hold different cases, which alone could change how often a mode occurs."

@@ -12,29 +12,19 @@ from ...common.files import paths_in, write_file
 from ...config.explaining import ExplainOptions
 from ...config.judging import JudgeOptions
 from ...config.settings import Settings
-from ...records import (
-    Ask,
-    Case,
-    JudgelineError,
-    Notice,
-    Result,
-    RunStopped,
-    Scorer,
-    UsageError,
-    Value,
-)
+from ...records import JudgelineError, Notice, Result, RunStopped, UsageError, Value
 from ...strategies.model import model_of
 from ...strategies.names import parse_judge
 from ..conditions import parse_conditions
 from ..inquiry import Run
-from ..plan import Plan, plan_of
+from ..plan import Plan, mixed_plan, plan_of
 from ..results import Results, with_results
 from . import document
 from .failure import Failure
 from .figures import Side, Sorted, findings_on, first_problem
 from .modes import NONE, Mode, given_modes, modes_file
 from .naming import SCREENED, SHOWN, TYPICAL_MODES, Naming
-from .reading import FEWEST, Failures
+from .reading import FEWEST, Failures, check_same_rivals
 from .sorter import sorter, sorting_options
 
 
@@ -47,6 +37,8 @@ class Explaining:
         self._settings, self._notice = settings, notice
         self._options = options = settings.of(ExplainOptions)
         self._seed = settings.of(JudgeOptions).seed
+        if options.modes is not None and "writer" in settings.given:
+            raise UsageError("--modes gives the modes, so no --writer is asked. Leave one out.")
         self._given = given_modes(options.modes) if options.modes is not None else []
         self._conditions = parse_conditions(options.failure, "--failure") if options.failure else []
         files = [", ".join(paths_in(one)) for one in inputs]
@@ -60,7 +52,12 @@ class Explaining:
             firsts = [drawn[0].judgment.result for drawn in self._to_sort if drawn]
             self._judging = sorting_options(settings, firsts)
             self._sorter = sorter(settings, self._judging, self._given or TYPICAL_MODES)
-            self._naming = None if self._given else self._new_naming()
+            taken = self._take_for_naming()
+            if self._given:  # These come last, so that saved modes get the sample that they had.
+                for side, failure in taken:
+                    self._to_sort[side].append(failure)
+            else:
+                self._naming = self._new_naming([failure for _, failure in taken])
         self._to_sort = [drawn[: options.sample] for drawn in self._to_sort]
 
     def _read(self, files: Sequence[str], *inputs: Iterable[Result]) -> list[Failures]:
@@ -80,37 +77,35 @@ class Explaining:
                 for run in readers:
                     run.add(judgment)
         for run in runs:
-            run.check()
+            run.finish()
+        if len(runs) == 2:
+            check_same_rivals(*runs)
         return runs
 
-    def _new_naming(self) -> Naming:
-        """It takes up to half of each side's failures, which are then not there to be counted."""
-        critic = author = model_of(self._sorter.models[-1], self._judging)
-        if name := self._options.writer:
-            if parse_judge(name).models != [name]:
-                raise UsageError(f"--writer takes one model, as PROVIDER/MODEL, not {name!r}.")
-            author = model_of(name, JudgeOptions(model_params=self._judging.model_params))
+    def _take_for_naming(self) -> list[tuple[int, Failure]]:
+        """Up to half of each side's failures, which are then not among those to sort."""
         sides = zip(self._to_sort, self._runs, strict=True)
         halves = [drawn[:-1][: run.failed.total() // 2] for drawn, run in sides]
         turns = _in_turn(halves)[: SHOWN + min(SCREENED, self._options.sample)]
         for side, _ in turns:
             del self._to_sort[side][0]
+        return turns
+
+    def _new_naming(self, failures: Sequence[Failure]) -> Naming:
+        critic = author = model_of(self._sorter.models[-1], self._judging)
+        if name := self._options.writer:
+            if parse_judge(name).models != [name]:
+                raise UsageError(f"--writer takes one model, as PROVIDER/MODEL, not {name!r}.")
+            author = model_of(name, JudgeOptions(model_params=self._judging.model_params))
         into = functools.partial(sorter, self._settings, self._judging)
-        return Naming([one for _, one in turns], into, (critic, author), self._seed, self._notice)
+        return Naming(failures, into, (critic, author), self._seed, self._notice)
 
     def most_calls(self) -> Plan:
         """Without --modes, the sorting is that into as many modes as a writer may name."""
         steps = self._naming.most_calls() if self._naming else []
         if self._has_work:
             steps += [(self._sorter, one.case()) for _, one in _in_turn(self._to_sort)]
-
-        async def decide(case: Case, ask: Ask) -> Result:
-            assert isinstance(case.id, int)
-            return await steps[case.id][0].decide(case, ask)
-
-        models = tuple(dict.fromkeys(model for scorer, _ in steps for model in scorer.models))
-        cases = [replace(case, id=number) for number, (_, case) in enumerate(steps)]
-        return plan_of(Scorer("explain", "explain", models, decide), cases)
+        return mixed_plan(steps)
 
     async def over(self, run: Run) -> Findings:
         if not self._has_work:

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from ...analysis.conclusion import Conclusion, Estimate, Evidence, Sample, conclude, spread_evenly
-from ...analysis.served import changes
+from ...analysis.report.differences import have_one_judge
 from ...analysis.stats.intervals import Z, figure, mean
 from ...analysis.stats.rows import ReportRow
 from ...records import Result
@@ -97,12 +97,6 @@ class Side(NamedTuple):
         return row | {"rate_bounds": [rate.value - rate.fall, rate.value + rate.rise]}
 
 
-def judged_alike(first: Failures, second: Failures) -> bool:
-    """Whether the same judge, asked in the same way, found the failures of both."""
-    same = first.subject._replace(model="") == second.subject._replace(model="")
-    return same and not changes(first.served, second.served)
-
-
 def _lost_evenly(first: Side, second: Side) -> bool:
     """Whether few cases went unjudged and few failures unsorted, and as often on each side."""
     sides = first, second
@@ -110,7 +104,7 @@ def _lost_evenly(first: Side, second: Side) -> bool:
     unsorted = [one.unsorted for one in sides]
     answered = [len(one.sample) - one.unsorted for one in sides]
     return (
-        not any(one.failures.settled for one in sides)
+        not any(one.failures.settled or one.failures.missing for one in sides)
         and spread_evenly(unjudged, [one.failures.cases.total() for one in sides])
         and (not any(unsorted) or spread_evenly(unsorted, answered))
     )
@@ -123,7 +117,7 @@ def change(first: Side, second: Side, mode: Mode, claims: int) -> Conclusion:
     estimate = wide._replace(
         low=max(wide.low, -1), high=min(wide.high, 1), spread_evenly=_lost_evenly(first, second)
     )
-    evidence = Evidence(estimate, changed_judge=not judged_alike(first.failures, second.failures))
+    evidence = Evidence(estimate, changed_judge=not have_one_judge(first.failures, second.failures))
     cases = min(one.failures.cases.total() for one in (first, second))
     return conclude(evidence, Sample(cases, sides=2))
 

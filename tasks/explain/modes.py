@@ -24,8 +24,9 @@ _CATCH_ALL = re.compile(
 )
 _NAMES = ("name", "mode", "failure mode", "title", "label", "category")
 _DESCRIPTIONS = ("description", "definition", "explanation", "summary")
-_BULLET = r"(?:[-*•+]|#+(?: \d+[.)])?|\(?\d+[.)])[ \t]+"
-_LINE = re.compile(rf"({_BULLET})?(.+?)(?:[*_]*(?::|：| [-–—] )[*_]*\s*(.*))?")
+_BULLET = re.compile(r"(?:[-*•+]|#+(?: \d+[.)])?|\(?\d+[.)])[ \t]+")
+_AFTER_A_NAME = re.compile(r"(?<=.)(?::|：| [-–—] )")
+_OPENING_BRACKET = re.compile(r"[\[{]")
 _FLAT_OBJECT = re.compile(r"\{[^{}]*\}")
 _HEADER = f"""\
 # Failure modes. Edit, add or remove them as you like.
@@ -73,8 +74,8 @@ def written_modes(reply: str, known: Sequence[Mode] = ()) -> list[Mode]:
 
 def _in_json(reply: str) -> Iterator[tuple[str, str]]:
     """From the first bracket to the last or, where that is no JSON, from each object in it."""
-    whole = re.search(r"[\[{].*[\]}]", reply, re.DOTALL)
-    for texts in ([whole[0]] if whole else [], _FLAT_OBJECT.findall(reply)):
+    opening, end = _OPENING_BRACKET.search(reply), max(map(reply.rfind, "]}")) + 1
+    for texts in ([reply[opening.start() : end]] if opening else [], _FLAT_OBJECT.findall(reply)):
         found: list[tuple[str, str]] = []
         for text in texts:
             with contextlib.suppress(ValueError, RecursionError):
@@ -104,13 +105,18 @@ def _in_value(value: Any) -> Iterator[tuple[str, str]]:
             yield from value.items()
 
 
+def _parts(line: str) -> tuple[str, str, str]:
+    """Its bullet, the name, and what follows that."""
+    bullet = marked[0] if (marked := _BULLET.match(line)) else ""
+    name, *rest = _AFTER_A_NAME.split(line.removeprefix(bullet), 1)
+    return bullet, name.rstrip("*_"), "".join(rest).lstrip("*_").lstrip()
+
+
 def _in_lines(reply: str) -> Iterable[tuple[str, str]]:
     """Lines of "name: description". Where some have a bullet or a number, only those count."""
     items: list[list[str]] = []
     for line in filter(None, map(str.strip, reply.splitlines())):
-        parts = _LINE.fullmatch(line)
-        assert parts
-        bullet, name, rest = parts.groups("")
+        bullet, name, rest = _parts(line)
         key = spaced(name.strip("*_"))
         if key in _NAMES and rest:
             items.append(["-", rest, ""])

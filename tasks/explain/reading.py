@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple, TypeVar
 
 from ...analysis.judgment import Judgment
+from ...analysis.report.coverage import Coverage
 from ...analysis.report.names import is_picked
 from ...analysis.report.wording import counted, listed
 from ...analysis.served import Served
@@ -13,7 +14,7 @@ from ...common.sampling import Reservoir
 from ...records import UsageError
 from ..conditions import Condition
 from .failure import Failure
-from .rules import usual_ruling
+from .rules import authors, usual_ruling
 
 T = TypeVar("T")
 BUCKETS = 4096  # Instructions share so many clusters, so that their counts take no more memory.
@@ -34,8 +35,9 @@ class Subject(NamedTuple):
 class Failures:
     """The failures of the one subject in `file` that is called `pick`.
 
-    `cases` and `failed` count by cluster. A result is `unjudged` if it has no verdict of the
-    judge's, or one that does not settle the conditions. A proxy `settled` some of those.
+    `cases` and `failed` count by cluster. A case is `unjudged` if it has no verdict of the
+    judge's, or one that does not settle the conditions. A proxy `settled` some of those, and
+    others are `missing`, as the run never reached them. `rivals` wrote the cases' other outputs.
     """
 
     def __init__(
@@ -45,7 +47,9 @@ class Failures:
         self.sample: Reservoir[Failure] = Reservoir(size, seed)
         self.cases: Counter[int] = Counter()
         self.failed: Counter[int] = Counter()
-        self.unjudged = self.settled = self.instructions = 0
+        self.unjudged = self.settled = self.missing = self.instructions = 0
+        self.rivals: set[str] = set()
+        self.coverage = Coverage()
         self.rules: dict[str, None] = {}
         self.served = Served()
         self._subjects: dict[Subject, None] = {}
@@ -54,7 +58,7 @@ class Failures:
         self._categories: Counter[str] = Counter()
 
     @property
-    def subject(self) -> Subject:
+    def key(self) -> Subject:
         return next(iter(self._subjects))
 
     @property
@@ -62,9 +66,10 @@ class Failures:
         return f"{self.file} ({self.pick})" if self.pick else self.file
 
     def add(self, judgment: Judgment) -> None:
+        result = judgment.result
+        self.coverage.add(result)
         if (place := self._place(judgment)) is None:
             return
-        result = judgment.result
         cluster = zlib.crc32((result.cluster or f"{result.id}").encode())
         self.instructions += cluster  # Equal sums tell that two files have the same instructions.
         failed = self._has_failed(judgment, place) if judgment.ok else None
@@ -74,6 +79,7 @@ class Failures:
             return
         self.cases[cluster % BUCKETS] += 1
         self.served.add_pairs(judgment.served())
+        self.rivals.update(name for name in authors(judgment) if name != judgment.models[place])
         if failed:
             self.failed[cluster % BUCKETS] += 1
             if judgment.kind.shows == 2 and judgment.best == (place + 1,):
@@ -82,21 +88,24 @@ class Failures:
 
     def _place(self, judgment: Judgment) -> int | None:
         """The place of the subject's output, or None if the result is about another subject."""
-        result, models = judgment.result, judgment.models or ("",)
+        result, models, pick = judgment.result, judgment.models or ("",), self.pick
         subjects = [Subject(result.judge, result.strategy, result.setup, one) for one in models]
-        picked = [one for one in subjects if not self.pick or is_picked(self.pick, one)]
+        places = [at for at, one in enumerate(subjects) if not pick or is_picked(pick, one)]
+        places = [at for at in places if models[at] == pick] or places  # It may judge too.
+        if len(models) == 2:
+            places = places[-1:]  # The last is the candidate.
         if judgment.ok:
-            for one in picked[-1:] if len(models) == 2 else picked:  # The last is the candidate.
-                _note(self._subjects, one)
+            for at in places:
+                _note(self._subjects, subjects[at])
             for one in subjects:
                 _note(self._others, one)
-        if not picked:
+        if not places:
             return None
-        if len(models) > 1:
-            return subjects.index(picked[-1])
-        if judgment.kind.shows <= 2:
-            return max(judgment.kind.shows - 1, 0)
+        if not judgment.ok or judgment.kind.shows <= 2:
+            return places[0] if authors(judgment) else max(judgment.kind.shows - 1, 0)
         scores = [score or 0 for score in judgment.output_scores]
+        if authors(judgment):  # A model with several outputs has lost only if its best one did.
+            return max(places, key=lambda at: (at + 1 in judgment.best, scores[at]))
         return scores.index(min(scores))
 
     def _has_failed(self, judgment: Judgment, place: int) -> bool | None:
@@ -112,8 +121,15 @@ class Failures:
         _note(self.rules, ruling.rule)
         return ruling.failed
 
-    def check(self) -> None:
-        """Once all results are in, refuse those in which failures cannot be told."""
+    def finish(self) -> None:
+        """Once all results are in, check them and count the cases that they lack."""
+        self._check()
+        absent = self.coverage.absent(self.key.judge, self.key.strategy, self.key.setup)
+        self.missing = round((self.cases.total() + self.unjudged) * absent / (1 - absent))
+        self.unjudged += self.missing
+
+    def _check(self) -> None:
+        """Refuse results in which failures cannot be told."""
         if not self._others:
             raise UsageError(
                 f"No result in {self.file} has a verdict of the judge's, so there is no failure "
@@ -158,6 +174,21 @@ class Failures:
         return (
             f"{seen} To explain the lowest, add --failure 'score<={score:g}', which takes about "
             f"{counted(taken, 'case')}."
+        )
+
+
+def check_same_rivals(first: Failures, second: Failures) -> None:
+    """Losses to one model say nothing of losses to another. Two picks may have met each other."""
+    picked = {first.key.model, second.key.model} if first.pick != second.pick else set()
+    if first.rivals and second.rivals and first.rivals - picked != second.rivals - picked:
+        met = (
+            f"in {side.file}, {side.key.model} met {listed(sorted(side.rivals), MOST_NAMED)}"
+            for side in (first, second)
+        )
+        raise UsageError(
+            f"The two sides' losses cannot be compared: {', and '.join(met)}. If the models "
+            "changed sides, name each side's with --pick. Otherwise judge both against one "
+            "baseline, or explain each by itself."
         )
 
 

@@ -27,13 +27,18 @@ def falls_short(answer: Answer) -> bool:
     return bool(compare_scores(answer.score, enough) < 0)
 
 
+def authors(judgment: Judgment) -> tuple[str, ...]:
+    """The model of each output, or nothing if their names do not tell the outputs apart."""
+    return judgment.models if len(set(judgment.models)) > 1 else ()
+
+
 def usual_ruling(judgment: Judgment, place: int) -> Ruling | None:
     """On the output at `place`. None if nothing says which answers are the bad ones."""
     kind, best = judgment.kind, judgment.best
     if kind.shows > 1:
         lost = bool(best) and place + 1 not in best
-        if judgment.models:
-            return Ruling(lost, f"a case that {judgment.models[place]} lost")
+        if models := authors(judgment):
+            return Ruling(lost, f"a case that {models[place]} lost")
         if kind.shows == 2:
             return Ruling(lost, "a pair that output 2 lost")
         return Ruling(lost, "the output that was ranked last in its case")

@@ -228,6 +228,17 @@ def valued():
     return [replace(one, score=values[one.choice], scale=(0, 1)) for one in runs.categories()]
 
 
+def written_by(make, *models):
+    """Two models are the baseline and the candidate."""
+    if len(models) > 2:
+        return lambda: [replace(one, models=models) for one in make()]
+    return lambda: [replace(one, baseline=models[0], candidate=models[1]) for one in make()]
+
+
+def fractions():
+    return [replace(one, score=2.6) for one in runs.ratings()]
+
+
 @pytest.mark.parametrize(
     ("make", "options", "failures", "shown"),
     [
@@ -239,6 +250,13 @@ def valued():
         (runs.pairs, {"failure": "winner=2"}, 120, "# Output\n<text>\nYes."),
         (runs.changing_sides, {"pick": "new"}, 180, "# Output\n<text>\nNo."),
         (runs.many_outputs, {"pick": "bee"}, 32, "# Output\n<text>\nThe bee"),
+        (written_by(runs.pairs, runs.JUDGE, "new"), {"pick": runs.JUDGE}, 120, "t\n<text>\nYes."),
+        (written_by(runs.pairs, "m", "m"), {}, 180, "# Output\n<text>\nNo."),
+        (written_by(runs.pairs, None, "new"), {}, 180, "# Output\n<text>\nNo."),
+        (written_by(runs.many_outputs, *"mmmm"), {}, 40, "Another output"),
+        (written_by(runs.many_outputs, *"nmmo"), {"pick": "m"}, 24, "Another output"),
+        (written_by(runs.many_outputs, "a", runs.JUDGE, *"cd"), {"pick": runs.JUDGE}, 32, "bee"),
+        (fractions, {}, 60, "score 2.6 on a scale from 1 to 5"),
         (runs.rubrics, {}, 18, "Where it fell short"),
         (runs.questionnaires, {"failure": "voice=casual"}, 59, "Answer"),
         (runs.retrieval, {"failure": "faithfulness<1"}, 12, "Unsupported: It is made of gold."),
@@ -321,6 +339,7 @@ def by(judge, some=None):
         (lambda: by("os:system/x"), {}, "Name it with -m"),
         (results, {"model": ["openai/a", "openai/b"]}, "one language model"),
         (results, {"writer": "jury(openai/a,openai/b)"}, "--writer takes one model"),
+        (results, {"writer": "openai/w", "modes": __file__}, "no --writer is asked"),
         (results, {"strategy": "default+swap"}, "swap compares two outputs"),
         (results, {"offline": True}, "no reasons for 40 failures.*--offline"),
         (results, {"scale": "1-5"}, "Unknown option 'scale'"),
@@ -371,6 +390,11 @@ def test_a_writers_reply_is_read_in_any_usual_form(reply):
 )
 def test_a_reply_with_no_modes_gives_none(reply):
     assert written_modes(reply) == []
+
+
+@pytest.mark.parametrize("mark", "[{*_")
+def test_a_reply_that_repeats_one_mark_does_not_hang(mark):
+    assert written_modes("x" + mark * 1_000_000) == []
 
 
 def test_an_unreadable_reply_is_asked_for_again_and_a_seed_gets_past_the_cache(explain, provider):
@@ -434,6 +458,14 @@ def test_saved_modes_are_criteria_for_the_next_run_which_can_be_explained(comman
     assert len(prompts(provider, "write")) == 1
 
 
+def test_saved_modes_get_the_same_sample_from_the_cache(explain, provider):
+    judged = results()
+    written = explain(judged, save_modes="modes.toml", sample=20)
+    provider.requests.clear()
+
+    assert (explain(judged, modes="modes.toml", sample=20), provider.requests) == (written, [])
+
+
 def test_modes_written_by_hand_need_no_writer_and_no_least_number(explain, provider):
     Path("modes.toml").write_text('[criteria."Cut off"]\nquestion = "It stops early."\n')
 
@@ -463,6 +495,33 @@ def test_saving_modes_does_not_overwrite_the_results(command):
     done = command(saved(results()), "--save-modes", "results.jsonl")
 
     assert (done.returncode, "would overwrite" in done.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("explain", {"modes": "kept", "html": "kept"}),
+        ("explain", {"modes": "kept", "save_modes": "kept"}),
+        ("explain", {"html": "new", "save_modes": "./new"}),
+        ("explain", {"config": "kept", "save_modes": "kept"}),
+        ("explain", {"html": "judgeline.toml"}),
+        ("compare", {"flips": "judgeline.toml"}),
+        ("compare", {"noise": True, "flips": "kept"}),
+        ("audit", {"html": "judgeline.toml"}),
+        ("audit", {"html": "kept"}),
+    ],
+)
+def test_no_output_may_be_a_file_that_is_read_or_another_output(cli, name, options):
+    Path("kept").write_text("# Mine.")
+    Path("judgeline.toml").write_text("" if "modes" in options else '[run]\nrubric = "kept"')
+    flags = [f"--{key.replace('_', '-')}={value}" for key, value in options.items()]
+    file, problem = saved(results(10)), "would overwrite|the same file"
+
+    done = cli(name, file, *(flag.removesuffix("=True") for flag in flags))
+
+    assert (done.returncode, bool(re.search(problem, done.stderr))) == (2, True)
+    with pytest.raises(UsageError, match=problem):
+        getattr(judgeline, name)(file, **options)
 
 
 # Two runs
@@ -503,6 +562,35 @@ def test_no_growth_is_claimed_where_the_judge_or_unjudged_cases_could_explain_it
 
     assert (other["grew"], other["overturned_by"]) == (False, "changed_judge")
     assert (holed["grew"], holed["overturned_by"]) == (False, "unscored")
+
+
+def test_cases_that_a_run_never_reached_give_bounds_and_no_growth(explain, caplog):
+    whole = [rated(id, "Cut off" if id < 60 else None) for id in range(300)]
+    stopped = [replace(one, run="stopped", planned=300) for one in whole[:80]]
+
+    top, _ = explain(whole, stopped, sample=20)
+
+    assert (top["grew"], top["overturned_by"]) == (False, "unscored")
+    assert top["failure_rate_bounds"] == pytest.approx([60 / 300, 280 / 300])
+    assert "holds 80 of the 300 cases" in caplog.text
+
+
+@pytest.mark.parametrize("models", [("strong", "new"), ("newer", "old"), ("new", "old")])
+def test_losses_to_different_baselines_are_not_compared(explain, provider, models):
+    with pytest.raises(UsageError, match="new met old, and in the second run"):
+        explain(runs.pairs(), written_by(runs.pairs, *models)())
+    assert not provider.requests
+
+
+def test_picks_compare_models_that_changed_sides_or_met_each_other(explain, provider):
+    answering(provider, write=ONE_MODE, sort="Wrong")
+    turned = written_by(runs.pairs, "newer", "old")()
+
+    across, _ = explain(runs.pairs(), turned, pick=["new", "newer"], sample=3)
+    within, _ = explain(runs.pairs(), pick=["new", "old"], sample=3)
+
+    for row in (across, within):
+        assert (row["first"]["failures"], row["failures"]) == (180, 120)
 
 
 def test_a_pairs_reasons_say_which_output_failed(explain, provider):
