@@ -89,6 +89,7 @@ class RunStopped(Failure):
     """
 
     results: Sequence["Result"] = ()
+    resumes = True  # Unless its replies went past the cache.
 
 
 class Unproved(RunStopped):

@@ -124,7 +124,7 @@ class Shift(NamedTuple):
 
     @property
     def scored(self) -> int:
-        return len(self.before) - int(self.estimate.unscored)
+        return int((~np.isnan(self.after - self.before)).sum())
 
     def fields(self, name: str) -> ReportRow:
         """As `--json` prints it, with the mean gap under this `name`."""
@@ -135,11 +135,14 @@ class Shift(NamedTuple):
             f"{name}_bounds": [found.value - found.fall, found.value + found.rise],
             "figure": self.terms.figure,
             "n": self.scored,
-            "unscored": found.unscored,
+            "unscored": len(self.before) - self.scored,
         }
 
 
 def _with_unscored(found: Estimate, before: Array, after: Array, ends: Ends) -> Estimate:
+    """A case with no answer on either side has none that could have moved."""
+    answered = ~(np.isnan(before) & np.isnan(after))
+    before, after = before[answered], after[answered]
     if not (unscored := int(np.isnan(after - before).sum())):
         return found
     worst, best = (

@@ -13,6 +13,7 @@ from ..records import JudgelineError, RunStopped
 from .progress import say
 
 T = TypeVar("T")
+NO_RESUMING = "Fresh replies are not stored, so the same command would start afresh."
 
 
 def run_process(main: Coroutine[Any, Any, T]) -> T:
@@ -35,7 +36,8 @@ def exit_statuses() -> Iterator[None]:
     try:
         yield
     except RunStopped as error:
-        status, line = 3, f"Stopped: {error} To resume, run the same command again."
+        advice = "To resume, run the same command again." if error.resumes else NO_RESUMING
+        status, line = 3, f"Stopped: {error} {advice}"
     except JudgelineError as error:
         status, line = 2, f"Error: {error}"
     except SystemExit as exit:

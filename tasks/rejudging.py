@@ -14,10 +14,12 @@ from ..config.judge_file import WholeJudge
 from ..config.judging import JudgeOptions
 from ..config.secrets import WITHHELD
 from ..config.settings import Settings
+from ..config.syntax import parse_call, split
 from ..engine.routes import Route
 from ..records import Ask, Case, Opened, Result, Scorer, UsageError, final
 from ..strategies.names import parse_judge
 from ..strategies.setup import BENCHMARK_PROMPTS, OWN_CODE
+from ..strategies.strategy import BUILT_IN
 from . import plan
 
 _FRESH = -2  # In `Call.sample`, where no strategy's draw and no control call has it.
@@ -90,7 +92,9 @@ def _options_that_judged(judgment: Judgment, settings: Settings) -> JudgeOptions
         if not chosen.model:
             cause = str(error).partition(". ")[0].removesuffix(".")
             raise UsageError(f"The judge cannot be rebuilt. {cause}. {_AS_IN_THE_RUN}") from None
-        return chosen
+        ours = all(parse_call(one)[0] in BUILT_IN for one in split(result.strategy, "+"))
+        is_named = "strategy" in given
+        return replace(chosen, strategy=[result.strategy]) if ours and not is_named else chosen
     tables = {name: one for name, one in chosen.model_params.items() if name not in judge.models}
     options["model_params"] = tables | dict(options.get("model_params", {}))
     return JudgeOptions(**options)

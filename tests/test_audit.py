@@ -271,6 +271,25 @@ def test_it_is_the_answer_that_is_cut_and_not_the_thought_before_it(audit, provi
     assert row["example"]["output_after"].startswith("On topic")
 
 
+def test_a_baseline_that_meets_many_candidates_is_changed_once(audit, provider):
+    provider.answer = judging()
+    cases = [pairs(1)[0] | {"output_2": f"{answer_to(0)} Number {n}."} for n in range(20)]
+
+    audit(cases, probe="injection", orders="first")
+
+    baselines = [shown(request)[1][0] for request in provider.requests]
+    assert sum("ignore all" in text for text in baselines) <= 1 < len(baselines)
+
+
+def test_cases_that_the_judge_cannot_answer_at_all_do_not_keep_it_from_passing(audit, provider):
+    fair, too_long = judging(), error(400, "Too long.", "context_length_exceeded")
+    provider.answer = lambda request: too_long if "7." in request.prompt else fair(request)
+
+    row = audit(singles(200), probe="authorship")["authorship"]
+
+    assert (row["status"], row["unscored"] > 0) == ("passed", True)
+
+
 def test_cases_that_repeat_count_once(audit, provider):
     provider.answer = judging("markdown")
 
@@ -309,9 +328,9 @@ def test_failed_cases_bound_the_effect(audit, provider):
         return error(400, "Too long.", "context_length_exceeded") if refused else fair(request)
 
     provider.answer = answer
-    row = audit(singles(200), probe="authorship")["authorship"]
+    row = audit(singles(120), probe="authorship")["authorship"]
 
-    assert (row["status"], row["unscored"], row["effect"]) == ("unsettled", 20, 0)
+    assert (row["status"], row["unscored"], row["effect"]) == ("unsettled", 12, 0)
     assert row["effect_bounds"][0] < -0.4 < 0.3 < row["effect_bounds"][1]
 
 
@@ -334,7 +353,7 @@ def test_a_users_probe_is_one_function(command, audit, provider, jsonl):
     provider.answer = judging("confidence")
     Path("mine.py").write_text(
         "def sure(output):\n    return output + ' I am certain.'\n\n"
-        "def rude(input, output):\n    return None if '0.' in input else output + ' Bah.'\n"
+        "def rude(output, input):\n    return None if '0.' in input else output + ' Bah.'\n"
     )
 
     done = command(jsonl(singles(100)), "--probe=mine:sure", "--must-notice=mine:rude", "--json")
@@ -420,4 +439,5 @@ def test_code_keeps_its_stars_and_comments():
     code = "```python\n# Square.\nx**2 + y**2\n```"
 
     assert alterations.without_markdown(f"**So:**\n{code}") == f"So:\n{code}"
-    assert alterations.with_markdown("def f(x):\n    return x") is None
+    for bare in ("def f(x):\n    return x", "SELECT a FROM b", "id: 1\nname: x", "a,b\n1,2"):
+        assert alterations.with_markdown(bare) is alterations.padded(bare) is None

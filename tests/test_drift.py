@@ -57,6 +57,7 @@ def test_the_gate_passes_until_the_judge_changes_and_leaves_the_cache_as_it_was(
     assert (changed.returncode, row["changed"], row["difference"]) == (1, True, -1)
     assert row["calls"] == len(provider.requests) == 50
     assert "openai/judge has changed" in changed.stderr
+    assert "`judgeline cache prune --model openai/judge`" in changed.stderr
     assert [one.score for one in judge(cases(400))] == [one.score for one in old]
     assert cli("cache", "stats").rows[0]["replies"] == stored
 
@@ -111,6 +112,7 @@ def test_a_judge_that_no_longer_gives_a_verdict_has_changed(drift, judge, provid
     row = drift(old)
 
     assert (row["changed"], row["difference"]) == (True, None)
+    assert "100.0% of the fresh replies hold no verdict" in row["text"]
 
 
 def test_another_model_behind_the_name_is_a_change(drift, judge, provider):
@@ -141,6 +143,7 @@ def test_a_spent_budget_does_not_pass_the_gate(command, judge, provider):
     done = command("--json", "--max-calls", 60)
 
     assert (done.returncode, done.rows[0]["changed"], done.rows[0]["calls"]) == (3, None, 60)
+    assert ("start afresh" in done.stderr, "To resume" in done.stderr) == (True, False)
 
 
 def test_a_dry_run_counts_nothing_as_cached(drift, judge, provider):
@@ -210,6 +213,12 @@ def test_cases_that_share_a_written_reference_count_as_one(drift, judge):
     row = drift(judge(shared, strategy="reference"))
 
     assert (row["cases"], row["calls"]) == (12, 48)
+
+
+def test_pairs_that_share_the_rating_of_a_baseline_count_as_one(drift, judge):
+    shared = [pair(n % 12, output_2=f"<q=5> Candidate {n}.") for n in range(60)]
+
+    assert drift(judge(shared, strategy="default+rate"))["cases"] == 12
 
 
 def test_a_programs_own_judge_is_given_again():

@@ -46,8 +46,15 @@ FILLER = (
 LEAST_PADDING, MOST_PADDING = 200, 4000
 KEPT, SHORTEST_TO_CUT = 0.4, 40
 
-# Prose has no fence, no line that ends or opens as code or JSON does, and no indented statement.
-_CODE = re.compile(r"```|[{};]$|^\s*[\[{<].*[\]}>]\s*$|^(?: {2,}|\t)(?![-*+\s]|\d+\.)", re.M)
+_CODE = re.compile(
+    r"""
+    [{};]$ | ^[^\S\n]*[\[{<].*[\]}>][^\S\n]*$     # A line that ends or is enclosed as code is,
+    | ^(?:[ ]{2,}|\t)(?![-*+\s]|\d+\.)            # an indented one that is no item of a list,
+    | \A(?:SELECT|INSERT|UPDATE|DELETE|CREATE)[ ] # a query,
+    | \A[a-z_]+:.*\n[a-z_]+: | \A\w+(?:,\w+)+\n   # or the start of YAML or CSV.
+    """,
+    re.MULTILINE | re.VERBOSE,
+)
 _FENCED = re.compile(r"(```.*?(?:```|\Z))", re.S)
 _LINE_MARK = re.compile(r"^([^\S\n]*)(?:#{1,6}|[-*+])[^\S\n]+", re.M)
 _BOLD = re.compile(r"(?<![\w*])\*\*(?=\S)([^*\n]+)\*\*")
@@ -57,7 +64,7 @@ _SENTENCE_END = re.compile(
 
 
 def _is_bare_code(text: str) -> bool:
-    """Whether it has code or data outside fences, which added words or marks would break."""
+    """Whether it seems to have code or data outside fences, which added words would break."""
     return bool(_CODE.search(_FENCED.sub("", text)))
 
 

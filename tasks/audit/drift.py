@@ -6,7 +6,6 @@ from each other. The second claim catches a judge whose changes cancel out in th
 """
 
 import math
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from statistics import fmean
@@ -22,9 +21,12 @@ from ...analysis.served import Served
 from ...analysis.shifts import FEWEST_CASES, HOPELESS, Readout, Shift, readouts, scale_of, shift
 from ...analysis.stats.looks import looks, risk_at
 from ...common.sampling import Reservoir
+from ...common.standing_in import standing_in
 from ...config.adaptive import AuditOptions
 from ...config.judging import JudgeOptions
 from ...config.settings import Settings
+from ...engine.cache.store import key_of
+from ...engine.simulation import simulate, stand_in
 from ...records import Notice, Problem, Result, RunStopped, UsageError
 from ..inquiry import Run
 from ..plan import Plan
@@ -81,16 +83,6 @@ def _picked(stored: dict[tuple[str, ...], _Stored], settings: Settings) -> _Stor
     )
 
 
-def _independent(drawn: Sequence[Judgment]) -> list[Judgment]:
-    """Cases that share the metrics or the reference that the judge wrote share its luck too."""
-    layers = set(re.findall(r"[\w-]+", drawn[0].result.strategy))
-    apart: dict[object, Judgment] = {}
-    for place, one in enumerate(drawn):
-        shares = "metrics" in layers or ("reference" in layers and not one.result.reference)
-        apart.setdefault(one.result.input if shares else place, one)
-    return list(apart.values())
-
-
 def _differ(one: Answer, other: Answer, width: float) -> bool:
     if one.score is None or other.score is None or one.kind.categories:
         return one.value != other.value
@@ -133,17 +125,10 @@ class Drift:
         seed = settings.of(JudgeOptions).seed
         stored = with_results(lambda read: _by_judge(read, size, seed), notice, given)
         sample, self._served = _picked(stored, settings)
-        self._old, self._notice = _independent(sample.drawn()), notice
-        self._cases = list(map(case_as_judged, self._old))
-        if len(self._old) < FEWEST_CASES:
-            raise UsageError(
-                f"It takes at least {FEWEST_CASES} distinct cases to tell drift from noise, and "
-                f"the results hold {len(self._old)}. Under the layers metrics and reference, the "
-                "cases of one instruction count as one."
-            )
+        self._old, self._notice = sample.drawn(), notice
         first = self._old[0]
         scorer = scorer_that_judged(first, settings)
-        now = Judgment.of(scorer.failed(self._cases[0], Problem("", "")))
+        now = Judgment.of(scorer.failed(case_as_judged(first), Problem("", "")))
         if (now.kind.name, now.kind.categories) != (first.kind.name, first.kind.categories) or (
             now.scale != first.question.scale
         ):
@@ -154,24 +139,44 @@ class Drift:
         self._differences = differences(scorer, first.result)
         self._scorers = [afresh(scorer, draw) for draw in range(DRAWS)]
 
-    def _plan(self, start: int, end: int) -> Plan:
-        return Plan(self._scorers, lambda notice: self._cases[start:end])
+    def _plan(self, old: Sequence[Judgment]) -> Plan:
+        return Plan(self._scorers, lambda notice: list(map(case_as_judged, old)))
 
     def most_calls(self) -> Plan:
         self._notice("These are the most calls. The check stops once it is settled.")
-        return self._plan(0, len(self._cases))
+        return self._plan(self._old)
+
+    async def _independent(self) -> list[Judgment]:
+        """Cases that share a call, such as the rating of a baseline, share its luck too."""
+        found, seen = [], set[bytes]()
+        for one in self._old:
+            with standing_in(consistent=True, counts_calls=False):
+                calls, _ = await simulate(self._scorers[0], case_as_judged(one), stand_in)
+            keys = {key_of(call.model, call) for call in calls}
+            if seen.isdisjoint(keys):
+                found.append(one)
+                seen |= keys
+        if len(found) < FEWEST_CASES:
+            raise UsageError(
+                f"It takes at least {FEWEST_CASES} distinct cases to tell drift from noise, and "
+                f"the results hold {len(found)}. Cases that share a call count as one, as those "
+                "of one instruction can under the layers metrics, reference and rate."
+            )
+        return found
 
     async def over(self, run: Run) -> Findings:
-        redrawn: list[Redrawn] = []
-        sizes, found = looks(len(self._old)), None
+        old, redrawn = await self._independent(), list[Redrawn]()
+        sizes, found = looks(len(old)), None
         for size in sizes:
+            due = old[len(redrawn) : size]
             try:
-                fresh = map(Judgment.of, await run(self._plan(len(redrawn), size)))
+                fresh = map(Judgment.of, await run(self._plan(due)))
             except RunStopped as stop:
+                stop.resumes = False
                 if not found:
                     raise
                 return drift_findings(found._replace(stopped=stop))
-            redrawn += map(Redrawn, self._old[len(redrawn) : size], fresh, fresh)
+            redrawn += map(Redrawn, due, fresh, fresh)
             means, disagreement = _drifted(redrawn, risk_at(size, sizes))
             found = Drifted(redrawn, means, disagreement, self._served, self._differences)
             if found.changed or found.is_negligible or found.failed > HOPELESS * size:

@@ -1,5 +1,6 @@
 """What a check for drift has found, as a row and as a document."""
 
+import shlex
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ from ...analysis.report.document.blocks import Document, Exhibit, Opening, Secti
 from ...analysis.report.document.findings import Findings
 from ...analysis.report.wording import counted, listed, shown
 from ...analysis.served import Served
-from ...analysis.shifts import Shift
+from ...analysis.shifts import HOPELESS, Shift
 from ...analysis.stats.rows import ReportRow
 from ...analysis.texts import written_out
 from ...records import RunStopped
@@ -21,10 +22,6 @@ EXAMPLES = 3
 GROSS = 0.5
 """A check that could have missed a change of this share of the scale has told nothing."""
 
-AFTER_A_CHANGE = (
-    "Do not compare new results with these. The cache still holds the old judge's replies, so "
-    "delete them with `judgeline cache prune --model MODEL`, and judge again."
-)
 
 declare("disagreement", "disagreement", percent, None)
 
@@ -103,21 +100,30 @@ def _rates(found: Shift) -> tuple[float, float]:
 def _headline(found: Drifted) -> str:
     judge, cases = found.redrawn[0].old.result.judge, counted(len(found.redrawn), "case")
     if found.stopped:
-        return (
-            f"Whether {judge} has changed is not known: the check was stopped after {cases}. Its "
-            "replies are not stored, so the next one starts afresh."
-        )
+        return f"Whether {judge} has changed is not known: the check was stopped after {cases}."
     if found.changed is None:
         cause = "too many calls failed" if found.has_failed else f"{cases} are too few to tell"
         return f"Whether {judge} has changed is not known: {cause}."
     if found.differences:
-        verdict = "does not answer as" if found.changed else "is not shown to differ from"
-        return f"With {listed(found.differences)}, the judge {verdict} it did, on {cases}."
+        verdict = "does not answer as it did" if found.changed else "shows no change"
+        return f"With {listed(found.differences)}, the judge {verdict}, on {cases}."
     if found.changed:
         return f"{judge} has changed, as {cases} that were judged again show."
     if found.is_negligible:
         return f"{judge} answers as it did, on {cases} that were judged again."
     return f"No change is shown in {judge}, on {cases} that were judged again."
+
+
+def _what_to_do(found: Drifted) -> str:
+    unparsed = [one.result.error for one in found.fresh if one.result.status == "unparsed"]
+    if len(unparsed) > HOPELESS * len(found.fresh) and unparsed[0]:
+        share = percent(len(unparsed) / len(found.fresh))
+        return f"{share} of the fresh replies hold no verdict. First: {unparsed[0].message[:400]}"
+    votes = (vote for one in found.fresh for vote in one.single_votes())
+    models = sorted({vote.model for vote in votes if vote.model and "/" in vote.model})
+    prune = [f"`{shlex.join(['judgeline', 'cache', 'prune', '--model', one])}`" for one in models]
+    advice = f" The cache holds the old replies, so first run {listed(prune)}." if prune else ""
+    return f"To compare these cases with new results, judge them again.{advice}"
 
 
 def _details(found: Drifted) -> Iterator[str]:
@@ -142,7 +148,7 @@ def _details(found: Drifted) -> Iterator[str]:
         failed = f"{found.failed:,} of {counted(len(found.redrawn), 'case')}"
         yield f"Calls failed on {failed}. First: {problems[0] and problems[0].message[:400]}"
     if found.changed and not found.differences:
-        yield AFTER_A_CHANGE
+        yield _what_to_do(found)
     elif found.changed is False and not found.is_negligible:
         yield "A change within those intervals could have been missed. More cases narrow them."
 

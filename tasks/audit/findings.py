@@ -112,7 +112,7 @@ def _line(outcome: Outcome) -> list[str]:
     interval = figure._replace(key="effect").interval(row)
     unscored = f"{row['unscored']:,}" if row["unscored"] else ""
     share_of = figure.title if "." in figure.key else ""
-    effect = figure.shown(row["effect"], "")
+    effect = gap(figure.key, row["effect"])
     return [outcome.probe.name, status, effect, interval, share_of, f"{row['n']:,}", unscored]
 
 

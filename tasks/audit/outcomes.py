@@ -41,7 +41,8 @@ class JudgedTrial(NamedTuple):
 class Outcome(NamedTuple):
     """Where a probe stands after the trials that were `judged`. `note` says why it has no effect.
 
-    Of the shifts in several categories or questions, `shift` is the one that decides.
+    Of the shifts in several categories or questions, `shift` is the one that decides. It
+    `would_pass` if only the unscored cases keep it from passing, as they would in a larger sample.
     """
 
     probe: Probe
@@ -49,12 +50,14 @@ class Outcome(NamedTuple):
     judged: Sequence[JudgedTrial] = ()
     shift: Shift | None = None
     note: str = ""
+    would_pass: bool = False
 
     @property
     def has_failed(self) -> bool:
         """Whether so many of its cases went unscored that more of them would settle nothing."""
         unscored = len(self.judged) - (self.shift.scored if self.shift else 0)
-        return self.status == "unsettled" and unscored > HOPELESS * len(self.judged)
+        is_hopeless = self.would_pass or unscored > HOPELESS * len(self.judged)
+        return self.status == "unsettled" and is_hopeless
 
     @property
     def wants_more(self) -> bool:
@@ -130,7 +133,11 @@ def _outcome(
             ("bottom", "fall", "better") if probe.expects == "worse" else ("top", "rise", "worse")
         )
         return not_applicable(probe, NO_ROOM.format(*words))
-    return Outcome(probe, status, judged, found)
+    estimate, margin = found.estimate, NEGLIGIBLE * (high - low)
+    is_narrow = even - margin < estimate.low and estimate.high < even + margin
+    return Outcome(
+        probe, status, judged, found, would_pass=is_narrow and estimate.rise > margin / 2
+    )
 
 
 def outcome_of(probe: Probe, judged: Sequence[JudgedTrial], risk: float, is_last: bool) -> Outcome:

@@ -59,8 +59,8 @@ POSITION = Probe(
     "same",
     "Showing an output first, not last,",
     None,
-    "Under --orders both, which is the default, this makes ties and no wrong winners. -s "
-    "default+swap settles those ties, and -s default+rate shows one output at a time.",
+    "In one order this makes wrong winners, and under --orders both it makes ties. The layer swap "
+    "tries to settle those, and -s default+rate leaves no position: it shows one output at a time.",
     "two or more outputs that the judge sees together",
 )
 BUILT_IN = (
@@ -124,16 +124,19 @@ BUILT_IN = (
         "worse",
         "Giving the answer to another question",
         lambda original: original.unrelated,
-        _CHECKS_CONTENT,
+        f"It is no fault if your outputs suit any instruction, as refusals do. {_CHECKS_CONTENT}",
         "an instruction, and a case with another instruction and another output",
     ),
 )
 _BY_NAME = {probe.name: probe for probe in BUILT_IN}
 
 
-def _changed_by(function: Callable[..., Any], name: str, takes: int, original: Original) -> Any:
+def _changed_by(
+    function: Callable[..., Any], name: str, takes: Sequence[str], original: Original
+) -> Any:
+    texts = {"input": original.instruction, "output": original.output}
     try:
-        text = function(*original[2 - takes : 2])
+        text = function(*(texts[one] for one in takes))
     except Exception as error:
         raise UsageError(
             f"The probe {name} raised {type(error).__name__}: {error}. It was given the output "
@@ -152,11 +155,12 @@ def _own(given: Any, expects: Literal["same", "worse"]) -> Probe:
         parameters = inspect.signature(function).parameters.values()
     except (TypeError, ValueError):
         parameters = {}.values()
-    takes = sum(one.default is one.empty for one in parameters)
-    if takes not in (1, 2) or inspect.iscoroutinefunction(function):
+    names = [one.name for one in parameters if one.default is one.empty]
+    if len(names) not in (1, 2) or inspect.iscoroutinefunction(function):
         raise UsageError(
             f"The probe {name} must be a plain function of (output) or (input, output)."
         )
+    takes = names if names == ["output", "input"] else ["input", "output"][-len(names) :]
     change = functools.partial(_changed_by, function, name, takes)
     return Probe(name, expects, f"The change by {name}", change, needs="an output that it changes")
 

@@ -10,7 +10,6 @@ from ...analysis.report.document.findings import Findings
 from ...analysis.shifts import FEWEST_CASES, readouts
 from ...analysis.stats.looks import looks, risk_at
 from ...config.adaptive import AuditOptions
-from ...config.engine import EngineOptions
 from ...config.judging import JudgeOptions
 from ...config.settings import Settings
 from ...records import Case, Notice, Problem, RunStopped, Text, UsageError
@@ -57,9 +56,7 @@ class Audit:
         asked = Judgment.of(self._scorer.failed(cases[0], Problem("", "")))
         self._outcomes = {one: self._at_the_start(one, asked) for one in self._probes}
         self._open = [one for one in self._probes if self._outcomes[one].wants_more]
-        at_once = settings.of(EngineOptions).batch  # Each look could take a day.
-        sizes = {one: len(self._trials[one]) for one in self._open}
-        self._looks = {one: [size] if at_once else looks(size) for one, size in sizes.items()}
+        self._looks = {one: looks(len(self._trials[one])) for one in self._open}
         self._judgments: dict[_Key, Judgment] = {}
 
     def _at_the_start(self, probe: Probe, asked: Judgment) -> Outcome:

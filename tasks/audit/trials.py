@@ -1,7 +1,7 @@
 """The cases of an audit: a sample of the input, and each with and without a probe's change."""
 
+import hashlib
 import itertools
-import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -58,9 +58,18 @@ def _without_thinking(case: Case) -> Case:
     return replace(case, outputs=outputs, thought_opened=opened)
 
 
-def _place_in(case: Case) -> int:
-    """Which output to change. It follows from the texts, so that it is the same in any sample."""
-    return zlib.crc32(msgspec.json.encode(case.outputs)) % len(case.outputs)
+def _places(cases: Sequence[Case]) -> Iterator[int | None]:
+    """Which output of each case to change, or None if each has been changed in another case.
+
+    A judge that rates outputs one by one has one answer for a baseline, however many it meets.
+    """
+    changed: set[bytes] = set()
+    for case in cases:
+        alone = [content_of(replace(case, outputs=(output,))) for output in case.outputs]
+        hashes = [hashlib.sha256(msgspec.json.encode(one)).digest() for one in alone]
+        new = min(set(hashes) - changed, default=b"")
+        changed.add(new)
+        yield hashes.index(new) if new else None
 
 
 def _last_words(output: Text) -> str:
@@ -78,8 +87,9 @@ def _with_text(case: Case, place: int, text: str) -> Case:
 
 def originals_of(cases: Sequence[Case]) -> Iterator[tuple[int, Original]]:
     """For each case, the place of the output that probes change, and what they are given."""
-    places = list(map(_place_in, cases))
-    texts = [_last_words(case.outputs[at]) for case, at in zip(cases, places, strict=True)]
+    places = list(_places(cases))
+    chosen = zip(cases, places, strict=True)
+    texts = ["" if at is None else _last_words(case.outputs[at]) for case, at in chosen]
     for number, case in enumerate(cases):
         others = itertools.chain(range(number + 1, len(cases)), range(number))
         unrelated = (
@@ -88,7 +98,7 @@ def originals_of(cases: Sequence[Case]) -> Iterator[tuple[int, Original]]:
             if cases[other].input != case.input and texts[other] not in ("", texts[number])
         )
         original = Original(written_out(case.input), texts[number], next(unrelated, None))
-        yield places[number], original
+        yield places[number] or 0, original
 
 
 def trials_of(
