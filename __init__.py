@@ -189,7 +189,7 @@ def explain(
     from .tasks.explain.explaining import Explaining
 
     own = {"failure": failure, "pick": pick, "writer": writer, "sample": sample, "html": html}
-    own |= {"modes": modes and Path(modes), "save_modes": save_modes}
+    own |= {"modes": Path(modes) if isinstance(modes, str) else modes, "save_modes": save_modes}
     settings = Settings({**options, **own, "dry_run": dry_run}, EXPLAIN)
     inputs = [results] if second is None else [results, second]
     check_outputs(settings, inputs)

@@ -1,14 +1,13 @@
 """Judging stored results again: their cases, the judge that gave them, and fresh replies."""
 
 from collections.abc import Iterable
-from typing import Any, get_args
+from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
 from ..analysis.judgment import Judgment
 from ..analysis.rebuilding import options_of_run, own_code_notes, rebuilt
-from ..common.thinking import as_read
 from ..config.engine import EngineOptions
 from ..config.judge_file import WholeJudge
 from ..config.judging import JudgeOptions
@@ -16,7 +15,7 @@ from ..config.secrets import WITHHELD
 from ..config.settings import Settings
 from ..config.syntax import parse_call, split
 from ..engine.routes import Route
-from ..records import Ask, Case, Opened, Result, Scorer, UsageError, final
+from ..records import Ask, Case, Result, Scorer, UsageError
 from ..strategies.names import parse_judge
 from ..strategies.setup import BENCHMARK_PROMPTS, OWN_CODE
 from ..strategies.strategy import BUILT_IN
@@ -27,16 +26,9 @@ _AS_IN_THE_RUN = "Give the judge as the run did: with -m, and with its other opt
 
 
 def case_as_judged(judgment: Judgment) -> Case:
-    """A result does not say how its outputs' thinking was found, but has the lengths without it."""
-    result = judgment.result
-    case = replace(judgment.case(), models=judgment.models, suite=result.suite, label=None)
-    if not result.thinking:
-        return replace(case, thought_opened="never")
-    ways: tuple[Opened, ...] = ("unknown", *get_args(Opened))
-    for opened in ways:
-        if tuple(len(final(as_read(one, opened))) for one in case.outputs) == result.lengths:
-            return replace(case, thought_opened=opened)
-    return case
+    result, opened = judgment.result, judgment.thought_opened()
+    case = replace(judgment.case(), models=judgment.models, suite=result.suite)
+    return replace(case, label=None, thought_opened=opened)
 
 
 def check_named_by_file(judge: WholeJudge, settings: Settings) -> None:

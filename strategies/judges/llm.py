@@ -18,6 +18,7 @@ _FLAGS_AND_REST = re.compile(r"((?:\(\?[a-zA-Z]+\))*)(.*)", re.DOTALL)
 TRUNCATED = Problem(
     "truncated", "The reply was cut off before its verdict. Raise --max-tokens, or lower --effort."
 )
+GIVE_A_PATTERN = "To read a format of your own, give --pattern."
 FOLLOW_UP = "Now give your final verdict alone."
 AS_ASKED = "Write it in exactly the form that was asked for above, with no explanation."
 DECLINED = {
@@ -146,7 +147,7 @@ def _standing(doubt: Doubtful) -> Vote:
 
 def _why(vote: Vote, reason: Unreadable) -> str:
     if vote.text.strip() and isinstance(reason, NoAnswer):
-        return f"No verdict: {reason}. To read a format of your own, give --pattern."
+        return f"No verdict: {reason}. {GIVE_A_PATTERN}"
     if vote.text.strip():
         return f"No verdict: {reason}."
     if vote.thinking:

@@ -107,4 +107,5 @@ class NoiseInquiry:
         try:
             return self._findings(await run(self.most_calls()))
         except RunStopped as stopped:
+            stopped.resumes = False
             return self._findings(stopped.results)._replace(stopped=stopped)

@@ -33,6 +33,8 @@ from .modes import NONE, Mode
 
 MODE, RUN, UNSORTED = "failure mode", "results", "(unsorted)"
 MANY_UNNAMED = 0.25
+POOLED = " They are those of {} together, of which --pick chooses one."
+NOT_ALIKE = "The two were not judged alike, which alone could change how many cases fail."
 
 declare("failure_rate", "failure rate", percent, None)
 _SHARE = Figure("share", "share of failures", percent, counts=True)
@@ -58,6 +60,7 @@ def _rate_sentence(side: Side, name: str) -> str:
         f"{counted(failures.cases.total(), 'judged case')} failed, which is "
         f"{with_interval(row, 'failure_rate')}."
         + (f" With the {failures.unjudged:,} unjudged, it is {bounds}%." if bounds else "")
+        + (POOLED.format(listed(sorted(failures.pooled))) if len(failures.pooled) > 1 else "")
     )
 
 
@@ -73,10 +76,11 @@ def _changes(found: Sequence[Finding]) -> Iterator[Sentence]:
     changed = [(one, one.change) for one in found if one.change and one.change.apparent]
     for one, change in sorted(changed, key=lambda pair: -pair[1].leading.value):
         verb = "grew" if change.apparent > 0 else "shrank"
+        doubt = NOT_ALIKE if change.evidence.changed_judge else objection(change, _TERMS)
         text = (
             f'"{one.mode.name}" {verb if change.side else "may have changed"}, from '
             f"{percent(one.row['first']['rate'])} to {percent(one.row['rate'])} of all cases: a "
-            f"difference of {_TERMS.estimate(change.leading)}. {objection(change, _TERMS)}"
+            f"difference of {_TERMS.estimate(change.leading)}. {doubt}"
         )
         yield Sentence("outputs", text.strip(), _cases(one.mode))
     if not any(one.row["grew"] for one in found):
@@ -114,7 +118,7 @@ def cautions(sides: Sequence[Side], found: Sequence[Finding]) -> Iterator[str]:
     if len(sides) == 2:
         first_run, second_run = (side.failures for side in sides)
         if not have_one_judge(first_run, second_run):
-            yield "The two were not judged alike, which alone could change how many cases fail."
+            yield NOT_ALIKE
         if first_run.instructions != second_run.instructions:
             yield "The two hold different cases, which alone could change how often a mode occurs."
 

@@ -12,6 +12,7 @@ from ...analysis.report.differences import have_one_judge
 from ...analysis.stats.intervals import Z, figure, mean
 from ...analysis.stats.rows import ReportRow
 from ...records import Result
+from ...strategies.judges.llm import GIVE_A_PATTERN
 from .failure import Failure
 from .modes import NONE, Mode
 from .reading import Failures
@@ -32,7 +33,8 @@ class Sorted(NamedTuple):
 def first_problem(sample: Sequence[Sorted]) -> str:
     """Why a failure was not sorted, with a space before it."""
     problems = (one.result.error for one in sample if one.result)
-    return next((f" First: {one.message[:300]}" for one in problems if one), "")
+    first = next((f" First: {one.message[:300]}" for one in problems if one), "")
+    return first.replace(GIVE_A_PATTERN, "Try --structured.")  # explain has no --pattern.
 
 
 def _estimate(row: ReportRow, name: str) -> Estimate:

@@ -152,7 +152,9 @@ def given_modes(text: str) -> list[Mode]:
     try:
         questions = read_questionnaire(text, None)
     except UsageError as error:
-        raise UsageError(str(error).replace("--questionnaire", "--modes", 1)) from None
+        problem = str(error).replace("--questionnaire", "--modes", 1)
+        form = 'A mode is a table [criteria."NAME"], with question = "DESCRIPTION".'
+        raise UsageError(f"{problem} {form}") from None
     found: dict[str, Mode] = {}
     for question in questions:
         name = question.criterion or ""

@@ -37,7 +37,8 @@ class Failures:
 
     `cases` and `failed` count by cluster. A case is `unjudged` if it has no verdict of the
     judge's, or one that does not settle the conditions. A proxy `settled` some of those, and
-    others are `missing`, as the run never reached them. `rivals` wrote the cases' other outputs.
+    others are `missing`, as the run never reached them. `rivals` wrote the cases' other outputs,
+    and the `pooled` models its own.
     """
 
     def __init__(
@@ -49,6 +50,7 @@ class Failures:
         self.failed: Counter[int] = Counter()
         self.unjudged = self.settled = self.missing = self.instructions = 0
         self.rivals: set[str] = set()
+        self.pooled: set[str] = set()
         self.coverage = Coverage()
         self.rules: dict[str, None] = {}
         self.served = Served()
@@ -96,7 +98,7 @@ class Failures:
             places = places[-1:]  # The last is the candidate.
         if judgment.ok:
             for at in places:
-                _note(self._subjects, subjects[at])
+                _note(self._subjects, self._pooled(subjects[at], judgment))
             for one in subjects:
                 _note(self._others, one)
         if not places:
@@ -107,6 +109,18 @@ class Failures:
         if authors(judgment):  # A model with several outputs has lost only if its best one did.
             return max(places, key=lambda at: (at + 1 in judgment.best, scores[at]))
         return scores.index(min(scores))
+
+    def _pooled(self, subject: Subject, judgment: Judgment) -> Subject:
+        """Outputs that were judged alone count together whoever wrote them, unless it is picked."""
+        anyone = subject._replace(model="")
+        if (
+            judgment.kind.shows > 1
+            or self.pick == subject.model
+            or not is_picked(self.pick, anyone)
+        ):
+            return subject
+        self.pooled.add(subject.model)
+        return anyone
 
     def _has_failed(self, judgment: Judgment, place: int) -> bool | None:
         if judgment.kind.categories:

@@ -110,6 +110,13 @@ def test_a_mode_that_the_writers_first_failures_lack_is_found_among_the_misfits(
     assert SIGNS["Cut off"] not in prompts(provider, "write")[1]
 
 
+def test_the_single_outputs_of_several_models_are_explained_together(explain, caplog):
+    judged = [rated(id, "Cut off", models=(f"m{id % 2}",)) for id in range(20)]
+
+    assert [explain(judged, pick=pick)[0]["failures"] for pick in (None, "m1")] == [20, 10]
+    assert caplog.text.count("those of m0 and m1 together") == 1
+
+
 def test_reasons_that_the_results_hold_are_not_asked_for_again(explain, provider):
     explain([rated(id, "Cut off", "It stops too soon. Score: ") for id in range(10)])
 

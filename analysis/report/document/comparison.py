@@ -11,15 +11,22 @@ from .blocks import Bullets, Document, Listing, Opening, Sentence
 from .flips import counts_sentence, flipped_sections
 from .lines import failures, whose_win_rate
 
-_HEADERS = ("first", "second", "difference", "95% interval", "p", "paired", "broke", "fixed")
+_HEADERS = ("first", "second", "difference", "95% interval", "p", "paired")
 
 
 def _line(row: ReportRow) -> list[str]:
     figure = declared(row["figure"])
     values = [figure.shown(row[key]) for key in ("first_value", "second_value", "difference")]
     interval = figure._replace(key="difference").interval(row)
-    counts = [f"{row[key]:,}" for key in ("n", "broke", "fixed")]
-    return [figure.title, *values, interval, f"{row['p']:.2g}", *counts]
+    return [figure.title, *values, interval, f"{row['p']:.2g}", f"{row['n']:,}"]
+
+
+def _flips_by_figure(rows: Sequence[ReportRow]) -> Listing:
+    """The opening has the counts of a single figure."""
+    lines = [
+        (declared(one["figure"]).title, f"{one['broke']:,}", f"{one['fixed']:,}") for one in rows
+    ]
+    return Listing("", ("broke", "fixed"), lines if len(lines) > 1 else [])
 
 
 def comparison_document(
@@ -36,6 +43,7 @@ def comparison_document(
         Opening([*opening, Sentence("judge", on_noise)] if on_noise else opening),
         Bullets([f"first: {first}", f"second: {second}"]),
         Listing("", _HEADERS, [_line(row) for row in comparison.rows]),
+        _flips_by_figure(comparison.rows),
         Bullets([note for note in (whose_win_rate(sides), *comparison.notes) if note]),
         *flipped_sections(flips, examples),
     ]
