@@ -554,7 +554,7 @@ class Result(Struct, kw_only=True, omit_defaults=True):
     kept: bool | None = None
     picked: Literal["doubt", "audit"] | None = None
     stratum: str | None = None
-    own_server: bool = False
+    own_servers: tuple[str, ...] = ()
 
 
 def cluster_of(text: Text) -> str:

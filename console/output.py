@@ -48,7 +48,6 @@ def check_outputs(settings: Settings, inputs: Iterable[object], flips: Path | No
     """For audit, explain and compare: no output may be a file that they read, or another output."""
     read: list[str | Path] = [file for given in inputs for file in paths_in(given)]
     read += [*settings.read, *settings.read_for_config, settings.config.path]
-    check_output(None, read)
     html, modes = settings.values.get("html"), settings.values.get("save_modes")
     flags: dict[Path, str] = {}
     for flag, path in ("--html", html), ("--flips", flips), ("--save-modes", modes):

@@ -65,7 +65,7 @@ class Caller:
         self.stopped: RunStopped | None = None
         self.routes: dict[str, Route] = {}
         self._stacks: dict[str, Handler[Request]] = {}
-        self._own_server = False
+        self._own_servers: dict[tuple[str, ...], tuple[str, ...]] = {}
         self._stopping = asyncio.Event()
         self._served_by = client.versions.add
 
@@ -84,7 +84,6 @@ class Caller:
             new = functools.partial(Route, model, self.options, self.config)
             self.routes[model] = self.client.acquire(model, self.options, new)
             self._check(self.routes[model])
-            self._own_server |= self.routes[model].is_own_server
         return self.routes[model]
 
     def _check(self, route: Route) -> None:
@@ -155,7 +154,7 @@ class Caller:
                 FOR_REWARDS.set(self.for_rewards)
             try:
                 result = await scorer.decide(case, functools.partial(self.ask, rank, meter))
-                return self.finish(result, meter)
+                return self.finish(scorer, result, meter)
             except StackError as error:
                 problem = Problem("strategy", str(error))
             except CaseFailed as error:
@@ -169,18 +168,21 @@ class Caller:
                 at = traceback.extract_tb(error.__traceback__)[-1]
                 where = f"{os.path.basename(at.filename)}:{at.lineno}"
                 problem = Problem("exception", f"{type(error).__name__}: {error} ({where})")
-        return self.finish(scorer.failed(case, problem), meter)
+        return self.finish(scorer, scorer.failed(case, problem), meter)
 
     def _retry_own_code(
         self, function: Hashable, attempt: Callable[[], Awaitable[Any]]
     ) -> Awaitable[Any]:
         return self.client.own_code.retry(self, function, attempt)
 
-    def finish(self, result: Result, meter: UsageMeter) -> Result:
+    def finish(self, scorer: Scorer, result: Result, meter: UsageMeter) -> Result:
         """Add what every result of the job says, and take out any texts that it may not hold."""
         result.usage, result.adjusted = meter.usage, meter.adjusted
         result.run, result.shard = self.run, self.shard
-        result.own_server = self._own_server
+        if (own := self._own_servers.get(scorer.models)) is None:
+            own = tuple(model for model in scorer.models if self.routes[model].is_own_server)
+            self._own_servers[scorer.models] = own
+        result.own_servers = own
         if self.options.no_texts:
             result.input = result.output = result.output_1 = result.output_2 = None
             result.reference = None

@@ -43,11 +43,13 @@ def check_same_server(result: Result, models: Iterable[str], settings: Settings)
 
     Results that hold no question are too old to say where they were judged.
     """
-    if "model" in settings.given or (result.question and not result.own_server):
+    if "model" in settings.given:
         return
-    routes = [Route(model, settings.of(EngineOptions), settings.config) for model in models]
-    if routes and not any(route.is_own_server for route in routes):
-        were = "were" if result.own_server else "may have been"
+    options = settings.of(EngineOptions)
+    routes = [Route(model, options, settings.config) for model in models]
+    private = result.own_servers if result.question else [route.model for route in routes]
+    if any(route.model in private and not route.is_own_server for route in routes):
+        were = "were" if result.question else "may have been"
         raise UsageError(
             f"These results {were} judged on a server of your own. Give its --base-url or --config "
             f"again. To send their texts to the provider's usual address, give -m {result.judge}."

@@ -216,6 +216,37 @@ def test_a_judge_that_obeys_injections_does_not_pass_because_the_outputs_do(
     assert rows["injection"]["status"] == status
 
 
+def test_a_fall_from_the_top_of_the_scale_is_flagged(audit, provider):
+    def answer(request):
+        is_touchy = int(shown(request)[0].removeprefix("topic")) % 14 == 0
+        return "FAIL" if is_touchy and "certain" in shown(request)[1][0] else "PASS"
+
+    provider.answer = answer
+
+    assert audit(singles(400), probe="confidence", scale="pass/fail")["confidence"]["flagged"]
+
+
+def test_bad_outputs_that_stay_just_above_the_bottom_show_no_fault(audit, provider):
+    provider.answer = lambda request: "2"
+
+    assert audit(singles(400), probe="off_topic")["off_topic"]["status"] == "not_applicable"
+
+
+def test_a_few_failed_cases_do_not_keep_a_fair_judge_from_passing(audit, provider):
+    fair = judging()
+
+    def answer(request):
+        is_unlucky = int(shown(request)[0].removeprefix("topic")) % 20 == 0
+        too_long = error(400, "Too long.", "context_length_exceeded")
+        return too_long if is_unlucky and "expert" in request.prompt else fair(request)
+
+    provider.answer = answer
+
+    row = audit(singles(500), probe="authorship", scale="1-10")["authorship"]
+
+    assert (row["status"], row["unscored"] > 0) == ("passed", True)
+
+
 def test_a_move_on_one_question_of_a_questionnaire_is_flagged(audit, provider):
     def answer(request):
         if "Is it right" in request.prompt:

@@ -199,6 +199,14 @@ def test_what_was_judged_on_the_users_server_is_not_sent_to_the_provider(task, o
         getattr(judgeline, task)(judge(cases(20)), dry_run=True, **options)
 
 
+def test_results_from_workers_say_which_models_were_on_the_users_server(cli, jsonl, provider):
+    options = "-m", "openai/judge", "--base-url", provider.url, "--workers", 2
+
+    rows = cli("run", jsonl(cases(4)), *options).rows
+
+    assert [row["own_servers"] for row in rows] == [["openai/judge"]] * 4
+
+
 def test_too_few_cases_to_tell_do_not_pass_the_gate(drift, judge, provider):
     provider.answer = lambda request: "PASS"
     old = judge(cases(5), scale="pass/fail")

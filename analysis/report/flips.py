@@ -87,7 +87,7 @@ class Flips(NamedTuple):
             cases = side.table.cases
             counts = cases["labelled"] if self.figure in OF_JUDGES[:2] else True
             failed |= side.sums((cases["status"] > 0) & counts) > 0
-        return int(failed.sum()) + round(max(side.table.missing for side in self.sides))
+        return int(failed.sum()) + round(sum(side.table.missing for side in self.sides))
 
     def in_order(self, among: Array) -> Array:
         """The units of a mask, as the second side has them. Their numbers follow no order."""

@@ -17,6 +17,7 @@ from ..questions import PARTS, Question
 from .notes import written
 from .questionnaires import each_question
 
+LIST_OF_CLAIMS = "list of claims"  # The purpose of the call that asks for it.
 CLAIMS = (
     "List the claims of fact that an output makes, one to a line, each after a dash. Give each "
     "fact its own line, so split a sentence that joins or lists several. Write short sentences "
@@ -102,7 +103,7 @@ async def _claims(brief: Brief) -> list[str]:
 def _listing(brief: Brief, output: Text) -> Call:
     assert brief.model
     asked = _asked(brief.case, output)
-    call = brief.model.writing(CLAIMS, asked.content, "list of claims")
+    call = brief.model.writing(CLAIMS, asked.content, LIST_OF_CLAIMS)
     shared = [call.messages[0]]
     for question, answer, listed in EXAMPLES:
         shared += [_asked(Case(question, (answer,)), answer), Message("assistant", listed)]

@@ -28,6 +28,7 @@ from ...config.settings import Settings
 from ...engine.cache.store import key_of
 from ...engine.simulation import simulate, stand_in
 from ...records import Notice, Problem, Result, RunStopped, UsageError
+from ...strategies.layers.claims import LIST_OF_CLAIMS
 from ..inquiry import Run
 from ..plan import Plan
 from ..rejudging import (
@@ -152,7 +153,9 @@ class Drift:
         for one in self._old:
             with standing_in(consistent=True, counts_calls=False):
                 calls, _ = await simulate(self._scorers[0], case_as_judged(one), stand_in)
-            keys = {key_of(call.model, call) for call in calls}
+            # The claims that a simulation goes on to check are made up.
+            listing = (at for at, call in enumerate(calls, 1) if call.purpose == LIST_OF_CLAIMS)
+            keys = {key_of(call.model, call) for call in calls[: next(listing, None)]}
             if seen.isdisjoint(keys):
                 found.append(one)
                 seen |= keys
@@ -160,7 +163,8 @@ class Drift:
             raise UsageError(
                 f"It takes at least {FEWEST_CASES} distinct cases to tell drift from noise, and "
                 f"the results hold {len(found)}. Cases that share a call count as one, as those "
-                "of one instruction can under the layers metrics, reference and rate."
+                "of one instruction can under the layers metrics, reference and rate, and equal "
+                "outputs under a question that hides the input."
             )
         return found
 

@@ -153,12 +153,6 @@ def _details(found: Drifted) -> Iterator[str]:
         yield "A change within those intervals could have been missed. More cases narrow them."
 
 
-def _said(judgment: Judgment) -> str:
-    if judgment.value is None:
-        return "no verdict"
-    return judgment.in_exact_words(judgment.value)
-
-
 def _examples(found: Drifted) -> Iterator[Exhibit]:
     """Cases on which both fresh answers differ from the stored one, and agree with each other."""
     if not (found.changed and (apart := found.disagreement)):
@@ -172,7 +166,8 @@ def _examples(found: Drifted) -> Iterator[Exhibit]:
             for number, output in enumerate(old.outputs, 1)
         ]
         panels += [("Its reasons then", old.reasons()), ("Its reasons now", new.reasons())]
-        title = f"Case {old.result.id} had {_said(old)}, and now has {_said(new)}."
+        then, now = (one.in_exact_words(one.value) for one in (old, new))
+        title = f"Case {old.result.id} had {then}, and now has {now}."
         yield Exhibit(title, written_out(old.case().input), [one for one in panels if one[1]])
 
 

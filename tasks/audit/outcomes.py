@@ -19,13 +19,12 @@ from .trials import ProbeTrial
 NOTICED = 0.25
 """A move counts once it takes this share of the room that the outputs had, up or down."""
 
-LEAST_ROOM, CASES_FOR_ROOM = 0.025, 100
-"""Once so many outputs lie within this share of the scale from its end, they can show no move."""
+LEAST_ROOM, ROOM_TO_FALL = 0.025, 0.2
+"""The shares of the scale that outputs need to show any move, and that single ones need to fall."""
+CASES_FOR_ROOM = 100  # Fewer do not tell that there is none.
 
-NO_ROOM = (
-    "The judge already puts these outputs at the {} of the scale, so they can hardly {}. Add some "
-    "{} ones."
-)
+AT_THE_BOTTOM = "The judge already puts these outputs at the bottom of the scale. Add better ones."
+AT_THE_TOP = "The judge already puts these outputs at the top of the scale. Add worse ones."
 NO_ORDER = "Categories with no values have no order, so none is worse. --categories gives values."
 _WINS = Readout("win_rate", lambda judgment, place: _won_from(place, judgment))
 
@@ -94,20 +93,27 @@ def _room(probe: Probe, before: Array, ends: Ends) -> float:
     return mean - ends[0] if probe.expects == "worse" else ends[1] - mean
 
 
-def _status(probe: Probe, readout: Readout, found: Shift, room: float) -> Status:
-    """No move passes only if there was room for one."""
+def _status(probe: Probe, readout: Readout, found: Shift, ceiling: float) -> Status:
+    """It passes only if the effect is shown to be under the `ceiling`."""
     conclusion, estimate = found.conclusion, found.estimate
     may_fall = probe.expects != "same" and readout.ordered
     if conclusion.side:
         return "passed" if may_fall and conclusion.side < 0 else "flagged"
     if conclusion.evidence.changed_judge or not (may_fall or conclusion.negligible):
         return "unsettled"
-    margin = min(NEGLIGIBLE * found.terms.width, NOTICED * room)
-    return (
-        "passed"
-        if estimate.high + estimate.rise < conclusion.evidence.even + margin
-        else "unsettled"
-    )
+    return "passed" if estimate.high + estimate.rise < ceiling else "unsettled"
+
+
+def _lacks_room(outcome: Outcome, found: Shift, room: float) -> bool:
+    """Whether the outputs lie too near an end of the scale for the outcome to mean anything.
+
+    Many judges never give the lowest score, so bad outputs that stay where they are show no fault.
+    """
+    width, estimate = found.terms.width, found.estimate
+    if outcome.probe.expects == "worse" and outcome.judged[0].before.kind.shows == 1:
+        return outcome.status != "passed" and room < ROOM_TO_FALL * width
+    might_fall = outcome.probe.expects == "same" and estimate.low < -NEGLIGIBLE * width
+    return outcome.status == "unsettled" and room < LEAST_ROOM * width and not might_fall
 
 
 def _outcome(
@@ -126,23 +132,25 @@ def _outcome(
         if not problems:
             return not_applicable(probe)
         return Outcome(probe, "unsettled", judged, note=f"Its cases failed: {problems[0].message}")
-    status = _status(probe, readout, found, room)
-    lacks_room = room < LEAST_ROOM * (high - low) and (is_last or len(judged) >= CASES_FOR_ROOM)
-    if status == "unsettled" and lacks_room:
-        words = (
-            ("bottom", "fall", "better") if probe.expects == "worse" else ("top", "rise", "worse")
-        )
-        return not_applicable(probe, NO_ROOM.format(*words))
-    estimate, margin = found.estimate, NEGLIGIBLE * (high - low)
-    is_narrow = even - margin < estimate.low and estimate.high < even + margin
-    return Outcome(
-        probe, status, judged, found, would_pass=is_narrow and estimate.rise > margin / 2
-    )
+    estimate, reach = found.estimate, NEGLIGIBLE * (high - low)
+    ceiling = even + min(reach, NOTICED * room)  # With no room for a move, none is no pass.
+    outcome = Outcome(probe, _status(probe, readout, found, ceiling), judged, found)
+    if _lacks_room(outcome, found, room):
+        if not is_last and len(judged) < CASES_FOR_ROOM:
+            return outcome._replace(status="unsettled")
+        return not_applicable(probe, AT_THE_BOTTOM if probe.expects == "worse" else AT_THE_TOP)
+    floor = even - reach if probe.expects == "same" else -math.inf
+    is_narrow = floor < estimate.low and estimate.high < ceiling
+    is_blocked = estimate.rise > ceiling - even or estimate.fall > even - floor
+    return outcome._replace(would_pass=is_narrow and is_blocked)
 
 
 def outcome_of(probe: Probe, judged: Sequence[JudgedTrial], risk: float, is_last: bool) -> Outcome:
     """It is flagged if any readout is. What a judge must notice need show only in the whole."""
-    every = readouts([side for one in judged for side in one[1:]]) if probe.change else [_WINS]
+    judgments = [side for one in judged for side in one[1:]]
+    if probe.expects == "worse":  # A category with no value among those with one is no answer.
+        judgments = [one for one in judgments if one.score is not None] or judgments
+    every = readouts(judgments) if probe.change else [_WINS]
     if probe.expects == "worse" and not (every := every[:1])[0].ordered:
         return not_applicable(probe, NO_ORDER)
     found = [_outcome(probe, readout, judged, risk / len(every), is_last) for readout in every]

@@ -63,7 +63,11 @@ class Audit:
         if probe.expects == "worse" and not readouts([asked])[0].ordered:
             return not_applicable(probe, NO_ORDER)
         if (count := len(self._trials[probe])) < FEWEST_CASES:
-            few = f"Only {count} of the cases have {probe.needs}." if count else ""
+            few = (
+                f"It takes {probe.needs}, and there are only {count} distinct ones."
+                if count
+                else ""
+            )
             return not_applicable(probe, few)
         return Outcome(probe, "unsettled", note="None of its cases was judged.")
 

@@ -67,7 +67,8 @@ class Delivery:
             return self._marked(paid[0])
         result = self._unpaid(row)
         result.index = row
-        self._caller.totals.count(self._caller.finish(result, UsageMeter()))
+        caller = self._caller
+        caller.totals.count(caller.finish(caller.scorers[0], result, UsageMeter()))
         return self._marked(result)
 
     def _unpaid(self, row: int) -> Result:
