@@ -40,7 +40,9 @@ async def run(plan):
 
 
 def explain(seed, *inputs):
-    inquiry = Explaining(Settings({"seed": seed}, EXPLAIN), inputs, no_notice)
+    inquiry = Explaining(
+        Settings({"seed": seed, "model": "openai/judge"}, EXPLAIN), inputs, no_notice
+    )
     return asyncio.run(inquiry.over(run)).rows
 
 
