@@ -29,7 +29,7 @@ from .config.run import OutputOptions, StopOptions, destination
 from .config.service import RewardOptions, ServeOptions
 from .config.settings import AUDIT, EXPLAIN, FOR_NOISE, ConfigOptions, Settings
 from .console.maintenance import batch, cache
-from .console.output import check_output, write_results, write_rows, write_text
+from .console.output import check_output, check_outputs, write_results, write_rows, write_text
 from .console.process import exit_statuses, run_process
 from .console.progress import say
 from .console.sheets import check_suffix, write_csv
@@ -168,7 +168,8 @@ def audit(
     from .tasks.audit import audit_of
 
     settings = Settings(flags, AUDIT)
-    raise typer.Exit(commands.inquire(settings, lambda: audit_of(settings, inputs, say), inputs))
+    check_outputs(settings, inputs)
+    raise typer.Exit(commands.inquire(settings, audit_of(settings, inputs, say)))
 
 
 @command(
@@ -252,7 +253,8 @@ def explain(
     from .tasks.explain.explaining import Explaining
 
     settings, files = Settings(flags, EXPLAIN), [results, second] if second else [results]
-    raise typer.Exit(commands.inquire(settings, lambda: Explaining(settings, files, say), files))
+    check_outputs(settings, files)
+    raise typer.Exit(commands.inquire(settings, Explaining(settings, files, say)))
 
 
 @command(

@@ -138,13 +138,12 @@ def tune(settings: Settings, labelled: Sequence[str], output: Path, *, dry_run: 
     write_rows(None, [figures])
 
 
-def inquire(settings: Settings, make: Callable[[], Inquiry], inputs: Sequence[str]) -> int:
-    """Print what the inquiry into these files finds. Returns the exit status."""
+def inquire(settings: Settings, inquiry: Inquiry) -> int:
+    """Print what the inquiry finds. Returns the exit status."""
     from .console.report import print_findings
 
     options = settings.of(InquiryOptions)
-    check_outputs(settings, inputs)
-    inquiry, bar = make(), ProgressBar(options.quiet)
+    bar = ProgressBar(options.quiet)
     if options.dry_run:
         run_process(_estimate(settings, inquiry.most_calls()))
         return 0
@@ -174,7 +173,7 @@ def compare(files: Sequence[str], options: CompareOptions, flags: dict[str, Any]
     check_outputs(settings, files, options.flips)
     found = compared(files, options, settings, say, write_rows, in_text=not output.json)
     if not isinstance(found, Findings):
-        return inquire(settings, lambda: found, files)
+        return inquire(settings, found)
     print_findings(found, output)
     return 1 if found.failures else 0
 

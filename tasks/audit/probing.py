@@ -32,7 +32,7 @@ class Audit:
 
     def __init__(self, settings: Settings, given: Any, notice: Notice) -> None:
         options, judging = settings.of(AuditOptions), settings.of(JudgeOptions)
-        self._notice, self._probes = notice, chosen_probes(options)
+        self._notice, probes = notice, chosen_probes(options)
         self._scorer, *others = plan.scorers(settings)
         if others:
             raise UsageError("An audit takes one judge, one strategy and one rubric.")
@@ -46,7 +46,7 @@ class Audit:
                 f"{len(cases)}. A few hundred show a bias of half a point."
             )
         originals = list(originals_of(cases))
-        self._trials = {one: list(trials_of(one, cases, originals)) for one in self._probes}
+        self._trials = {one: list(trials_of(one, cases, originals)) for one in probes}
         self._rotating = None  # A judge of one order must be asked in all, to show position.
         if POSITION in self._trials and judging.orders in ("first", "random"):
             (self._rotating,) = plan.scorers_of(settings, replace(judging, orders="both"))
@@ -54,9 +54,9 @@ class Audit:
             cases[0].criteria
         )
         asked = Judgment.of(self._scorer.failed(cases[0], Problem("", "")))
-        self._outcomes = {one: self._at_the_start(one, asked) for one in self._probes}
-        self._open = [one for one in self._probes if self._outcomes[one].wants_more]
-        self._looks = {one: looks(len(self._trials[one])) for one in self._open}
+        self._outcomes = {one: self._at_the_start(one, asked) for one in probes}
+        applying = [one for one in probes if self._outcomes[one].wants_more]
+        self._looks = {one: looks(len(self._trials[one])) for one in applying}
         self._judgments: dict[_Key, Judgment] = {}
 
     def _at_the_start(self, probe: Probe, asked: Judgment) -> Outcome:
@@ -92,7 +92,7 @@ class Audit:
 
     def most_calls(self) -> Plan:
         self._notice("These are the most calls. An audit stops each probe once that is settled.")
-        return self._plan(self._unjudged({probe: self._trials[probe] for probe in self._open}))
+        return self._plan(self._unjudged({probe: self._trials[probe] for probe in self._looks}))
 
     async def over(self, run: Run) -> Findings:
         stopped = None
